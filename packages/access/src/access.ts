@@ -1,4 +1,5 @@
 import type { X509Certificate } from "node:crypto";
+import type { Source } from "./files/reloading.ts";
 
 /** What a client presents. */
 export interface Credentials {
@@ -26,6 +27,13 @@ export interface Identity {
   readonly expiresAtMs?: number;
   /** Such a user may do nothing more once it is taken out of the file. */
   readonly isFromPasswordFile?: boolean;
+}
+
+/** A client that has proved who it is. It is kept only in memory, beside the connection. */
+export interface Login {
+  readonly identity: Identity;
+  /** Why the credential that the client presented is no longer good, if it is not. */
+  problem(): string | undefined;
 }
 
 export type RefusalKind = "bad-credentials" | "not-authorized" | "unavailable" | "busy";
@@ -57,6 +65,8 @@ export interface Permits {
   allows(action: Action, resource: string): boolean;
   explain(action: Action, resource: string): Verdict;
   readonly isUnrestricted: boolean;
+  /** AWS refuses a client whose will it may not publish. Mosquitto lets it in, and drops the will. */
+  readonly refusesForbiddenWill: boolean;
 }
 
 export interface TenantSettings {
@@ -69,10 +79,12 @@ export interface TenantSettings {
 
 export interface Access {
   /** Rejects with an AccessRefusal. */
-  authenticate(credentials: Credentials): Promise<Identity>;
+  authenticate(credentials: Credentials): Promise<Login>;
   permitsOf(identity: Identity, clientId: string): Permits;
   tenant(name: string): TenantSettings;
   /** Also called when tenants' settings change. Returns how to stop listening. */
   onRulesChanged(listener: () => void): () => void;
+  /** Keeps reading other files that decide who gets in, such as those of TLS. */
+  watch<T>(source: Source<T>, onReload: (value: T) => void): { readonly current: T };
   close(): void;
 }

@@ -30,6 +30,7 @@ function open(options: Partial<AccessOptions>): ConfiguredAccess {
 const outcome = (access: ConfiguredAccess, given: Partial<Credentials>) =>
   access
     .authenticate({ clientId: "c", address: undefined, ...given })
+    .then((login) => login.identity)
     .catch((error: AccessRefusal) => error.kind);
 
 const policyFor = (topic: string) => `{
@@ -65,7 +66,9 @@ describe("files as people save them", () => {
     const access = openSaved(save);
     const allows = async (username: string, topic: string) => {
       const credentials = { clientId: "c", address: undefined, username, password };
-      return access.permitsOf(await access.authenticate(credentials), "c").allows("publish", topic);
+      return access
+        .permitsOf((await access.authenticate(credentials)).identity, "c")
+        .allows("publish", topic);
     };
     expect(await outcome(access, { username: "007", password })).toMatchObject({ tenant: "acme" });
     expect(access.tenant("acme").byteRateMax).toBe(2000);

@@ -4,10 +4,10 @@ import {
   AccessRefusal,
   type Credentials,
   type Identity,
+  type Login,
   type Permits,
   type TenantSettings,
 } from "./access.ts";
-import { doubtAbout } from "./files/doubts.ts";
 import { Reloading, type Source } from "./files/reloading.ts";
 import { readTextFile, type TextFile } from "./files/text-file.ts";
 import { Authenticator } from "./identity/authenticator.ts";
@@ -46,7 +46,9 @@ export class ConfiguredAccess implements Access {
     this.#tenants = tenants ?? { current: new Tenants() };
     if (policyFolder !== undefined) {
       const warn = (cause: string): void => log.warn({ cause }, "a part of a policy has no effect");
-      this.#policies = this.#watch(new PolicyFolder(policyFolder, !jwt && !hook, this.#read, warn));
+      this.#policies = this.watch(
+        new PolicyFolder(policyFolder, !jwt && !hook, readTextFile, warn),
+      );
     }
 
     const findKey = jwt && this.#jwtKeys(jwt.keys);
@@ -60,8 +62,9 @@ export class ConfiguredAccess implements Access {
     });
   }
 
-  async authenticate(credentials: Credentials): Promise<Identity> {
-    return this.identityOf(await this.#authenticator.identify(credentials));
+  async authenticate(credentials: Credentials): Promise<Login> {
+    const identity = this.identityOf(await this.#authenticator.identify(credentials));
+    return { identity, problem: () => undefined };
   }
 
   /** Puts a client in its user's tenant, unless its claims name one. */
@@ -127,19 +130,14 @@ export class ConfiguredAccess implements Access {
     parse: (file: TextFile) => T,
   ): Reloading<T> | undefined {
     if (path === undefined) return undefined;
-    return this.#watch({ setting, paths: () => [path], load: () => parse(this.#read(path)) });
+    return this.watch({ setting, paths: () => [path], load: () => parse(readTextFile(path)) });
   }
 
-  readonly #read = (path: string): TextFile => {
-    const file = readTextFile(path);
-    const cause = doubtAbout(file);
-    if (cause !== undefined)
-      this.options.log.warn({ cause }, "a file may not mean what it seems to");
-    return file;
-  };
-
-  #watch<T>(source: Source<T>): Reloading<T> {
-    const notify = (): void => this.#listeners.forEach((listener) => listener());
+  watch<T>(source: Source<T>, onReload?: (value: T) => void): Reloading<T> {
+    const notify = (value: T): void => {
+      onReload?.(value);
+      this.#listeners.forEach((listener) => listener());
+    };
     const watched = new Reloading(source, this.options.log, notify);
     this.#watched.push(watched);
     return watched;

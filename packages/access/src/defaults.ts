@@ -7,4 +7,5 @@ export const UNRESTRICTED: Permits = {
   allows: () => true,
   explain: () => ({ isAllowed: true, rule: "no rules are configured" }),
   isUnrestricted: true,
+  refusesForbiddenWill: false,
 };

@@ -4,14 +4,16 @@ export {
   type Action,
   type Credentials,
   type Identity,
+  type Login,
   type Permits,
   type TenantSettings,
 } from "./access.ts";
 export { DEFAULT_TENANT } from "./defaults.ts";
 export { ConfiguredAccess } from "./configured-access.ts";
 export { toBytes } from "./files/byte-size.ts";
-export { Reloading } from "./files/reloading.ts";
-export { describeSystemError, readTextFile } from "./files/text-file.ts";
+export { Reloading, SettingError, type Source } from "./files/reloading.ts";
+export * from "./files/text-file.ts";
+export * from "./files/document.ts";
 export {
   hashPassword,
   ITERATIONS,
@@ -21,4 +23,4 @@ export {
 } from "./identity/password-file.ts";
 export type { AccessOptions } from "./options.ts";
 export { TENANT_NAME } from "./tenants.ts";
-export { readTlsFiles } from "./files/tls-files.ts";
+export * from "./files/tls-files.ts";

@@ -3,6 +3,16 @@ import { type Logger, StartupError } from "@dunlin/telemetry";
 
 const POLL_MS = 250;
 
+/** For a source with several settings: says which of them names the file that is not good. */
+export class SettingError extends StartupError {
+  constructor(
+    readonly setting: string,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
 export interface Source<T> {
   /** The setting that names it, for the log. */
   readonly setting: string;

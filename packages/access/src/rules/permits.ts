@@ -3,6 +3,7 @@ import type { Action, Permits, Verdict } from "../access.ts";
 /** Rules make their verdicts as they load, so that asking and explaining are one lookup. */
 export abstract class RulePermits implements Permits {
   readonly isUnrestricted = false;
+  readonly refusesForbiddenWill: boolean = false;
 
   abstract explain(action: Action, resource: string): Verdict;
 
@@ -16,5 +17,10 @@ export const denied = (rule: string): Verdict => ({ isAllowed: false, rule });
 
 export function permitsNothing(because: string): Permits {
   const verdict = denied(because);
-  return { allows: () => false, explain: () => verdict, isUnrestricted: false };
+  return {
+    allows: () => false,
+    explain: () => verdict,
+    isUnrestricted: false,
+    refusesForbiddenWill: true,
+  };
 }

@@ -63,6 +63,8 @@ export function policyPermits(
 }
 
 class PolicyPermits extends RulePermits {
+  override readonly refusesForbiddenWill = true;
+
   constructor(
     private readonly policies: readonly Policy[],
     private readonly namespace: AwsNamespace,

@@ -37,6 +37,7 @@ export function edgeOptions(settings: Settings, log: Logger): EdgeOptions {
     tls: tlsOptions(settings),
     anonymousReach: anonymousReach(settings),
     allowedOrigins: settings["allowed-origins"] ?? [],
+    sessionOwner: settings["session-owner"],
     shareStrategy: settings["share-strategy"],
     access: new ConfiguredAccess(accessOptions(settings, log)),
     tracing: {

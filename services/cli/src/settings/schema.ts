@@ -36,7 +36,7 @@ const clients = {
   "http-port": {
     kind: kinds.port,
     default: "8080",
-    description: "Port for MQTT over WebSocket, at /mqtt, and HTTP publish; 0 takes any free port.",
+    description: "Port for MQTT over WebSocket and HTTP publish; 0 takes any free port.",
   },
   listeners: {
     kind: listenerNames,
@@ -54,6 +54,11 @@ const clients = {
     description:
       "Origins of web pages, besides loopback ones, that may connect or publish; * is any.",
   },
+  "session-owner": {
+    kind: kinds.choice("user", "client-id"),
+    default: "user",
+    description: "Whose a session is. With client-id, any user of its tenant may take it over.",
+  },
   "share-strategy": {
     kind: kinds.choice("round-robin", "sticky"),
     default: "round-robin",
@@ -68,6 +73,11 @@ const cluster = {
     description: "NATS servers with JetStream, comma-separated. May hold user:password@ or token@.",
   },
   ...natsCredentials,
+  "nats-domain": {
+    kind: kinds.text,
+    unset: "none",
+    description: "JetStream domain of the store, as when nats-url names a leaf node.",
+  },
   lease: {
     kind: kinds.seconds(1, 3600),
     default: "10",

@@ -17,6 +17,8 @@ export interface Peer {
   readonly address: string | undefined;
   /** Only one that has been verified. */
   readonly certificate?: X509Certificate;
+  /** Why that certificate is no longer good, if it is not. */
+  readonly certificateProblem?: () => string | undefined;
   readonly bearerToken?: string;
   /** Called when a whole CONNECT has come. */
   readonly onConnect?: () => void;
@@ -95,7 +97,7 @@ async function authenticate(
   peer: Peer,
 ): Promise<Identity> {
   try {
-    return await options.access.authenticate({ clientId, username, password, ...peer });
+    return (await options.access.authenticate({ clientId, username, password, ...peer })).identity;
   } catch (error) {
     if (!(error instanceof AccessRefusal)) throw error;
     throw new ProtocolError(REFUSALS[error.kind], error.message);

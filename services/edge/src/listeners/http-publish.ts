@@ -67,7 +67,8 @@ export class HttpPublisher {
   async #authenticate({ headers }: IncomingMessage, peer: Peer): Promise<Identity> {
     const offered = parseAuthorization(headers.authorization);
     try {
-      return await this.options.access.authenticate({ clientId: "", ...offered, ...peer });
+      return (await this.options.access.authenticate({ clientId: "", ...offered, ...peer }))
+        .identity;
     } catch (error) {
       if (!(error instanceof AccessRefusal)) throw error;
       const { kind, message } = error;
