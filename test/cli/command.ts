@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished } from "vitest";
-import { Dunlin, type Flags } from "../support/dunlin.ts";
+import { Dunlin, ENV, type Flags } from "../support/dunlin.ts";
 import { until } from "../support/until.ts";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
@@ -31,10 +31,8 @@ export async function startBroker(flags: Flags = {}): Promise<Dunlin> {
 }
 
 /** Runs a program as a shell would: in a process group of its own, with its two outputs apart. */
-export function runJob(program: string, args: readonly string[]) {
-  const env = Object.fromEntries(
-    Object.entries(process.env).filter(([name]) => !name.startsWith("DUNLIN_")),
-  );
+export function runJob(program: string, args: readonly string[], more?: NodeJS.ProcessEnv) {
+  const env = { ...ENV, ...more };
   const child = spawn(program, args, { cwd: ROOT, env, detached: true });
   const job = {
     child,

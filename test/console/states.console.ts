@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { scratchFolder } from "../cli/command.ts";
+import { command } from "../operations/admin.ts";
 import { test } from "../support/fixtures.ts";
 import { numbered } from "../support/messages.ts";
 import { freePort } from "../support/ports.ts";
@@ -94,6 +95,22 @@ test("a page whose rows have gone does not call the list empty", async ({
   await last.disconnect();
 
   await tab.sees("Nothing is left on this page");
+});
+
+test("the printed link signs in, and leaves no token in the address", async ({ startCluster }) => {
+  const flags = { "mqtt-user": "alice", "mqtt-password": "a-long-enough-password" };
+  const edge = (await startCluster({ edges: 1, flags })).edges[0]!;
+  const link = (await command(edge, "console")).trim();
+  const tab = await openTab(edge);
+
+  await tab.page.goto(link);
+  await tab.button("Sign out").click();
+  await tab.sees("dunlin console");
+  // Only the fragment differs now, so the browser does not load the page again by itself.
+  await tab.page.goto(link);
+  await tab.link("Clients").waitFor();
+
+  expect([tab.page.url(), ...tab.requests].join()).not.toContain(edge.ownToken);
 });
 
 test("the token is asked for, and a tenant chosen", async ({ startCluster, connect }) => {

@@ -12,17 +12,22 @@ import { BUNDLE, runJob } from "../cli/command.ts";
 import { Mailbox } from "../support/mailbox.ts";
 import { LOOPBACK } from "../support/ports.ts";
 
-type Edge = { readonly adminPort: number };
+type Edge = { readonly adminPort: number; readonly ownToken?: string };
 
 export const adminUrl = ({ adminPort }: Edge, path: string) =>
   `http://${LOOPBACK}:${adminPort}${path}`;
+
+/** What a request of a test's own needs, if the edge has authentication or rules. */
+export const adminHeaders = ({ ownToken }: Edge): Record<string, string> =>
+  ownToken === undefined ? {} : { authorization: `Bearer ${ownToken}` };
 
 export function send(edge: Edge, name: EndpointName, input: object, signal?: AbortSignal) {
   const { method, path } = endpoints[name];
   const url = adminUrl(edge, `/api/v1${path}`);
   const given = Object.entries(input).filter(([, value]) => value !== undefined);
-  if (method !== "POST") return fetch(`${url}?${new URLSearchParams(given)}`, { method, signal });
-  const headers = { "content-type": "application/json" };
+  const headers = { "content-type": "application/json", ...adminHeaders(edge) };
+  if (method !== "POST")
+    return fetch(`${url}?${new URLSearchParams(given)}`, { method, headers, signal });
   return fetch(url, { method, headers, body: JSON.stringify(input) });
 }
 

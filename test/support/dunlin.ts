@@ -1,3 +1,6 @@
+import { readFileSync } from "node:fs";
+import { tmpdir, userInfo } from "node:os";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Child } from "./child.ts";
 import { LOOPBACK } from "./ports.ts";
@@ -11,10 +14,13 @@ const BUNDLE =
 
 const DEFAULT_FLAGS: Flags = { "log-format": "json", port: 0, "http-port": 0, "admin-port": 0 };
 
-// A developer's own settings must not reach the processes under test.
-const ENV = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !name.startsWith("DUNLIN_")),
-);
+/** A developer's own settings must not reach the processes under test, nor their files stay with them. */
+export const ENV: NodeJS.ProcessEnv = {
+  ...Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !name.startsWith("DUNLIN_")),
+  ),
+  XDG_DATA_HOME: join(tmpdir(), `dunlin-tests-${userInfo().uid}`),
+};
 
 const HEAP_MIB = process.env.TEST_DUNLIN_HEAP_MIB;
 const NODE_FLAGS = HEAP_MIB ? [`--max-old-space-size=${HEAP_MIB}`] : [];
@@ -48,6 +54,18 @@ export class Dunlin extends Child {
   get link(): TcpProxy {
     if (!this.#link) throw new Error(`${this.name} was not started with { proxied: true }`);
     return this.#link;
+  }
+
+  /** Where its edge on that admin port keeps the token that it made, if it made one. */
+  tokenFiles(adminPort = this.adminPort): string[] {
+    return this.linesLike({ msg: "the admin API needs the token in these files" })
+      .flatMap(({ fields }) => fields.files as string[])
+      .filter((path) => path.endsWith(`-${adminPort}`));
+  }
+
+  get ownToken(): string | undefined {
+    const [path] = this.tokenFiles();
+    return path && readFileSync(path, "utf8").trim();
   }
 
   async listening(): Promise<this> {

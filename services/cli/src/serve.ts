@@ -3,6 +3,7 @@ import { startMatcher } from "@dunlin/matcher";
 import { type Service, startAdmin, startSpanExport } from "@dunlin/telemetry";
 import manifest from "../../../package.json" with { type: "json" };
 import { metricsRoutes, operatorRoutes } from "./admin/routes.ts";
+import { keepToken, makeToken, needsOwnToken } from "./admin/token/own-token.ts";
 import { announce, type Ports } from "./announce.ts";
 import type { Context } from "./context.ts";
 import { clusterOptions, edgeOptions } from "./settings/options.ts";
@@ -21,6 +22,7 @@ export async function serve(role: "edge" | "matcher" | "broker", context: Contex
     lifecycle.onStop(() => service.stop());
   }
 
+  const ownToken = role !== "matcher" && needsOwnToken(settings) ? makeToken() : undefined;
   // First up and last down, so that probes are answered while clients drain.
   const admin = await startAdmin({
     host: settings.host,
@@ -30,10 +32,12 @@ export async function serve(role: "edge" | "matcher" | "broker", context: Contex
       isStarted && !lifecycle.signal.aborted && services.every((service) => service.isReady()),
     routes: {
       ...metricsRoutes(services),
-      ...(role !== "matcher" && operatorRoutes(settings, log, () => edge?.broker()?.operations)),
+      ...(role !== "matcher" &&
+        operatorRoutes(settings, ownToken, log, () => edge?.broker()?.operations)),
     },
   });
   lifecycle.onStop(() => admin.stop());
+  if (ownToken !== undefined) await keepToken(ownToken, admin.port, { settings, lifecycle, log });
 
   const serviceName = role === "broker" ? "dunlin" : `dunlin-${role}`;
   const spanExport = await startSpanExport({ serviceName, version: manifest.version, log });

@@ -25,5 +25,5 @@ export async function start(command: CommandName, context: Context): Promise<voi
   const members = isOneProcess(settings)
     ? [await serve("broker", { ...context, settings })]
     : await startLocalCluster({ ...context, settings }, embedded?.lockFd);
-  welcome(context, members);
+  await welcome(context, members);
 }

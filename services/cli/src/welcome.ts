@@ -1,5 +1,10 @@
+import { fstatSync } from "node:fs";
 import { reachableAt, urlOf } from "./addresses.ts";
+import { tokenFolders } from "./admin/token/files.ts";
+import { needsOwnToken } from "./admin/token/own-token.ts";
+import { findOwnEdge } from "./admin/token/proof.ts";
 import { announce, type Ports } from "./announce.ts";
+import { consoleLink } from "./console/link.ts";
 import type { Context } from "./context.ts";
 import { loggerOptions } from "./settings/options.ts";
 import type { Settings } from "./settings/schema.ts";
@@ -8,7 +13,10 @@ import { anonymousReach } from "./settings/security-options.ts";
 export const welcomeMessage = "Dunlin is running";
 
 /** Says where to connect, and gives commands to try. */
-export function welcome({ settings, log }: Context, members: readonly Ports[]): void {
+export async function welcome(
+  { settings, log }: Context,
+  members: readonly Ports[],
+): Promise<void> {
   const host = reachableAt(settings.host);
   const urlsOf = (scheme: string, field: keyof Ports, path = "", among = members): string[] =>
     among.flatMap((member) => member[field] ?? []).map((port) => urlOf(scheme, host, port) + path);
@@ -30,7 +38,7 @@ export function welcome({ settings, log }: Context, members: readonly Ports[]): 
   const rows = Object.entries({
     MQTT: mqtt,
     WebSocket: webSocket,
-    Console: console,
+    Console: [await signedInLink(settings, urlOf("http", host, edges[0]!.adminPort))],
     Health: health,
   })
     .filter(([, urls]) => urls.length > 0)
@@ -40,6 +48,14 @@ export function welcome({ settings, log }: Context, members: readonly Ports[]): 
     paragraphs.push("Try these, each in a terminal of its own:", `  ${commands.join("\n  ")}`);
   }
   process.stdout.write(`\n${paragraphs.join("\n\n")}\n\n`);
+}
+
+/** For a person to follow. A file would keep the token, perhaps where others can read it. */
+async function signedInLink(settings: Settings, base: string): Promise<string> {
+  if (!needsOwnToken(settings)) return consoleLink(base, undefined);
+  if (fstatSync(process.stdout.fd).isFile()) return `run "dunlin console" for a link to ${base}/`;
+  const edge = await findOwnEdge(base, tokenFolders(settings));
+  return consoleLink(edge.base, edge.token);
 }
 
 /** None unless they would work as they are. */

@@ -11,6 +11,7 @@ import { consoleRoutes } from "../console/routes.ts";
 import type { Settings } from "../settings/schema.ts";
 import { Api } from "./api/api.ts";
 import type { Operations } from "./api/handlers.ts";
+import { proofRoutes } from "./token/proof.ts";
 
 const BATCH_BYTES = 4 * 1024 * 1024;
 
@@ -25,14 +26,17 @@ export function metricsRoutes(services: readonly Service[]): Routes {
 /** What only an edge serves. */
 export function operatorRoutes(
   settings: Settings,
+  ownToken: string | undefined,
   log: Logger,
   operations: () => Operations | undefined,
 ): Routes {
-  const { host, "admin-token": token } = settings;
+  const { host, "admin-token": token = ownToken } = settings;
+  const isOwnToken = ownToken !== undefined;
   // JSON's escapes can double a payload.
   const bodyBytesMax = BATCH_BYTES + 2 * settings["max-packet-size"];
   return {
     ...consoleRoutes(),
-    ...new Api({ host, token, bodyBytesMax, log, operations }).routes(),
+    ...(isOwnToken && proofRoutes(ownToken)),
+    ...new Api({ host, token, isOwnToken, bodyBytesMax, log, operations }).routes(),
   };
 }

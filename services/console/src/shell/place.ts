@@ -1,7 +1,7 @@
 // Where the operator is. It is all in the address's fragment, so any view can be linked to, and
 // following a link never changes anything in the cluster.
 import { useEffect, useState } from "preact/hooks";
-import { toQuery } from "../api/client.ts";
+import { token, toQuery } from "../api/client.ts";
 
 export type PageName = "overview" | "clients" | "topics" | "live" | "groups" | "fan-out";
 
@@ -18,10 +18,23 @@ function currentPlace(): Place {
   return { ...Object.fromEntries(new URLSearchParams(query)), page: page || "overview" };
 }
 
+/** Moves the token of a printed link out of the address, where it would be seen and copied. */
+function takeToken(): boolean {
+  const { page, token: given, ...params }: Place & { token?: string } = currentPlace();
+  if (given === undefined) return false;
+  // Anything else could not go in a header.
+  if (/^[ -~]+$/.test(given)) token.set(given);
+  history.replaceState(null, "", `#/${page}${toQuery(params)}`);
+  return true;
+}
+
 export function usePlace(): Place {
-  const [place, setPlace] = useState(currentPlace);
+  const [place, setPlace] = useState(() => {
+    takeToken();
+    return currentPlace();
+  });
   useEffect(() => {
-    const update = (): void => setPlace(currentPlace());
+    const update = (): void => (takeToken() ? location.reload() : setPlace(currentPlace()));
     update();
     addEventListener("hashchange", update);
     return () => removeEventListener("hashchange", update);

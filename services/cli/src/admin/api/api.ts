@@ -45,7 +45,7 @@ export class Api {
     ): void => {
       (routes[API_PATH + path] ??= {})[method] = async (request) => {
         try {
-          guard(this.options, request.headers);
+          guard(this.options, request.headers, request.socket);
           return await answer(request);
         } catch (error) {
           return this.replyTo(error);

@@ -53,9 +53,23 @@ test.for([
 ] as const)("%s", ([, host, token, headers, expected]) => {
   let status = 200;
   try {
-    guard({ host, token }, headers);
+    guard({ host, token, isOwnToken: false }, headers, {});
   } catch (error) {
     status = (error as HttpError).status;
   }
   expect(status).toBe(expected);
+});
+
+test.for([
+  ["127.0.0.1", "127.0.0.2", true],
+  ["::ffff:127.0.0.1", "::ffff:127.0.0.2", true],
+  ["192.0.2.1", "192.0.2.1", true],
+  ["192.0.2.7", "192.0.2.1", false],
+  [undefined, undefined, false],
+] as const)("an edge's own token from %s to %s: %s", ([remoteAddress, localAddress, isGood]) => {
+  const exposure = { host: open, token: "secret", isOwnToken: true };
+  const ask = (): void =>
+    guard(exposure, { authorization: bearer }, { remoteAddress, localAddress });
+  if (isGood) expect(ask).not.toThrow();
+  else expect(ask).toThrow("off until admin-token is set");
 });

@@ -1,5 +1,6 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
+import type { Socket } from "node:net";
 import { isLoopback } from "../../addresses.ts";
 import { HttpError } from "./http-error.ts";
 
@@ -7,12 +8,17 @@ export interface Exposure {
   /** The address that the admin port is bound to. */
   readonly host: string;
   readonly token: string | undefined;
+  /** The edge made the token itself: the operator never chose to open the API to a network. */
+  readonly isOwnToken: boolean;
 }
 
+type Ends = Pick<Socket, "localAddress" | "remoteAddress">;
+
 /** Throws unless the request may use the API. */
-export function guard({ host, token }: Exposure, headers: IncomingHttpHeaders): void {
+export function guard(exposure: Exposure, headers: IncomingHttpHeaders, ends: Ends): void {
+  const { host, token, isOwnToken } = exposure;
   if (isLoopback(host)) refuseWebPages(headers);
-  else if (token === undefined) {
+  else if (token === undefined || (isOwnToken && !isFromThisMachine(ends))) {
     throw new HttpError(403, "Beyond loopback the admin API is off until admin-token is set.");
   }
   if (token === undefined) return;
@@ -20,6 +26,10 @@ export function guard({ host, token }: Exposure, headers: IncomingHttpHeaders): 
   if (given !== undefined && timingSafeEqual(digest(given), digest(token))) return;
   const problem = given === undefined ? "The admin token is needed." : "The admin token is wrong.";
   throw new HttpError(401, problem, { "www-authenticate": "Bearer" });
+}
+
+function isFromThisMachine({ localAddress, remoteAddress = "" }: Ends): boolean {
+  return remoteAddress === localAddress || isLoopback(remoteAddress);
 }
 
 /** Any page in the operator's browser can reach loopback: directly, or by rebinding its own name. */

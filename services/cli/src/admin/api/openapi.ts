@@ -16,7 +16,7 @@ export function openApiDocument(): object {
   return {
     openapi: "3.1.0",
     info: { title: "Dunlin admin API", version: manifest.version },
-    // The empty requirement is for a broker on loopback that has no token.
+    // The empty requirement is for a broker on loopback that has no token, authentication or rules.
     security: [{ token: [] }, {}],
     components: { securitySchemes: { token: { type: "http", scheme: "bearer" } } },
     paths,

@@ -14,6 +14,8 @@ import {
   type StreamName,
 } from "../api/endpoints.ts";
 import { JSON_TYPE, STREAM_TYPE } from "../api/openapi.ts";
+import { tokenFolders } from "../token/files.ts";
+import { findOwnEdge, type Target } from "../token/proof.ts";
 import { printable } from "./terminal.ts";
 
 /** The edge itself gives up after 30 s. */
@@ -22,8 +24,8 @@ const ANSWER_MS_MAX = 40_000;
 type ListName = "listClients" | "listSessions" | "listRetained" | "listGroups";
 
 export class ApiClient {
+  readonly target: Promise<Target>;
   private readonly base: string;
-  private readonly token: string | undefined;
 
   /** With no `url`, it asks the edge that the same settings would start. */
   constructor(settings: Settings, url: string | undefined) {
@@ -32,7 +34,11 @@ export class ApiClient {
       throw new StartupError("--url must be like http://127.0.0.1:9080, with no user or password.");
     }
     this.base = base.replace(/\/+$/, "");
-    this.token = settings["admin-token"];
+    const token = settings["admin-token"];
+    this.target =
+      token === undefined
+        ? findOwnEdge(this.base, tokenFolders(settings))
+        : Promise.resolve({ base: this.base, token });
   }
 
   async call<Name extends Exclude<EndpointName, StreamName>>(
@@ -84,15 +90,17 @@ export class ApiClient {
     const { method, path } = endpoints[name];
     const given = Object.entries(input).filter(([, value]) => value !== undefined);
     const query = method === "POST" ? "" : `?${new URLSearchParams(given).toString()}`;
+    const { base, token } = await this.target;
     const patience = new AbortController();
     const timer = setTimeout(() => patience.abort(new Error("no answer came")), ANSWER_MS_MAX);
-    const response = await fetch(this.base + API_PATH + path + query, {
+    const response = await fetch(base + API_PATH + path + query, {
       method,
       headers: {
         "content-type": JSON_TYPE,
-        ...(this.token && { authorization: `Bearer ${this.token}` }),
+        ...(token && { authorization: `Bearer ${token}` }),
       },
       body: method === "POST" ? JSON.stringify(input) : undefined,
+      redirect: "manual",
       signal: patience.signal,
     })
       .catch((error: Error) => {
@@ -107,7 +115,8 @@ export class ApiClient {
     const { data } = failure.safeParse(await response.json().catch(() => undefined));
     if (response.status === 401) {
       throw new StartupError(
-        "The admin token is missing or wrong: give it with --admin-token-file or DUNLIN_ADMIN_TOKEN.",
+        "The admin token is missing or wrong: give it with --admin-token-file or DUNLIN_ADMIN_TOKEN. " +
+          "If the broker has no admin-token, run this as its user, or with its --data-dir.",
       );
     }
     throw new StartupError(

@@ -29,6 +29,7 @@ export function usingApi<Options>(
     "admin-port",
     "admin-token",
     "admin-token-file",
+    "data-dir",
     "config",
   ]);
   command.action(() => {
