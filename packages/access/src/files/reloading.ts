@@ -1,7 +1,16 @@
-import { statSync } from "node:fs";
 import { type Logger, StartupError } from "@dunlin/telemetry";
+import { ChangeDetector } from "./change-detector.ts";
+import { areSame, Snapshot, stampOf, type Stamps } from "./snapshot.ts";
 
 const POLL_MS = 250;
+/** How long files must rest before they are read. */
+const REST_MS = 750;
+/** The same, once they have been seen missing, empty or cut short, as a slow writer leaves them. */
+const WARY_REST_MS = 5000;
+/** Files that never rest, as while a script adds user after user, are read if they look whole. */
+const RESTLESS_MS_MAX = 30_000;
+/** A failure may pass with no change to the files: a disk's error, a certificate not yet valid. */
+const RETRY_MS = 30_000;
 
 /** For a source with several settings: says which of them names the file that is not good. */
 export class SettingError extends StartupError {
@@ -21,14 +30,37 @@ export interface Source<T> {
   load(): T;
 }
 
-/**
- * The last good reading of some files. It polls them by path, since a watch on a file is lost when
- * an editor replaces it or Kubernetes swaps a symlink above it.
- */
-export class Reloading<T> {
+export interface ReloadFailure {
+  /** The setting that names what is at fault. */
+  readonly setting: string;
+  readonly cause: string;
+  readonly sinceMs: number;
+}
+
+/** Something that is read again while the broker runs. */
+export interface Reloadable {
+  readonly setting: string;
+  /** Set while the last good version stays, because the newest could not be used. */
+  readonly failure: ReloadFailure | undefined;
+}
+
+/** A change that has been seen and not yet read. Times count polls, so a stall is not a rest. */
+interface Change {
+  ageMs: number;
+  restedMs: number;
+  looksUnfinished: boolean;
+  hasLookedUnfinished: boolean;
+}
+
+/** The last good reading of some files. */
+export class Reloading<T> implements Reloadable {
   #current: T;
-  #loadedStamp: string;
-  #latestStamp: string;
+  #adopted: Snapshot;
+  #stamps: Stamps;
+  #detector: ChangeDetector;
+  #change: Change | undefined;
+  #failure: ReloadFailure | undefined;
+  #failedForMs = 0;
   readonly #timer: NodeJS.Timeout;
 
   constructor(
@@ -36,8 +68,10 @@ export class Reloading<T> {
     private readonly log: Logger,
     private readonly onReload: (value: T) => void = () => undefined,
   ) {
-    this.#loadedStamp = this.#latestStamp = this.#stamp();
+    this.#stamps = this.#stamp();
     this.#current = source.load();
+    this.#adopted = new Snapshot(this.#stamps);
+    this.#detector = new ChangeDetector(this.#stamps);
     this.#timer = setInterval(() => this.#poll(), POLL_MS).unref();
   }
 
@@ -45,40 +79,92 @@ export class Reloading<T> {
     return this.#current;
   }
 
+  get setting(): string {
+    return this.source.setting;
+  }
+
+  get failure(): ReloadFailure | undefined {
+    return this.#failure;
+  }
+
   close(): void {
     clearInterval(this.#timer);
+    this.#detector.close();
   }
 
   #poll(): void {
-    const stamp = this.#stamp();
-    // A file that changed since the last look may be half written.
-    const isSettled = stamp === this.#latestStamp;
-    this.#latestStamp = stamp;
-    if (!isSettled || stamp === this.#loadedStamp) return;
-
-    this.#loadedStamp = stamp;
-    const { setting } = this.source;
-    try {
-      this.#current = this.source.load();
-    } catch (error) {
-      const facts = error instanceof StartupError ? { cause: error.message } : { err: error };
-      this.log.error({ setting, ...facts }, "could not reload; the last good version stays");
-      return;
+    if (this.#change !== undefined) {
+      this.#change.ageMs += POLL_MS;
+      this.#change.restedMs += POLL_MS;
     }
-    this.onReload(this.#current);
-    this.log.info({ setting }, "reloaded");
+    if (this.#change !== undefined || this.#detector.poll()) this.#noticeChange();
+    if (this.#change === undefined ? this.#isRetryDue() : isReady(this.#change)) this.#reload();
   }
 
-  #stamp(): string {
+  #isRetryDue(): boolean {
+    return this.#failure !== undefined && (this.#failedForMs += POLL_MS) >= RETRY_MS;
+  }
+
+  /** Says whether the files differ from the last look. */
+  #noticeChange(): boolean {
+    const stamps = this.#stamp();
+    if (areSame(stamps, this.#stamps)) return false;
+    this.#stamps = stamps;
+    const looksUnfinished = this.#adopted.looksUnfinished(stamps);
+    this.#change = {
+      ageMs: this.#change?.ageMs ?? 0,
+      restedMs: 0,
+      looksUnfinished,
+      hasLookedUnfinished: looksUnfinished || this.#change?.hasLookedUnfinished === true,
+    };
+    return true;
+  }
+
+  #reload(): void {
+    let reading: { value: T; snapshot: Snapshot } | { error: unknown };
     try {
-      return this.source.paths().map(stampOf).join();
+      reading = { value: this.source.load(), snapshot: new Snapshot(this.#stamps, this.#adopted) };
+    } catch (error) {
+      reading = { error };
+    }
+    // What was read may be a mix of two versions, and neither good nor bad.
+    if (this.#noticeChange()) return;
+
+    this.#change = undefined;
+    this.#detector.close();
+    this.#detector = new ChangeDetector(this.#stamps);
+    if ("error" in reading) return this.#fail(reading.error);
+    this.#current = reading.value;
+    this.#adopted = reading.snapshot;
+    this.#failure = undefined;
+    this.onReload(this.#current);
+    this.log.info({ setting: this.setting }, "reloaded");
+  }
+
+  #fail(error: unknown): void {
+    const { setting } = error instanceof SettingError ? error : this.source;
+    const isExpected = error instanceof StartupError;
+    const cause = isExpected ? error.message : "The edge's log has the error.";
+    const earlier = this.#failure;
+    const isRetry = this.#failedForMs >= RETRY_MS;
+    this.#failure = { setting, cause, sinceMs: earlier?.sinceMs ?? Date.now() };
+    this.#failedForMs = 0;
+    if (isRetry && earlier?.cause === cause) return;
+    const facts = isExpected ? { cause } : { err: error };
+    this.log.error({ setting, ...facts }, "could not reload; the last good version stays");
+  }
+
+  #stamp(): Stamps {
+    try {
+      return new Map(this.source.paths().map((path) => [path, stampOf(path)]));
     } catch {
-      return "unreadable";
+      // A folder that cannot be listed must differ from an empty one. Loading it will say why.
+      return new Map([["", "unlisted"]]);
     }
   }
 }
 
-function stampOf(path: string): string {
-  const stats = statSync(path, { throwIfNoEntry: false });
-  return [path, stats?.ino, stats?.size, stats?.mtimeMs, stats?.ctimeMs].join();
+function isReady({ ageMs, restedMs, looksUnfinished, hasLookedUnfinished }: Change): boolean {
+  if (ageMs >= RESTLESS_MS_MAX && !looksUnfinished) return true;
+  return restedMs >= (hasLookedUnfinished ? WARY_REST_MS : REST_MS);
 }
