@@ -114,12 +114,15 @@ test("a JWKS that is down is unavailable; once up, tokens work everywhere", asyn
   expect(await (await open(e1, foreign)).tryConnect()).toBe(0x86);
 });
 
-test("a client is disconnected when its token expires", async ({ connect, e1 }) => {
+test("a client is disconnected ten seconds after its token expires, by our clock", async ({
+  connect,
+  e1,
+}) => {
   isJwksUp = true;
-  const exp = Math.ceil(nowSeconds() + 3);
+  const exp = Math.ceil(nowSeconds() - 6);
   const client = await connect(e1, { username: "x", password: await sign({ exp }) });
   expect(await client.ended()).toBe(0x87);
-  expect(nowSeconds()).toBeGreaterThanOrEqual(exp - 0.01);
+  expect(nowSeconds()).toBeGreaterThanOrEqual(exp + 10 - 0.01);
 });
 
 test("a user taken out of the password file is disconnected", async ({ connect, e1 }) => {

@@ -1,5 +1,5 @@
 import type { X509Certificate } from "node:crypto";
-import type { Source } from "./files/reloading.ts";
+import type { Reloadable, Source } from "./files/reloading.ts";
 
 /** What a client presents. */
 export interface Credentials {
@@ -24,6 +24,7 @@ export interface Identity {
   readonly commonName?: string;
   /** Names of policy documents, besides those attached to the user. */
   readonly policies?: readonly string[];
+  /** When the connection must end. For a JWT, it allows for clocks that differ. */
   readonly expiresAtMs?: number;
   /** Such a user may do nothing more once it is taken out of the file. */
   readonly isFromPasswordFile?: boolean;
@@ -82,9 +83,11 @@ export interface Access {
   authenticate(credentials: Credentials): Promise<Login>;
   permitsOf(identity: Identity, clientId: string): Permits;
   tenant(name: string): TenantSettings;
-  /** Also called when tenants' settings change. Returns how to stop listening. */
+  /** Also called when credentials or tenants change. Returns how to stop listening. */
   onRulesChanged(listener: () => void): () => void;
   /** Keeps reading other files that decide who gets in, such as those of TLS. */
   watch<T>(source: Source<T>, onReload: (value: T) => void): { readonly current: T };
+  /** All that is read again while the broker runs, and whether that is failing. */
+  readonly reloadables: readonly Reloadable[];
   close(): void;
 }

@@ -26,6 +26,11 @@ function open(options: Partial<AccessOptions>): ConfiguredAccess {
   return access;
 }
 
+function usingFakeIntervals(): void {
+  vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
+  onTestFinished(() => void vi.useRealTimers());
+}
+
 /** The identity, or the kind of refusal. */
 const outcome = (access: ConfiguredAccess, given: Partial<Credentials>) =>
   access
@@ -109,6 +114,19 @@ describe("files as people save them", () => {
 });
 
 describe("passwords", () => {
+  test("a password that is changed while it is being checked is refused", async () => {
+    usingFakeIntervals();
+    const other = await hashPassword(Buffer.from("other"), 1);
+    const passwordFile = folderWith({ passwords: `ann:${hash}\nbob:${hash}\n` })("passwords");
+    const access = open({ passwordFile });
+
+    const checks = ["ann", "bob"].map((username) => outcome(access, { username, password }));
+    writeFileSync(passwordFile, `ann:${other}\nbob:${hash}\n`);
+    vi.advanceTimersByTime(10_000);
+
+    expect(await Promise.all(checks)).toMatchObject(["bad-credentials", { username: "bob" }]);
+  });
+
   test("with nothing to check it, a user name proves nothing", async () => {
     const access = open({ allowsAnonymous: true });
     expect(await outcome(access, { username: "admin", password })).toEqual({ tenant: "default" });
@@ -141,7 +159,43 @@ describe("tokens", () => {
     const token = await sign({ ...good, tenant: "acme", policies: ["p"] });
     expect(
       await outcome(withKeyFile(), { username: "admin", password: Buffer.from(token) }),
-    ).toEqual({ tenant: "acme", username: "lamp", policies: ["p"], expiresAtMs: exp * 1000 });
+    ).toEqual({
+      tenant: "acme",
+      username: "lamp",
+      policies: ["p"],
+      expiresAtMs: (exp + 10) * 1000,
+    });
+  });
+
+  test("a JWKS is fetched again unasked, and an outage ends no login", async () => {
+    usingFakeIntervals();
+    const jwks = (...pairs: (typeof first)[]) =>
+      Response.json({ keys: pairs.map((pair) => pair!.publicKey.export({ format: "jwk" })) });
+    const fetch = vi.spyOn(globalThis, "fetch").mockResolvedValue(jwks(first, second));
+    onTestFinished(() => fetch.mockRestore());
+    const access = open({ jwt: { ...rules, keys: { url: "http://127.0.0.1/keys" } } });
+    const bearerToken = await sign(good);
+    const login = await access.authenticate({ clientId: "c", address: undefined, bearerToken });
+    const problems: unknown[] = [];
+    access.onRulesChanged(() => problems.push(login.problem()));
+
+    fetch.mockResolvedValue(new Response("", { status: 502 }));
+    await vi.advanceTimersByTimeAsync(30_000);
+    await expect.poll(() => access.reloadables[0]!.failure?.cause).toContain("status 502");
+    expect(login.problem()).toBeUndefined();
+
+    fetch.mockResolvedValue(jwks(first));
+    await vi.advanceTimersByTimeAsync(30_000);
+    await expect.poll(() => problems).toEqual(["the key that signed the token has been removed"]);
+    expect(access.reloadables[0]!.failure).toBeUndefined();
+  });
+
+  test.for(["RS256", "PS384"])("a token signed with %s is tied to its key", async (alg) => {
+    const { publicKey, privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+    const file = folderWith({ der: publicKey.export({ type: "spki", format: "der" }) })("der");
+    const bearerToken = await new SignJWT(good).setProtectedHeader({ alg }).sign(privateKey);
+    const access = open({ jwt: { ...rules, keys: { file } } });
+    expect(await outcome(access, { bearerToken })).toMatchObject({ username: "lamp" });
   });
 
   test("a shared secret", async () => {
@@ -199,23 +253,4 @@ test("a client may do nothing with no policy, or if one that it names is missing
   expect(allows({ username: "u" })).toBe(true);
   expect(allows({})).toBe(false);
   expect(allows({ username: "u", policies: ["gone"] })).toBe(false);
-});
-
-test("a file that is being written is not read until it rests", () => {
-  vi.useFakeTimers();
-  onTestFinished(() => void vi.useRealTimers());
-  const aclFile = folderWith({ acl: "topic a" })("acl");
-  const access = open({ aclFile });
-  const seen: boolean[] = [];
-  access.onRulesChanged(() =>
-    seen.push(access.permitsOf({ tenant: "t" }, "c").allows("publish", "b")),
-  );
-
-  for (const text of ["", "topic a\n", "topic a\ntopic b"]) {
-    writeFileSync(aclFile, text);
-    vi.advanceTimersToNextTimer();
-  }
-  vi.advanceTimersByTime(10_000);
-
-  expect(seen).toEqual([true]);
 });

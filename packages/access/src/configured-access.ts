@@ -1,4 +1,3 @@
-import type { JWTVerifyGetKey } from "jose";
 import {
   type Access,
   AccessRefusal,
@@ -8,14 +7,16 @@ import {
   type Permits,
   type TenantSettings,
 } from "./access.ts";
-import { Reloading, type Source } from "./files/reloading.ts";
+import { type Reloadable, Reloading, type Source } from "./files/reloading.ts";
 import { readTextFile, type TextFile } from "./files/text-file.ts";
 import { Authenticator } from "./identity/authenticator.ts";
 import type { Claims } from "./identity/claims.ts";
 import { Hook } from "./identity/hook.ts";
-import { keysFromFile, keysFromUrl } from "./identity/jwt-keys.ts";
-import { verifyJwt } from "./identity/jwt.ts";
+import { type SigningKeys, TokenVerifier } from "./identity/jwt.ts";
+import { readKeyFile } from "./identity/key-file.ts";
+import { CheckedLogin } from "./identity/login.ts";
 import { type PasswordEntry, parsePasswordFile } from "./identity/password-file.ts";
+import { RemoteKeys } from "./identity/remote-keys.ts";
 import { UNRESTRICTED } from "./defaults.ts";
 import type { AccessOptions, JwtKeys } from "./options.ts";
 import { parseAclFile } from "./rules/acl-file.ts";
@@ -30,7 +31,7 @@ const REMOVED_USER = permitsNothing("the user is no longer in the password file"
 
 /** Access as the settings describe it. Making one throws a StartupError if a file is not good. */
 export class ConfiguredAccess implements Access {
-  readonly #watched: { close(): void }[] = [];
+  readonly #watched: (Reloadable & { close(): void })[] = [];
   readonly #listeners = new Set<() => void>();
   readonly #passwords: Reloading<Map<string, PasswordEntry>> | undefined;
   readonly #acl: Reloading<Acl> | undefined;
@@ -51,20 +52,24 @@ export class ConfiguredAccess implements Access {
       );
     }
 
-    const findKey = jwt && this.#jwtKeys(jwt.keys);
     this.#authenticator = new Authenticator({
       allowsAnonymous: options.allowsAnonymous,
       trustsCommonName: options.trustsCommonName,
       user: options.user,
       passwordFile: this.#passwords,
-      verifyToken: findKey && ((token) => verifyJwt(token, findKey, jwt)),
+      tokens: jwt && new TokenVerifier(this.#signingKeys(jwt.keys), jwt),
       hook: hook && new Hook(hook, log),
     });
   }
 
   async authenticate(credentials: Credentials): Promise<Login> {
-    const identity = this.identityOf(await this.#authenticator.identify(credentials));
-    return { identity, problem: () => undefined };
+    const claims = await this.#authenticator.identify(credentials);
+    const tenants = claims.tenant === undefined ? this.#tenants : undefined;
+    const login = new CheckedLogin(this.identityOf(claims), claims.proof, tenants);
+    // A reload that came during the check was announced before there was a login to ask.
+    const problem = login.problem();
+    if (problem !== undefined) throw new AccessRefusal("bad-credentials", problem);
+    return login;
   }
 
   /** Puts a client in its user's tenant, unless its claims name one. */
@@ -113,15 +118,27 @@ export class ConfiguredAccess implements Access {
     return () => void this.#listeners.delete(listener);
   }
 
+  get reloadables(): readonly Reloadable[] {
+    return this.#watched;
+  }
+
   close(): void {
     for (const each of this.#watched) each.close();
   }
 
-  #jwtKeys(keys: JwtKeys): JWTVerifyGetKey {
-    if ("url" in keys) return keysFromUrl(keys.url, this.options.log);
-    if ("secret" in keys) return () => Buffer.from(keys.secret);
-    const file = this.#watchFile("jwt-key-file", keys.file, keysFromFile)!;
-    return (header, token) => file.current(header, token);
+  #signingKeys(keys: JwtKeys): { readonly current: SigningKeys } {
+    if ("secret" in keys) return { current: { find: () => Buffer.from(keys.secret) } };
+    if ("file" in keys) {
+      const load = (): SigningKeys => readKeyFile(keys.file);
+      return this.watch({ setting: "jwt-key-file", paths: () => [keys.file], load });
+    }
+    const remote = new RemoteKeys(keys.url, this.options.log, () => this.#announce());
+    this.#watched.push(remote);
+    return { current: remote };
+  }
+
+  #announce(): void {
+    for (const listener of this.#listeners) listener();
   }
 
   #watchFile<T>(
@@ -136,7 +153,7 @@ export class ConfiguredAccess implements Access {
   watch<T>(source: Source<T>, onReload?: (value: T) => void): Reloading<T> {
     const notify = (value: T): void => {
       onReload?.(value);
-      this.#listeners.forEach((listener) => listener());
+      this.#announce();
     };
     const watched = new Reloading(source, this.options.log, notify);
     this.#watched.push(watched);

@@ -2,8 +2,9 @@ import type { X509Certificate } from "node:crypto";
 import { AccessRefusal, type Credentials } from "../access.ts";
 import type { Claims } from "./claims.ts";
 import type { Hook } from "./hook.ts";
-import { looksLikeJwt } from "./jwt.ts";
+import { looksLikeJwt, type TokenVerifier } from "./jwt.ts";
 import type { PasswordHash } from "./password-file.ts";
+import { PasswordProof } from "./password-proof.ts";
 import { isSameSecret, PasswordChecker } from "./passwords.ts";
 
 /** The ways of authenticating that are configured. */
@@ -13,7 +14,7 @@ export interface Methods {
   readonly trustsCommonName: boolean;
   readonly user?: { readonly name: string; readonly password: string };
   readonly passwordFile?: { readonly current: ReadonlyMap<string, PasswordHash> };
-  readonly verifyToken?: (token: string) => Promise<Claims>;
+  readonly tokens?: TokenVerifier;
   readonly hook?: Hook;
 }
 
@@ -37,11 +38,11 @@ export class Authenticator {
   }
 
   async #check(credentials: Credentials, commonName: string | undefined): Promise<Claims> {
-    const { allowsAnonymous, user, passwordFile, verifyToken, hook } = this.methods;
+    const { allowsAnonymous, user, passwordFile, tokens, hook } = this.methods;
     const { username, password = Buffer.alloc(0), bearerToken } = credentials;
     const isOffered = username !== undefined || password.length > 0 || bearerToken !== undefined;
     // A name that nothing can check proves nothing, so its client is anonymous.
-    const canCheck = (user ?? passwordFile ?? verifyToken ?? hook) !== undefined;
+    const canCheck = (user ?? passwordFile ?? tokens ?? hook) !== undefined;
     if (allowsAnonymous && !(isOffered && canCheck)) return {};
 
     if (user && username === user.name) {
@@ -51,12 +52,14 @@ export class Authenticator {
     const entries = passwordFile?.current;
     if (username === undefined || !entries?.has(username)) {
       const token = bearerToken ?? password.toString("latin1");
-      if (verifyToken && looksLikeJwt(token)) return verifyToken(token);
+      if (tokens && looksLikeJwt(token)) return tokens.verify(token);
       if (hook) return hook.ask(credentials, commonName);
     }
     if (entries && username !== undefined) {
-      const isRight = await this.#passwords.check(entries, username, password);
-      if (isRight) return { username, isFromPasswordFile: true };
+      if (await this.#passwords.check(entries, username, password)) {
+        const proof = new PasswordProof(passwordFile, username, entries.get(username)!);
+        return { username, isFromPasswordFile: true, proof };
+      }
     }
     if (isOffered && canCheck) throw wrongPassword();
     const lacking = canCheck ? "credentials" : "a certificate with one common name";

@@ -2,8 +2,14 @@ import { z } from "zod";
 import type { Identity } from "../access.ts";
 import { TENANT_NAME } from "../tenants.ts";
 
+/** What a client's credential was checked against, which the operator may withdraw. */
+export interface Proof {
+  /** Why it is no longer good, if it is not. */
+  problem(): string | undefined;
+}
+
 /** What one way of authenticating found out. With no tenant, the user's name decides it. */
-export type Claims = Partial<Identity>;
+export type Claims = Partial<Identity> & { readonly proof?: Proof };
 
 /** What a token or the hook may say. The bounds keep a session's record small. */
 export const claimFields = {

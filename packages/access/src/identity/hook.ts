@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import type { Logger } from "@dunlin/telemetry";
 import { z } from "zod";
 import { AccessRefusal, type Credentials } from "../access.ts";
+import { readBounded } from "./answer.ts";
 import { claimFields, type Claims } from "./claims.ts";
 import { Gate } from "./gate.ts";
 import { outagesOf } from "./outage.ts";
@@ -58,7 +59,8 @@ export class Hook {
     // A redirect would take the password somewhere that the operator did not name.
     const response = await fetch(url, { method: "POST", headers, body, signal, redirect: "error" });
     const { status } = response;
-    if (status === 200 || status === 204) return parseAnswer(await readBounded(response));
+    if (status === 200 || status === 204)
+      return parseAnswer(await readBounded(response, ANSWER_BYTES_MAX));
     await response.body?.cancel();
     if (status === 401) throw new AccessRefusal("bad-credentials", "the hook refused the client");
     if (status === 403) throw new AccessRefusal("not-authorized", "the hook refused the client");
@@ -73,17 +75,6 @@ function question(credentials: Credentials, commonName: string | undefined): str
       ? { passwordBase64: password.toString("base64") }
       : { password: password?.toString() };
   return JSON.stringify({ clientId, username, ...secret, token, commonName, address });
-}
-
-async function readBounded(response: Response): Promise<string> {
-  const chunks: Uint8Array[] = [];
-  let bytes = 0;
-  for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
-    bytes += chunk.length;
-    if (bytes > ANSWER_BYTES_MAX) throw new Error(`its answer is over ${ANSWER_BYTES_MAX} bytes`);
-    chunks.push(chunk);
-  }
-  return new TextDecoder().decode(Buffer.concat(chunks));
 }
 
 /** Its faults quote no value: a hook may echo the password. */

@@ -1,14 +1,26 @@
-import { errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from "jose";
+import { KeyObject } from "node:crypto";
+import { type CryptoKey, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from "jose";
 import { z } from "zod";
 import { AccessRefusal } from "../access.ts";
-import { claimFields, type Claims } from "./claims.ts";
+import { claimFields, type Claims, type Proof } from "./claims.ts";
+import { fingerprintOf } from "./key-set.ts";
+
+/** How far the issuer's clock may be from ours, either way. */
+const CLOCK_TOLERANCE_SECONDS = 10;
 
 export interface JwtRules {
   readonly issuer: string | undefined;
+  /** If unset, only a token that names no audience is accepted. */
   readonly audience: string | undefined;
   readonly usernameClaim: string;
   readonly tenantClaim: string;
   readonly policiesClaim: string;
+}
+
+export interface SigningKeys {
+  readonly find: JWTVerifyGetKey;
+  /** Unset for a shared secret, which never changes. */
+  readonly fingerprints?: ReadonlySet<string>;
 }
 
 const claims = z.object(claimFields).partial({ tenant: true, policies: true });
@@ -19,38 +31,76 @@ export function looksLikeJwt(text: string): boolean {
 }
 
 /** The kind of key decides which algorithms pass, so a public key is never taken for a secret. */
-export async function verifyJwt(
-  token: string,
-  findKey: JWTVerifyGetKey,
-  rules: JwtRules,
-): Promise<Claims> {
-  const payload = await verify(token, findKey, rules).catch((error: unknown) => {
-    throw error instanceof AccessRefusal ? error : refusal(describe(error));
-  });
-  const names = {
-    username: rules.usernameClaim,
-    tenant: rules.tenantClaim,
-    policies: rules.policiesClaim,
-  };
-  const given = Object.entries(names).map(([field, name]) => [field, payload[name]]);
-  const { data, error } = claims.safeParse(Object.fromEntries(given));
-  if (error) throw refusal(badClaim(names[error.issues[0]!.path[0] as keyof typeof names]));
-  return { ...data, expiresAtMs: Math.round(payload.exp! * 1000) };
+export class TokenVerifier {
+  /** One for all the clients whose tokens a key has signed. */
+  readonly #proofs = new WeakMap<CryptoKey, Proof>();
+
+  constructor(
+    private readonly keys: { readonly current: SigningKeys },
+    private readonly rules: JwtRules,
+  ) {}
+
+  async verify(token: string): Promise<Claims> {
+    const { keys, rules } = this;
+    const { payload, key } = await verify(token, keys.current.find, rules).catch(
+      (error: unknown) => {
+        throw error instanceof AccessRefusal ? error : refusal(describe(error));
+      },
+    );
+    // It was issued for some other service (RFC 7519, section 4.1.3).
+    if (rules.audience === undefined && payload.aud !== undefined) {
+      throw refusal('the token has an "aud" claim, and jwt-audience is not set');
+    }
+    const names = {
+      username: rules.usernameClaim,
+      tenant: rules.tenantClaim,
+      policies: rules.policiesClaim,
+    };
+    const given = Object.entries(names).map(([field, name]) => [field, payload[name]]);
+    const { data, error } = claims.safeParse(Object.fromEntries(given));
+    if (error) throw refusal(badClaim(names[error.issues[0]!.path[0] as keyof typeof names]));
+    const expiresAtMs = Math.round((payload.exp! + CLOCK_TOLERANCE_SECONDS) * 1000);
+    const proof = keys.current.fingerprints && this.#proofOf(key as CryptoKey);
+    return { expiresAtMs, proof, ...data };
+  }
+
+  #proofOf(key: CryptoKey): Proof {
+    const proof = this.#proofs.get(key) ?? new KeyProof(this.keys, key);
+    this.#proofs.set(key, proof);
+    return proof;
+  }
+}
+
+class KeyProof implements Proof {
+  readonly #fingerprint: string;
+
+  constructor(
+    private readonly keys: { readonly current: SigningKeys },
+    key: CryptoKey,
+  ) {
+    this.#fingerprint = fingerprintOf(KeyObject.from(key));
+  }
+
+  problem(): string | undefined {
+    const isTrusted = this.keys.current.fingerprints?.has(this.#fingerprint);
+    return isTrusted ? undefined : "the key that signed the token has been removed";
+  }
 }
 
 async function verify(
   token: string,
   findKey: JWTVerifyGetKey,
   { issuer, audience }: JwtRules,
-): Promise<JWTPayload> {
-  const options = { issuer, audience, requiredClaims: ["exp"] };
+): Promise<{ payload: JWTPayload; key: CryptoKey | Uint8Array }> {
+  const clockTolerance = CLOCK_TOLERANCE_SECONDS;
+  const options = { issuer, audience, clockTolerance, requiredClaims: ["exp"] };
   try {
-    return (await jwtVerify(token, findKey, options)).payload;
+    return await jwtVerify(token, findKey, options);
   } catch (error) {
     if (!(error instanceof errors.JWKSMultipleMatchingKeys)) throw error;
     for await (const key of error) {
       try {
-        return (await jwtVerify(token, key, options)).payload;
+        return { key, payload: (await jwtVerify(token, key, options)).payload };
       } catch (failure) {
         if (!(failure instanceof errors.JWSSignatureVerificationFailed)) throw failure;
       }

@@ -8,9 +8,15 @@ export function outagesOf(service: string, log: Logger): (error: unknown) => Acc
   const warn = warningEvery(REPORT_EVERY_MS, log);
   const message = `${service} is unavailable`;
   return (error) => {
-    // fetch says only "fetch failed", and keeps the reason in its cause.
-    const { cause } = error as Error;
-    warn({ cause: String(cause instanceof Error ? cause : error) }, message);
+    warn({ cause: causeOf(error) }, message);
     return new AccessRefusal("unavailable", message);
   };
+}
+
+/** fetch says only "fetch failed", and keeps the reason in its cause. */
+export function causeOf(error: unknown): string {
+  const { cause } = error as Error;
+  const reason = (cause instanceof Error ? cause : error) as NodeJS.ErrnoException;
+  // The failure of a host with several addresses has a code and no message.
+  return reason.message || String(reason.code);
 }

@@ -39,13 +39,13 @@ export const identity = {
   "mqtt-password": optional(kinds.secret, "Plain password of mqtt-user."),
   "mqtt-password-file": secretFile("mqtt-password"),
   "jwks-url": optional(kinds.httpUrl, "Where to fetch the keys that sign clients' JWTs."),
-  "jwt-key-file": optional(kinds.path, "Those keys in a file: PEM public keys, or a JWKS."),
+  "jwt-key-file": optional(kinds.path, "Those keys in a file: PEM, DER, a JWKS or a JWK."),
   "jwt-secret": optional(kinds.secret, "Or a shared secret for HS256, of at least 32 bytes."),
   "jwt-secret-file": secretFile("jwt-secret"),
   "jwt-issuer": { kind: kinds.text, unset: "any", description: "The iss that a JWT must have." },
   "jwt-audience": {
     kind: kinds.text,
-    unset: "any",
+    unset: "a JWT that has an aud is refused",
     description: "The aud that a JWT must have. jwks-url needs it.",
   },
   "jwt-username-claim": {
