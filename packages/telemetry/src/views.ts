@@ -40,9 +40,15 @@ const memberStatus = z.object({
   memoryBytes: count,
 });
 
+const failedReload = z.object({ setting: z.string(), cause: z.string(), sinceMs: timeMs });
+
 export const edgeStatus = memberStatus.extend({
   figures,
   drops: z.array(z.object({ reason: z.string(), count })),
+  failedReloads: z
+    .array(failedReload)
+    .optional()
+    .describe("Settings whose last good version stays in use. Absent from an edge of release 0.1."),
 });
 export type EdgeStatus = z.infer<typeof edgeStatus>;
 

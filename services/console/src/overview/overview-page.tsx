@@ -4,6 +4,7 @@ import { compact, duration, number, size, words } from "../parts/format.ts";
 import { Card } from "../parts/layout.tsx";
 import { Empty } from "../parts/states.tsx";
 import { Table } from "../parts/table.tsx";
+import { Text, When } from "../parts/text.tsx";
 import { Chart, type Line, WARM_COLOURS } from "./chart.tsx";
 import { type Rates, type Sample, sum } from "./history.ts";
 
@@ -20,6 +21,14 @@ export function OverviewPage({ status, history }: Props): JSX.Element {
           The {role} <code>{id}</code> is not answering, so the figures below leave it out.
         </p>
       ))}
+      {status.edges.flatMap(({ id, failedReloads = [] }) =>
+        failedReloads.map(({ setting, cause, sinceMs }) => (
+          <p class="notice warn" role="alert" key={`${id} ${setting}`}>
+            The edge <code>{id}</code> failed to reload <code>{setting}</code>{" "}
+            <When atMs={sinceMs} />, and keeps the last good version. <Text value={cause} />
+          </p>
+        )),
+      )}
       <Totals {...status} />
       <Charts status={status} history={history} />
       <Edges status={status} history={history} />

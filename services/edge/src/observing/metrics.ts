@@ -1,3 +1,4 @@
+import type { Access } from "@dunlin/access";
 import type { Metric } from "@dunlin/telemetry";
 import type { Broker } from "../broker.ts";
 import type { Stats } from "../tenants/stats.ts";
@@ -60,6 +61,7 @@ export function edgeMetrics(broker: Broker): Metric[] {
     ),
     gauge("group_queued_bytes", "Live messages that wait for a group's members.", groupQueueBytes),
     gauge("store_full", "1 while publishes that need the store are refused.", Number(quota.isFull)),
+    reloadFailed(broker.options.access),
     {
       name: "fanout_targets",
       help: "Local subscribers, other edges, inboxes and groups that a message was sent to.",
@@ -73,4 +75,15 @@ export function edgeMetrics(broker: Broker): Metric[] {
       value: router.latency,
     },
   ];
+}
+
+function reloadFailed({ reloadables }: Access): Metric {
+  const bySetting = new Map(reloadables.map(({ setting }) => [setting, 0]));
+  for (const { failure } of reloadables) if (failure) bySetting.set(failure.setting, 1);
+  return {
+    name: "reload_failed",
+    help: "1 while what a setting names cannot be read again, and its last good version stays.",
+    type: "gauge",
+    value: [...bySetting].map(([setting, value]) => [{ setting }, value]),
+  };
 }

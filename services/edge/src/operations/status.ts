@@ -11,7 +11,7 @@ const PATIENCE_MS = 2000;
 
 const nameOf = ({ name }: { name: string }): string => name;
 
-export function serveStatus({ node, tenants, drops }: Broker): void {
+export function serveStatus({ node, tenants, drops, options }: Broker): void {
   const joinedAtMs = Date.now();
   const figuresOf = (among: Tenant[]): views.Figures => {
     drops.report();
@@ -25,6 +25,7 @@ export function serveStatus({ node, tenants, drops }: Broker): void {
       memoryBytes: process.memoryUsage.rss(),
       figures: figuresOf([...tenants.all.values()]),
       drops: [...drops.totals].map(([reason, count]) => ({ reason, count })),
+      failedReloads: options.access.reloadables.flatMap(({ failure }) => failure ?? []),
     }),
     tenantFigures: (name) => {
       const tenant = tenants.all.get(name);

@@ -67,6 +67,12 @@ function renderStatus({ version, edges, matchers, silent }: views.Status): strin
   return [
     `Dunlin ${version}: ${counted(edges.length, "edge")}, ${counted(matchers.length, "matcher")}, ${counted(connections, "connection")}`,
     ...silent.map(({ id, role }) => `The ${role} ${id} is not answering.`),
+    ...edges.flatMap(({ id, failedReloads = [] }) =>
+      failedReloads.map(
+        ({ setting, cause, sinceMs }) =>
+          `The edge ${id} has failed to reload ${setting} since ${time(sinceMs)}, and keeps the last good version. ${cause}`,
+      ),
+    ),
     ...section(edges, {
       EDGE: (each) => each.id,
       HOST: (each) => each.host,
