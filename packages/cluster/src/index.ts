@@ -4,7 +4,10 @@ export { Limiter } from "./flow/limiter.ts";
 export { allEnded, batched, coalesced, deferred, type Deferred } from "./flow/promises.ts";
 export { Queue } from "./flow/queue.ts";
 export {
+  DRAINING,
   MOVED,
+  type Draining,
+  type DueSession,
   type Answer,
   type CallName,
   type EdgeRoute,

@@ -37,6 +37,11 @@ export interface InboxListener {
   onUnreadable(error: FormatError): void;
 }
 
+export interface IndexGate {
+  /** Whether the next message may have this index now. */
+  mayUse(index: number): boolean;
+}
+
 interface Unread {
   readonly entry: InboxEntry;
   readonly revision: number;
@@ -154,13 +159,22 @@ export class InboxReader {
   }
 
   /** Undefined if nothing is at hand; the listener hears when there is. */
-  take(): Taken | undefined {
+  take(indexes?: IndexGate): Taken | undefined {
     if (this.isStopped) return undefined;
     this.isResting = false;
-    const taken = this.hasResends ? this.reopened.shift() : this.takeUnread();
+    const taken = this.hasResends ? this.reopened.shift() : this.takeUnread(indexes);
     this.bytesAtHand -= taken?.entry?.message.size ?? 0;
     this.fetchSoon();
     return taken;
+  }
+
+  /** Gives the next index to no message. Save a checkpoint before the one after it is used. */
+  skipIndex(): void {
+    this.head.index++;
+  }
+
+  isOpen(index: number): boolean {
+    return this.open.has(index);
   }
 
   finish(item: OpenItem): void {
@@ -192,9 +206,9 @@ export class InboxReader {
     return this.spent.delete();
   }
 
-  private takeUnread(): Taken | undefined {
-    for (let next; (next = this.unread.shift());) {
-      const { entry, revision, offset, isLast } = next;
+  private takeUnread(indexes: IndexGate | undefined): Taken | undefined {
+    while (this.unread.length > 0 && indexes?.mayUse(this.head.index) !== false) {
+      const { entry, revision, offset, isLast } = this.unread.shift()!;
       const index = this.head.index++;
       this.head.revision = isLast ? revision + 1 : revision;
       this.head.offset = isLast ? 0 : offset + 1;

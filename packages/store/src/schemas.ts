@@ -43,6 +43,8 @@ const replay = z.object({
   after: z.tuple([count, z.string()]).optional(),
   /** Retained messages under way: packet id, key, QoS, subscription id, released. */
   open: z.array(z.tuple([count, z.string(), qos, count, z.boolean()])),
+  /** Where their copies are: packet id, revision, offset. A full store makes none. */
+  copies: z.array(z.tuple([count, count, count])).optional(),
 });
 
 const sessionState = z.object({
@@ -63,6 +65,13 @@ const identity = z.object({
   isFromPasswordFile: z.boolean().optional(),
 } satisfies Record<keyof Principal["identity"], z.ZodType>);
 
+/** Why a session ended and how far its inbox had been read, so that what it loses can be counted. */
+const ending = progress.pick({ revision: true, offset: true, open: true }).extend({
+  tenant: z.string(),
+  clientId: z.string(),
+  reason: z.enum(["session_expired", "clean_start", "session_deleted", "inbox_full"]),
+});
+
 export const sessionSchema = z.object({
   tenant: z.string(),
   clientId: z.string(),
@@ -77,9 +86,10 @@ export const sessionSchema = z.object({
   state: sessionState.optional(),
   /** An ended incarnation's inbox, named here until its removal has a key of its own. */
   discarded: z.string().optional(),
+  ending: ending.optional(),
 });
 
-export const discardSchema = z.object({});
+export const discardSchema = z.object({ ending: ending.optional() });
 
 export const subscriptionSchema = z.object({
   tenant: z.string(),
@@ -112,6 +122,8 @@ export const groupSchema = z.object({
 });
 
 export type Assignee = z.infer<typeof assignee>;
+export type DiscardRecord = z.infer<typeof discardSchema>;
+export type Ending = z.infer<typeof ending>;
 export type InboxProgress = z.infer<typeof progress>;
 export type ReceivedState = z.infer<typeof received>;
 export type ReplayState = z.infer<typeof replay>;

@@ -5,6 +5,7 @@ import {
   groupSchema,
   sessionSchema,
   subscriptionSchema,
+  type DiscardRecord,
   type GroupRecord,
   type SessionRecord,
   type SubscriptionRecord,
@@ -16,7 +17,7 @@ export interface Store {
   /** Of any inbox, as of the call or later. */
   readonly lastInboxRevision: () => Promise<number>;
   readonly sessions: Records<SessionRecord>;
-  readonly discards: Records<object>;
+  readonly discards: Records<DiscardRecord>;
   readonly subscriptions: Records<SubscriptionRecord>;
   readonly groups: Records<GroupRecord>;
 }
@@ -29,7 +30,7 @@ export function openStore({ control, bulk }: ClusterNode): Store {
     inboxes,
     lastInboxRevision: coalesced(async () => (await inboxes.usage()).lastRevision),
     sessions: new Records(sessions, sessionSchema),
-    discards: new Records<object>(sessions, discardSchema),
+    discards: new Records(sessions, discardSchema),
     subscriptions: new Records(new Stream(control, streams.subscriptions), subscriptionSchema),
     groups: new Records(new Stream(control, streams.groups), groupSchema),
   };

@@ -7,6 +7,8 @@ const TEXT_BYTES_MAX = 65_535;
 const SHARE_PREFIX = "$share/";
 const WILDCARD = /[+#]/;
 const BROKER_TOPIC = /^\$(?:SYS|share|dunlin|aws\/events)(?:\/|$)/;
+/** Where a Mosquitto bridge says whether it is connected, by its will and its first message. */
+const BRIDGE_STATE = /^\$SYS\/broker\/connection\/.+\/state$/;
 
 // A receiver may close its connection on any of these (MQTT 5 §1.5.4), so passing one on would let
 // a publisher disconnect other people's subscribers.
@@ -42,7 +44,7 @@ export function hasWildcard(filter: string): boolean {
 
 /** Whether only the broker may publish here. Other `$` topics are ordinary. */
 export function isBrokerTopic(topic: string): boolean {
-  return isDollarTopic(topic) && BROKER_TOPIC.test(topic);
+  return isDollarTopic(topic) && BROKER_TOPIC.test(topic) && !BRIDGE_STATE.test(topic);
 }
 
 /** A filter that starts with a wildcard never matches these [MQTT5-4.7.2-1]. */

@@ -1,9 +1,11 @@
 import type { Duplex } from "node:stream";
 import {
+  DRAINING,
   Lanes,
   Limiter,
   Outcome,
   type ClusterNode,
+  type Draining,
   type Duty,
   type Link,
   type Traffic,
@@ -17,6 +19,7 @@ import { Connections } from "./connection/connections.ts";
 import { Budget } from "./delivery/budget.ts";
 import { Transfers } from "./delivery/transfers.ts";
 import type { Peer } from "./connection/admit.ts";
+import { Denials } from "./observing/denials.ts";
 import { Drops } from "./observing/drops.ts";
 import { History } from "./observing/history.ts";
 import { edgeMetrics } from "./observing/metrics.ts";
@@ -57,6 +60,7 @@ export class Broker implements Duty, Traffic {
   readonly readers: Readers;
   readonly history = new History();
   readonly drops: Drops;
+  readonly denials: Denials;
   readonly tracer: Tracer;
   readonly presence = new Presence(this);
   readonly paces: Paces;
@@ -80,6 +84,7 @@ export class Broker implements Duty, Traffic {
   readonly replayLimiter = new Limiter(REPLAY_PAGES_AT_ONCE);
   /** What all clients have sent that is not yet settled. */
   heldBytes = 0;
+  private isDraining = false;
   private isStopping = false;
   private readonly chores = new Set<Promise<unknown>>();
 
@@ -98,11 +103,12 @@ export class Broker implements Duty, Traffic {
     this.store = openStore(node);
     this.quota = new Quota([this.store.inboxes, this.store.retained.stream], limits.storeBytesMax);
     this.tenants = new Tenants(node, options.access);
-    this.readers = new Readers(options.access);
     this.drops = new Drops(node.life, this.tenants, this.history);
+    this.denials = new Denials(node.life);
+    this.readers = new Readers(options.access, this.drops, this.denials);
     this.tracer = new Tracer(this);
     this.paces = new Paces(limits);
-    this.connections = new Connections(node.life, limits);
+    this.connections = new Connections(node.life, limits, options.drain.connectionsPerSecond);
     this.budget = new Budget(limits.outboxBudgetBytes);
     this.transfers = new Transfers(limits.outboxBudgetBytes);
     this.matchers = new Matchers(node);
@@ -112,7 +118,7 @@ export class Broker implements Duty, Traffic {
       this.presence.onRouteChange(tenant, filter),
     );
     const { deliveriesMax } = options.tracing;
-    this.local = new LocalSubscribers(this.topics, node.spans, deliveriesMax);
+    this.local = new LocalSubscribers(this.topics, this.drops, node.spans, deliveriesMax);
     this.inboxes = new Inboxes(this);
     this.directory = new Directory(this);
     this.members = new Members(this);
@@ -132,7 +138,7 @@ export class Broker implements Duty, Traffic {
     node.life.every(SWEEP_MS, () => this.local.sweep());
     node.mesh.traffic = this;
     node.mesh.serve({
-      tendSession: (session) => this.chore(() => this.sessions.tend(session)),
+      tendSession: (request) => this.chore(() => this.sessions.tend(request)),
       discardInbox: (inbox) => this.chore(() => discardInbox(this, inbox)),
       tendGroup: (name) => this.chore(() => this.directory.find(name)),
     });
@@ -184,6 +190,7 @@ export class Broker implements Duty, Traffic {
 
   async windDown(): Promise<void> {
     const { delayMs, connectionsPerSecond } = this.options.drain;
+    this.isDraining = true;
     // A load balancer goes on sending clients until it has seen readiness fail.
     if (delayMs > 0) await this.node.life.sleep(delayMs);
     this.isStopping = true;
@@ -223,9 +230,9 @@ export class Broker implements Duty, Traffic {
     );
   }
 
-  /** Work that a matcher asks for. Once we have left unanswered, it asks another edge. */
-  private async chore(work: () => Promise<unknown>): Promise<null> {
-    if (this.isStopping) return this.node.life.ended.then(() => null);
+  /** Work that a matcher asks for. If we decline, it asks another edge. */
+  private async chore(work: () => Promise<unknown>): Promise<null | Draining> {
+    if (this.isDraining) return DRAINING;
     await this.track(work());
     return null;
   }
@@ -242,5 +249,6 @@ export class Broker implements Duty, Traffic {
     for (const client of this.connections.clients.values()) client.onRulesChanged();
     for (const dispatcher of this.directory.dispatchers.values()) dispatcher.onRulesChanged();
     this.local.onRulesChanged();
+    this.connections.recheckCredentials();
   }
 }

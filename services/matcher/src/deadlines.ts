@@ -2,7 +2,7 @@ import type { Life } from "@dunlin/cluster";
 
 const TIMER_MS_MAX = 2 ** 31 - 1;
 
-/** One wall-clock deadline for each key. */
+/** One deadline for each key. Once it is set, a clock that steps does not move it. */
 export class Deadlines {
   private readonly timers = new Map<string, NodeJS.Timeout>();
 
@@ -11,14 +11,20 @@ export class Deadlines {
   }
 
   set(key: string, atMs: number, onDue: () => void): void {
+    this.setAfter(key, atMs - Date.now(), onDue);
+  }
+
+  setAfter(key: string, delayMs: number, onDue: () => void): void {
     this.clear(key);
-    if (atMs === Infinity) return;
+    if (delayMs === Infinity) return;
+    const dueAtMs = performance.now() + delayMs;
     const fire = (): void => {
-      if (Date.now() < atMs) return this.set(key, atMs, onDue);
+      const leftMs = dueAtMs - performance.now();
+      if (leftMs > 0) return this.setAfter(key, leftMs, onDue);
       this.timers.delete(key);
       onDue();
     };
-    this.timers.set(key, setTimeout(fire, Math.min(Math.max(atMs - Date.now(), 0), TIMER_MS_MAX)));
+    this.timers.set(key, setTimeout(fire, Math.min(Math.max(delayMs, 0), TIMER_MS_MAX)));
   }
 
   clear(key: string): void {

@@ -8,6 +8,7 @@ import {
 } from "@dunlin/cluster";
 import type { Store, SubscriptionRecord } from "@dunlin/store";
 import { shardOfFilter } from "@dunlin/topic";
+import { askAnEdge } from "./chores.ts";
 import type { RouteTrie, Subscriber } from "./route-trie.ts";
 
 /** Keeps the trie in step with the subscriptions bucket, so a crash cannot leave them apart. */
@@ -55,10 +56,10 @@ export class StoredRoutes {
 
   private async finishRemoval(entry: Entry<SubscriptionRecord>, shard: number): Promise<void> {
     const { tenant, filter, shareName } = entry.value;
-    const { mesh, membership } = this.node;
+    const { membership } = this.node;
     await this.announce([tenant, filter]);
     if (shareName !== undefined) {
-      await mesh.callAny("edges", shard, "tendGroup", { tenant, shareName, filter });
+      await askAnEdge(this.node, shard, "tendGroup", () => ({ tenant, shareName, filter }));
     }
     // A newer owner may have read the subscription already, and must see its removal too.
     if (membership.ownsShard(shard)) {

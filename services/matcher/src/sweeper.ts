@@ -8,14 +8,20 @@ import {
   type Entry,
   type Request,
 } from "@dunlin/cluster";
-import { nextDueAtMs, type Store } from "@dunlin/store";
+import { nextDueAtMs, type SessionRecord, type Store } from "@dunlin/store";
 import { shardOfKey } from "@dunlin/topic";
+import { askAnEdge, type Chore } from "./chores.ts";
 import { Deadlines } from "./deadlines.ts";
 
 const CHORES_AT_ONCE = 128;
 const RETRY_MS = 5000;
 
-type Chore = "tendSession" | "discardInbox" | "tendGroup";
+/** A session's time offline, as its record dates it and as we have watched it. */
+interface Absence {
+  readonly offlineSinceMs: number;
+  /** By `performance.now`, which never steps. */
+  readonly seenSinceMs: number;
+}
 
 /**
  * Notices what is due for the sessions and groups in this matcher's shards when no connection is
@@ -25,6 +31,7 @@ export class Sweeper {
   private readonly deadlines: Deadlines;
   private readonly limiter = new Limiter(CHORES_AT_ONCE);
   private readonly queued = new Set<string>();
+  private readonly absences = new Map<string, Absence>();
 
   constructor(
     private readonly node: ClusterNode,
@@ -46,14 +53,36 @@ export class Sweeper {
   private onSession(entry: Entry): void {
     const { key } = entry;
     this.deadlines.clear(key);
-    if (!this.owns(key)) return;
+    if (!this.owns(key)) return void this.absences.delete(key);
     const inbox = keys.inboxOfDiscard(key);
-    if (inbox !== undefined) return this.order(key, "discardInbox", inbox);
+    if (inbox !== undefined) return this.order(key, "discardInbox", () => inbox);
 
     const record = this.store.sessions.decode(entry).value;
-    const tend = (): void => this.order(key, "tendSession", key);
-    if (record.owner === undefined) this.deadlines.set(key, nextDueAtMs(record), tend);
-    else this.whenDead(record.owner, tend);
+    const absence = this.noteAbsence(key, record);
+    const offlineForMs = (): number => (absence ? performance.now() - absence.seenSinceMs : 0);
+    const { offlineSinceMs } = record;
+    const tend = (): void =>
+      this.order(key, "tendSession", () => ({
+        session: key,
+        offlineSinceMs,
+        offlineForMs: offlineForMs(),
+      }));
+    if (record.owner !== undefined) return this.whenDead(record.owner, tend);
+    // Whichever is further on, so that a clock that steps back delays nothing.
+    const nowMs = Math.max(Date.now(), (offlineSinceMs ?? 0) + offlineForMs());
+    this.deadlines.setAfter(key, nextDueAtMs(record) - nowMs, tend);
+  }
+
+  /** Only for a stored session with a deadline. Its last record has no state, which ends the note. */
+  private noteAbsence(key: string, record: SessionRecord): Absence | undefined {
+    const { offlineSinceMs, state } = record;
+    if (offlineSinceMs === undefined || state === undefined || nextDueAtMs(record) === Infinity) {
+      return void this.absences.delete(key);
+    }
+    if (this.absences.get(key)?.offlineSinceMs !== offlineSinceMs) {
+      this.absences.set(key, { offlineSinceMs, seenSinceMs: performance.now() });
+    }
+    return this.absences.get(key);
   }
 
   private readonly sweepGroups = coalesced(() =>
@@ -61,7 +90,8 @@ export class Sweeper {
       onEntry: (entry) => {
         if (!this.owns(entry.key)) return;
         const { dispatcher, tenant, shareName, filter } = this.store.groups.decode(entry).value;
-        const tend = (): void => this.order(entry.key, "tendGroup", { tenant, shareName, filter });
+        const tend = (): void =>
+          this.order(entry.key, "tendGroup", () => ({ tenant, shareName, filter }));
         if (dispatcher === undefined) tend();
         else this.whenDead(dispatcher, tend);
       },
@@ -80,18 +110,18 @@ export class Sweeper {
     return this.node.membership.ownsShard(shardOfKey(key));
   }
 
-  private order<Name extends Chore>(key: string, chore: Name, request: Request<Name>): void {
+  private order<Name extends Chore>(key: string, chore: Name, request: () => Request<Name>): void {
     const name = `${chore} ${key}`;
     if (this.queued.has(name)) return;
     this.queued.add(name);
     const done = this.limiter.run(() => {
       this.queued.delete(name);
-      return this.node.mesh.callAny("edges", shardOfKey(key), chore, request);
+      return askAnEdge(this.node, shardOfKey(key), chore, request);
     });
     done.catch((error: unknown) => {
       if (this.node.life.isOver) return;
       this.node.log.warn({ chore, cause: String(error) }, "a cleanup failed; it will be retried");
-      this.deadlines.set(name, Date.now() + RETRY_MS, () => this.order(key, chore, request));
+      this.deadlines.setAfter(name, RETRY_MS, () => this.order(key, chore, request));
     });
   }
 }

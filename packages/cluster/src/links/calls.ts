@@ -93,6 +93,19 @@ export interface TraceWatch {
 export const MOVED = "moved";
 export type Moved = typeof MOVED;
 
+/** The answer of an edge that is stopping, and so takes no new work. The caller asks another. */
+export const DRAINING = "draining";
+export type Draining = typeof DRAINING;
+
+/** A session with no connection, which a matcher has found due. */
+export interface DueSession {
+  readonly session: string;
+  /** From the session's record. */
+  readonly offlineSinceMs: number | undefined;
+  /** How long the matcher has seen it offline, by a clock that never steps. */
+  readonly offlineForMs: number;
+}
+
 export interface MatcherCalls {
   lookUp(request: { epoch: number; topics: Topics; traces: string[] }): Matches | Moved;
   hasFilterUnder(request: { epoch: number; tenant: string; level: string }): boolean | Moved;
@@ -125,9 +138,11 @@ export interface EdgeCalls {
 
   /** Closes a connection, and returns once it has let go of its session. */
   releaseSession(request: { claim: number; cause: ReleaseCause }): null;
+  /** Whether a claim has a connection. If that is ending, it first waits for the session to be let go. */
+  isSessionInUse(claim: number): boolean;
   /** Does what is due for a session with no connection: its will, its expiry. */
-  tendSession(session: string): null;
-  discardInbox(inbox: string): null;
+  tendSession(request: DueSession): null | Draining;
+  discardInbox(inbox: string): null | Draining;
 
   /** Whether this edge dispatches the group. Waits out a claim or a handover under way. */
   holdsGroup(group: string): boolean;
@@ -138,7 +153,7 @@ export interface EdgeCalls {
   /** Disconnects a member that is holding up its group. */
   evictMember(id: number): null;
   /** Sees that a group has a dispatcher, which removes the group if no member is left. */
-  tendGroup(name: GroupName): null;
+  tendGroup(name: GroupName): null | Draining;
 
   /** The connections here of each tenant that has a limit on them. */
   countSeats(request: null): [tenant: string, seats: number][];

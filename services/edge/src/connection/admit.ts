@@ -1,12 +1,12 @@
 import { randomUUID, type X509Certificate } from "node:crypto";
-import { AccessRefusal, type Identity } from "@dunlin/access";
+import { AccessRefusal, type Login } from "@dunlin/access";
 import { keys, type ReleaseCause } from "@dunlin/cluster";
 import { encodeMessage, ProtocolError, ReasonCode, type Connect } from "@dunlin/protocol";
 import { isBrokerTopic } from "@dunlin/topic";
 import type { Broker } from "../broker.ts";
 import type { EdgeLimits } from "../options.ts";
 
-import { Rights } from "../tenants/rights.ts";
+import { Rights, userOf } from "../tenants/rights.ts";
 import { Client, sessionExpiry } from "./client.ts";
 import type { Connection } from "./connection.ts";
 import { CONNECTION_LOST } from "./farewell.ts";
@@ -19,6 +19,8 @@ export interface Peer {
   readonly certificate?: X509Certificate;
   /** Why that certificate is no longer good, if it is not. */
   readonly certificateProblem?: () => string | undefined;
+  /** Why its web page may not use this broker with no secret of its own, if it may not. */
+  readonly originProblem?: string;
   readonly bearerToken?: string;
   /** Called when a whole CONNECT has come. */
   readonly onConnect?: () => void;
@@ -50,19 +52,24 @@ export async function admit(
 ): Promise<Client | undefined> {
   peer.onConnect?.();
   const clientId = connect.clientId || `dunlin-${randomUUID()}`;
-  const identity = await authenticate(broker, connect, clientId, peer);
+  const login = await authenticate(broker, connect, clientId, peer);
+  const { identity } = login;
   const rights = new Rights(broker.options.access, identity, clientId);
-  authorize(rights, connect);
+  const will = authorize(broker, rights, connect);
 
   const tenant = broker.tenants.get(identity.tenant);
   const session = keys.session(tenant.name, clientId);
   const isConnected = async (): Promise<boolean> =>
     (await broker.store.sessions.get(session))?.value.owner !== undefined;
-  await broker.tenants.takeSeat(tenant, isConnected);
+  tenant.holders++;
+  await broker.tenants.takeSeat(tenant, isConnected).catch((error: unknown) => {
+    tenant.holders--;
+    throw error;
+  });
   const turn = broker.sessions.newTurn();
   let client: Client | undefined;
   try {
-    const { will, cleanStart } = connect;
+    const { cleanStart } = connect;
     const expirySeconds = sessionExpiry(connect.sessionExpirySeconds, broker.limits);
     const opened = await broker.sessions.open(session, {
       identity,
@@ -73,20 +80,32 @@ export async function admit(
         message: encodeMessage(will.message).toString("base64"),
         delaySeconds: will.delaySeconds,
       },
-      isWanted: () => connection.isWanted,
+      address: peer.address,
+      isWanted: (isTakeover) => connection.isWanted(isTakeover),
       onRelease: evicting(connection),
       turn,
     });
     if (opened === undefined) return undefined;
 
     const keepAliveSeconds = keepAlive(connect, broker.limits);
-    const terms = { claim: opened.claim, rights, connect, keepAliveSeconds };
+    const { certificateProblem } = peer;
+    const terms = {
+      claim: opened.claim,
+      login,
+      certificateProblem,
+      rights,
+      connect,
+      keepAliveSeconds,
+    };
     client = new Client(broker, connection, outbox, terms);
     await welcome(broker, client, connect, opened.isResumed, expirySeconds);
     return client;
   } finally {
     turn.end();
-    if (client === undefined) tenant.seats--;
+    if (client === undefined) {
+      tenant.seats--;
+      tenant.holders--;
+    }
   }
 }
 
@@ -95,21 +114,30 @@ async function authenticate(
   { username, password }: Connect,
   clientId: string,
   peer: Peer,
-): Promise<Identity> {
+): Promise<Login> {
   try {
-    return (await options.access.authenticate({ clientId, username, password, ...peer })).identity;
+    const login = await options.access.authenticate({ clientId, username, password, ...peer });
+    if (peer.originProblem === undefined || userOf(login.identity) !== undefined) return login;
+    throw new AccessRefusal("not-authorized", peer.originProblem);
   } catch (error) {
     if (!(error instanceof AccessRefusal)) throw error;
     throw new ProtocolError(REFUSALS[error.kind], error.message);
   }
 }
 
-function authorize(rights: Rights, { will }: Connect): void {
+/** Returns the will, unless it is void. */
+function authorize({ denials }: Broker, rights: Rights, { will }: Connect): Connect["will"] {
   const refusal = (why: string): ProtocolError => new ProtocolError(ReasonCode.NotAuthorized, why);
-  if (!rights.mayConnect()) throw refusal("the rules do not let this client connect");
-  if (will === undefined) return;
-  if (isBrokerTopic(will.message.topic)) throw refusal("the will's topic belongs to the broker");
-  if (!rights.mayPublish(will.message)) throw refusal("the rules do not allow this will");
+  if (!rights.mayConnect()) {
+    denials.log(rights, "connect", rights.clientId);
+    throw refusal("the rules do not let this client connect");
+  }
+  if (will === undefined) return undefined;
+  if (!isBrokerTopic(will.message.topic) && rights.mayPublish(will.message)) return will;
+  const { refusesForbiddenWill } = rights.permits;
+  denials.logPublish(rights, will.message, refusesForbiddenWill ? undefined : "a will is void");
+  if (refusesForbiddenWill) throw refusal("the rules do not allow this will");
+  return undefined;
 }
 
 async function welcome(
@@ -121,6 +149,9 @@ async function welcome(
 ): Promise<void> {
   try {
     await client.arrive(isResumed);
+    // A file may have changed while it waited for its session.
+    const problem = client.accessProblem();
+    if (problem !== undefined) throw new ProtocolError(ReasonCode.NotAuthorized, problem);
     const fits = client.outbox.connack(client.stats, {
       sessionPresent: isResumed,
       assignedClientId: ifChanged(client.clientId, connect.clientId),

@@ -1,13 +1,13 @@
-import type { Identity, Permits } from "@dunlin/access";
-import { ProtocolError, ReasonCode, type Connect, type ProtocolVersion } from "@dunlin/protocol";
-import type { ReplayState } from "@dunlin/store";
+import type { Identity, Login, Permits } from "@dunlin/access";
+import type { Connect, ProtocolVersion } from "@dunlin/protocol";
 import type { Broker } from "../broker.ts";
 import { Deliveries } from "../delivery/deliveries.ts";
+import { Window } from "../delivery/window.ts";
 import type { EdgeLimits } from "../options.ts";
 import { Ingress } from "../publishing/ingress.ts";
 import type { Claim } from "../sessions/claim.ts";
 import { StoredSession } from "../sessions/stored-session.ts";
-import { Replay } from "../subscribing/replay.ts";
+import { Replay, type ReplayCheckpoint } from "../subscribing/replay.ts";
 import { Subscriptions } from "../subscribing/subscriptions.ts";
 import type { Rights } from "../tenants/rights.ts";
 import type { Stats } from "../tenants/stats.ts";
@@ -18,6 +18,8 @@ import type { Outbox } from "./outbox.ts";
 
 export interface Terms {
   readonly claim: Claim;
+  readonly login: Login;
+  readonly certificateProblem: (() => string | undefined) | undefined;
   readonly rights: Rights;
   readonly connect: Connect;
   readonly keepAliveSeconds: number;
@@ -46,6 +48,9 @@ export class Client {
   readonly subscriptions: Subscriptions;
   isClosed = false;
   private readonly claim: Claim;
+  private readonly login: Login;
+  private readonly certificateProblem: Terms["certificateProblem"];
+  private mayConnect = true;
   private replaying: Replay | undefined;
   private lastReply: Promise<unknown> | undefined;
 
@@ -53,7 +58,7 @@ export class Client {
     private readonly broker: Broker,
     readonly connection: Connection,
     readonly outbox: Outbox,
-    { claim, rights, connect, keepAliveSeconds }: Terms,
+    { claim, login, certificateProblem, rights, connect, keepAliveSeconds }: Terms,
   ) {
     const { tenant, clientId, state } = claim.record;
     this.tenant = tenant;
@@ -62,11 +67,13 @@ export class Client {
     this.version = connect.version;
     this.keepAliveSeconds = keepAliveSeconds;
     this.claim = claim;
+    this.login = login;
+    this.certificateProblem = certificateProblem;
     this.rights = rights;
     this.home = broker.tenants.get(tenant);
     this.stats = this.home.stats;
     this.inbox = state?.inbox;
-    const window = Math.min(connect.receiveMaximum, broker.limits.inflightMax);
+    const window = new Window(connect, broker.limits.inflightMax);
     this.deliveries = new Deliveries(broker, this, window);
     this.ingress = new Ingress(broker, this, state?.received);
     this.subscriptions = new Subscriptions(broker, this);
@@ -95,7 +102,18 @@ export class Client {
     return (this.replaying ??= this.deliveries.addSource(new Replay(this.broker, this)));
   }
 
-  get replayState(): ReplayState | undefined {
+  /** A client that the rules have shut out could read nothing, and would only lose its backlog. */
+  get isInboxHeld(): boolean {
+    return !this.mayConnect || this.replaying?.hasResends === true;
+  }
+
+  /** Why it would be refused if it connected now, if it would. */
+  accessProblem(): string | undefined {
+    const problem = this.login.problem() ?? this.certificateProblem?.();
+    return problem ?? (this.mayConnect ? undefined : "the rules no longer let this client connect");
+  }
+
+  replayCheckpoint(): ReplayCheckpoint | undefined {
     return this.replaying?.checkpoint();
   }
 
@@ -114,19 +132,15 @@ export class Client {
       .all()
       .filter(({ replayNumber = 0 }) => replayNumber > replay.doneThrough);
     const hasReplayed = replay.doneThrough > 0 || replay.after !== undefined;
-    if (hasReplayed || due.length > 0) this.replay.restore(replay, due);
+    if (hasReplayed || due.length + replay.open.length > 0) this.replay.restore(replay, due);
     await this.stored!.catchUpWithWriters();
   }
 
   onRulesChanged(): void {
     this.rights.reload();
-    if (!this.rights.mayConnect()) {
-      const problem = "the rules no longer let this client connect";
-      return this.connection.fail(new ProtocolError(ReasonCode.NotAuthorized, problem));
-    }
-    if (this.permits.isUnrestricted || this.isClosed || this.subscriptions.isEmpty) return;
-    this.ingress.pipeline.add({ bytes: 0, run: () => this.subscriptions.removeForbidden() });
-    if (this.connection.isOpen) this.ingress.pipeline.resumeSoon();
+    this.mayConnect = this.rights.mayConnect();
+    this.subscriptions.onRulesChanged();
+    if (this.connection.isOpen) this.deliveries.pump();
   }
 
   /** CONNACK has been written. */
@@ -152,8 +166,20 @@ export class Client {
   }
 
   /** All that this connection will ever do is done before the session is let go (P5). */
-  async leave({ reason, keepsWill, sessionExpirySeconds }: Farewell): Promise<void> {
+  async leave(farewell: Farewell, onAnswered?: () => void): Promise<void> {
+    try {
+      await this.letGo(farewell, onAnswered);
+    } finally {
+      this.home.holders--;
+    }
+  }
+
+  private async letGo(
+    { reason, keepsWill, sessionExpirySeconds }: Farewell,
+    onAnswered: (() => void) | undefined,
+  ): Promise<void> {
     this.isClosed = true;
+    this.claim.isInUse = false;
     this.broker.connections.clients.delete(this.session);
     this.stats.connections--;
     this.home.seats--;
@@ -162,7 +188,8 @@ export class Client {
     // Whatever fails here, the session must be let go, or its client could never come back.
     const { node, sessions, limits } = this.broker;
     const report = (error: unknown): void => node.life.report(error);
-    await this.ingress.pipeline.drained().catch(report);
+    await this.ingress.answered().catch(report);
+    onAnswered?.();
     await this.subscriptions.close().catch(report);
     const final = await this.stored?.close();
     const { record } = this.claim;

@@ -27,6 +27,8 @@ import { Outbox } from "./outbox.ts";
 const LINGER_MS = 2000;
 const FINISH_MS_MAX = 1000;
 const FINISH_POLL_MS = 20;
+/** For this long after CONNECT, a client that stops sending is taken to be waiting for its answer. */
+const HALF_CLOSE_MS_MAX = 1000;
 
 /** Endings that are nobody's fault. */
 const ROUTINE = new Set<ReasonCode>([ReasonCode.ServerShuttingDown, ReasonCode.UseAnotherServer]);
@@ -46,6 +48,9 @@ export class Connection implements PacketHandler, Transfer {
   private phase: "new" | "admitting" | "open" | "closed" = "new";
   private isPaused = false;
   private isHeldUp = false;
+  /** Whether the client has shut its sending half. It may have gone, or still be reading. */
+  private hasEnded = false;
+  private admittingMs = 0;
   /** An ending that must wait for the admission under way. */
   private eviction: ProtocolError | undefined;
 
@@ -59,6 +64,8 @@ export class Connection implements PacketHandler, Transfer {
     this.stream = new PacketStream(broker.streamLimits, this);
     broker.connections.add(this);
     socket.on("data", (chunk: Buffer) => this.onData(chunk));
+    socket.allowHalfOpen = true;
+    socket.on("end", () => this.onEnd());
     socket.on("drain", () => this.onDrain());
     socket.on("close", () => this.onSocketClosed());
     socket.on("error", (error) => error instanceof ProtocolError && this.fail(error));
@@ -69,9 +76,15 @@ export class Connection implements PacketHandler, Transfer {
   }
 
   /** False once the client has hung up, unless it left packets that it expects us to act on. */
-  get isWanted(): boolean {
-    const isThere = this.socket.writable || this.stream.heldBytes > 0;
+  isWanted(isTakeover: boolean): boolean {
+    const mayBeThere = !this.hasEnded || (!isTakeover && this.admittingMs < HALF_CLOSE_MS_MAX);
+    const isThere = (this.socket.writable && mayBeThere) || this.stream.heldBytes > 0;
     return isThere && this.eviction === undefined;
+  }
+
+  /** Why its client would be refused if it connected now, if it would. */
+  accessProblem(): string | undefined {
+    return this.isOpen ? this.client.accessProblem() : undefined;
   }
 
   onConnect(connect: Connect): void {
@@ -132,6 +145,8 @@ export class Connection implements PacketHandler, Transfer {
     if (this.isOpen && nowMs >= (this.client.identity.expiresAtMs ?? Infinity)) {
       return this.fail(new ProtocolError(ReasonCode.NotAuthorized, "the token has expired"));
     }
+    if (this.isOpen) this.client.deliveries.onTick(elapsedMs);
+    else if (this.phase === "admitting") this.admittingMs += elapsedMs;
     // While we are the reason that it is not being read, a client's silence is not its own.
     const timeOut = this.isHeldUp ? undefined : this.stream.onTick(elapsedMs);
     if (timeOut !== undefined) this.fail(timeOut);
@@ -194,6 +209,7 @@ export class Connection implements PacketHandler, Transfer {
   /** This edge is out of the cluster, and a survivor takes over the session. */
   abort(): void {
     this.outbox?.disconnect(ReasonCode.SessionTakenOver, "the cluster took this edge for dead");
+    if (this.isOpen) this.client.deliveries.close();
     this.hangUp();
   }
 
@@ -244,7 +260,7 @@ export class Connection implements PacketHandler, Transfer {
     }
     this.afterPackets();
     if (this.eviction !== undefined) this.fail(this.eviction);
-    else if (this.socket.destroyed) this.onSocketClosed();
+    else if (this.socket.destroyed || this.hasEnded) this.onSocketClosed();
   }
 
   private onNotAdmitted(error: unknown): void {
@@ -255,6 +271,11 @@ export class Connection implements PacketHandler, Transfer {
     else this.fail(cause);
   }
 
+  private onEnd(): void {
+    this.hasEnded = true;
+    this.onSocketClosed();
+  }
+
   private onSocketClosed(): void {
     if (this.phase !== "admitting") this.close(LOST);
   }
@@ -262,7 +283,10 @@ export class Connection implements PacketHandler, Transfer {
   private close(farewell: Farewell): void {
     const { phase, broker } = this;
     if (phase === "closed") return;
-    this.hangUp();
+    // A client that has only stopped sending gets the answers to what it sent.
+    const mayBeReading = farewell === LOST && phase === "open" && this.socket.writable;
+    if (mayBeReading) this.stopReading();
+    else this.hangUp();
     // A probe that connects and closes is no event.
     if (phase === "open" || farewell !== LOST) {
       const session = phase === "open" ? this.client.session : undefined;
@@ -270,15 +294,21 @@ export class Connection implements PacketHandler, Transfer {
     }
     if (phase !== "open") return broker.connections.delete(this);
     broker.node.life.spawn(
-      this.client.leave(farewell).finally(() => broker.connections.delete(this)),
+      this.client
+        .leave(farewell, mayBeReading ? () => this.hangUp() : undefined)
+        .finally(() => broker.connections.delete(this)),
     );
+  }
+
+  private stopReading(): void {
+    this.phase = "closed";
+    this.stream.close();
+    this.broker.transfers.release(this);
   }
 
   private hangUp(): void {
     const { socket } = this;
-    this.phase = "closed";
-    this.stream.close();
-    this.broker.transfers.release(this);
+    this.stopReading();
     this.outbox?.close();
     if (socket.destroyed) return;
     const linger = setTimeout(() => socket.destroy(), LINGER_MS).unref();

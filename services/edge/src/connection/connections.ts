@@ -1,10 +1,12 @@
-import { deferred, type Deferred, type Life } from "@dunlin/cluster";
+import { coalesced, deferred, type Deferred, type Life } from "@dunlin/cluster";
 import { ProtocolError, ReasonCode } from "@dunlin/protocol";
 import type { EdgeLimits } from "../options.ts";
 import type { Client } from "./client.ts";
 import type { Connection } from "./connection.ts";
 
 const TICK_MS = 250;
+/** A certificate also goes bad with no change to any file. */
+const RECHECK_MS = 60_000;
 
 /** Every connection of this edge, from its first byte until it has let go of its session. */
 export class Connections {
@@ -17,12 +19,14 @@ export class Connections {
   constructor(
     private readonly life: Life,
     private readonly limits: EdgeLimits,
+    private readonly disconnectsPerSecond: number,
   ) {
     // Time is counted in ticks, so a stall of our own process is not taken for clients' silence.
     life.every(TICK_MS, () => {
       const nowMs = Date.now();
       for (const connection of this.all) connection.onTick(TICK_MS, nowMs);
     });
+    life.every(RECHECK_MS, () => this.recheckCredentials());
     life.onEnd(() => this.all.forEach((connection) => connection.abort()));
   }
 
@@ -56,7 +60,7 @@ export class Connections {
 
   async closeAll(perSecond: number): Promise<void> {
     const error = new ProtocolError(ReasonCode.ServerShuttingDown, "this edge is stopping");
-    await this.dismiss([...this.all], perSecond, error);
+    await this.paced([...this.all], perSecond, (connection) => connection.dismiss(error));
     if (this.all.size > 0) await (this.emptied = deferred()).promise;
   }
 
@@ -64,15 +68,31 @@ export class Connections {
   async shed(count: number, perSecond: number): Promise<number> {
     const chosen = [...this.all].filter(({ isOpen }) => isOpen).slice(0, count);
     const error = new ProtocolError(ReasonCode.UseAnotherServer, "clients are being rebalanced");
-    await this.dismiss(chosen, perSecond, error);
+    await this.paced(chosen, perSecond, (connection) => connection.dismiss(error));
     return chosen.length;
   }
 
-  /** At a pace, so that the other edges meet a stream of connects and not a storm. */
-  private async dismiss(
+  /** Ends the connections whose clients could no longer connect as they did. */
+  recheckCredentials(): void {
+    this.life.spawn(this.endRefused());
+  }
+
+  private readonly endRefused = coalesced(() => {
+    const refused = [...this.all].filter((each) => each.accessProblem() !== undefined);
+    return this.paced(refused, this.disconnectsPerSecond, (connection) => {
+      // Asked again: by now the edit may have been undone.
+      const problem = connection.accessProblem();
+      if (problem !== undefined)
+        connection.fail(new ProtocolError(ReasonCode.NotAuthorized, problem));
+      return Promise.resolve();
+    });
+  });
+
+  /** At a pace, so that the edges meet a stream of connects and not a storm. */
+  private async paced(
     connections: Connection[],
     perSecond: number,
-    error: ProtocolError,
+    end: (connection: Connection) => Promise<void>,
   ): Promise<void> {
     const startedAtMs = performance.now();
     const dismissals: Promise<void>[] = [];
@@ -80,7 +100,7 @@ export class Connections {
       const earlyMs = startedAtMs + (dismissals.length * 1000) / perSecond - performance.now();
       if (earlyMs >= 1) await this.life.sleep(earlyMs);
       if (!this.all.has(connection)) continue;
-      dismissals.push(connection.dismiss(error).catch((cause: unknown) => this.life.report(cause)));
+      dismissals.push(end(connection).catch((cause: unknown) => this.life.report(cause)));
     }
     await Promise.all(dismissals);
   }

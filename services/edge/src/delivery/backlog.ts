@@ -60,7 +60,7 @@ export class Backlog implements Source, Backlogged {
     this.letGo(this.waiting.shift()!);
     const { kept, qos, retain, subscriptionIds, ticket } = next;
     // The rules may have changed while it waited.
-    if (!deliveries.mayReceive(kept.message.topic)) deliveries.drop("not_authorized", ticket);
+    if (!deliveries.mayReceive(kept.message.topic)) deliveries.withhold(kept.message.topic, ticket);
     else deliveries.sendLive(kept.message, qos, retain, subscriptionIds, ticket, nowMs);
     return true;
   }

@@ -5,11 +5,13 @@ import type { Outbox } from "../connection/outbox.ts";
 import type { DropReason } from "../observing/drops.ts";
 import type { Subscriber } from "../routing/local-subscribers.ts";
 import { Backlog } from "./backlog.ts";
+import { INBOX_PACKET_IDS } from "./inbox-packet-ids.ts";
 import type { Ticket } from "./ticket.ts";
+import type { Window } from "./window.ts";
 
-/** A persistent session's inbox numbers its messages from 1 to this; all else goes above. */
-export const INBOX_PACKET_IDS = 32_768;
 const PACKET_ID_MAX = 65_535;
+/** A SUBACK can wait a whole lease for a dead edge, and other subscriptions should not. */
+const SUBACK_HOLD_MS_MAX = 2000;
 
 /** Something that has messages for a client, and gives them one at a time. */
 export interface Source {
@@ -32,7 +34,7 @@ export class Deliveries implements Subscriber {
   readonly clientId: string;
   readonly isPersistent: boolean;
   /** Told of each live message that is also its topic's retained one. */
-  onRetained: ((topic: string) => void) | undefined;
+  onRetained: ((message: Message) => void) | undefined;
   private readonly outbox: Outbox;
   private flights = NO_FLIGHTS;
   private reservedIds: Set<number> | undefined;
@@ -41,11 +43,14 @@ export class Deliveries implements Subscriber {
   private sources: Source[] = [];
   private turn = 0;
   private isClosed = false;
+  private dueSubackCount = 0;
+  /** While above 0, messages wait for those SUBACKs. */
+  private holdMsLeft = 0;
 
   constructor(
     private readonly broker: Broker,
     private readonly client: Client,
-    readonly window: number,
+    readonly window: Window,
   ) {
     this.session = client.session;
     this.clientId = client.clientId;
@@ -62,11 +67,34 @@ export class Deliveries implements Subscriber {
   }
 
   mayReceive(topic: string): boolean {
-    return this.client.rights.mayReceive(topic);
+    const { rights, subscriptions } = this.client;
+    return rights.mayReceive(topic) && subscriptions.forbiddenFor(topic) === undefined;
+  }
+
+  withhold(topic: string, ticket?: Ticket): void {
+    const { rights, subscriptions } = this.client;
+    const forbidden = rights.mayReceive(topic) ? subscriptions.forbiddenFor(topic) : undefined;
+    this.broker.denials.log(rights, forbidden ? "subscribe" : "receive", forbidden?.text ?? topic);
+    this.drop("not_authorized", ticket);
   }
 
   hasRoom(qos: QoS): boolean {
-    return this.outbox.isWritable && (qos === 0 || this.flights.size < this.window);
+    if (!this.outbox.isWritable || this.holdMsLeft > 0) return false;
+    return qos === 0 || this.flights.size < this.window.size;
+  }
+
+  /** Small client libraries take the next packet after their SUBSCRIBE for its SUBACK. */
+  holdForSuback(): void {
+    if (this.dueSubackCount++ === 0) this.holdMsLeft = SUBACK_HOLD_MS_MAX;
+  }
+
+  onSuback(): void {
+    if (--this.dueSubackCount === 0) this.endHold();
+  }
+
+  onTick(elapsedMs: number): void {
+    this.window.onTick();
+    if (this.holdMsLeft > 0 && (this.holdMsLeft -= elapsedMs) <= 0) this.endHold();
   }
 
   /** Sends a live message now, or after those that are already waiting. */
@@ -78,14 +106,23 @@ export class Deliveries implements Subscriber {
     ticket: Ticket | undefined,
     nowMs: number,
   ): void {
-    if (this.isClosed) return void ticket?.onUnsent("disconnected");
+    if (this.isClosed) {
+      return qos > 0 ? this.drop("disconnected", ticket) : void ticket?.onUnsent("disconnected");
+    }
+    // Waiting for a SUBACK must never cost a message.
+    if (
+      this.holdMsLeft > 0 &&
+      this.backlogBytes + message.size > this.broker.limits.outboxBytesMax / 4
+    ) {
+      this.endHold();
+    }
     if (this.backlogBytes === 0 && this.hasRoom(qos)) {
       this.sendLive(message, qos, retain, subscriptionIds, ticket, nowMs);
     } else {
       this.backlog ??= this.addSource(new Backlog(this.broker, this.client));
       if (!this.backlog.add(message, qos, retain, subscriptionIds, ticket)) return;
     }
-    if (message.retain && !ticket?.isDeal) this.onRetained?.(message.topic);
+    if (message.retain && !ticket?.isDeal) this.onRetained?.(message);
   }
 
   sendLive(
@@ -204,6 +241,12 @@ export class Deliveries implements Subscriber {
   private finish(packetId: number): void {
     this.flights.get(packetId)!.ticket?.onFinished();
     this.flights.delete(packetId);
+    this.window.onAcknowledged();
+  }
+
+  private endHold(): void {
+    this.holdMsLeft = 0;
+    this.pump();
   }
 
   private freePacketId(): number {

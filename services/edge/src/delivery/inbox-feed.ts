@@ -12,7 +12,8 @@ import type { DropReason } from "../observing/drops.ts";
 import { TracedTicket } from "../observing/traced-ticket.ts";
 import type { StoredSession } from "../sessions/stored-session.ts";
 import type { Deal } from "./deal.ts";
-import { INBOX_PACKET_IDS, type Source } from "./deliveries.ts";
+import type { Source } from "./deliveries.ts";
+import { InboxPacketIds, packetIdOf } from "./inbox-packet-ids.ts";
 import type { Fate, Ticket } from "./ticket.ts";
 import type { Transfer } from "./transfers.ts";
 
@@ -24,12 +25,12 @@ interface InboxDeal {
 /** Delivers a persistent session's inbox at its client's pace. */
 export class InboxFeed implements Source, Transfer {
   readonly reader: InboxReader;
+  readonly packetIds: InboxPacketIds;
   /** Group messages that came through the inbox, whose dispatchers wait to hear of them. */
   private deals: { unsent: Queue<InboxDeal>; unfinished: Queue<InboxDeal> } | undefined;
   private awaited: { revision: number; passed: Deferred<void> } | undefined;
   /** Live messages that were waiting when a batch was read may be older, so they go first (P4). */
   private liveCountBefore = 0;
-  private isSaving = false;
 
   constructor(
     private readonly broker: Broker,
@@ -38,6 +39,12 @@ export class InboxFeed implements Source, Transfer {
     progress: InboxProgress,
   ) {
     this.reader = new InboxReader(broker.store.inboxes, client.inbox!, progress, this);
+    this.packetIds = new InboxPacketIds(this.reader, progress, (onSaved) => {
+      void client.after(stored.save(), () => {
+        onSaved();
+        client.deliveries.pump();
+      });
+    });
   }
 
   onReadable(): void {
@@ -62,8 +69,8 @@ export class InboxFeed implements Source, Transfer {
   private sendIfRoom(nowMs: number): boolean {
     const { deliveries } = this.client;
     if ((deliveries.backlog?.leftCount ?? 0) < this.liveCountBefore) return false;
-    if (!deliveries.hasRoom(1) || !this.hasFreePacketId()) return false;
-    const taken = this.reader.take();
+    if (!deliveries.hasRoom(1) || this.client.isInboxHeld) return false;
+    const taken = this.reader.take(this.packetIds);
     if (taken !== undefined) {
       this.broker.transfers.release(this); // or the outbox would count a large message again
       this.stored.saveSoon();
@@ -103,12 +110,13 @@ export class InboxFeed implements Source, Transfer {
 
   private send({ item, entry, wasSent }: Taken, nowMs: number): void {
     const { deliveries } = this.client;
-    const packetId = (item.index % INBOX_PACKET_IDS) + 1;
+    const packetId = packetIdOf(item.index);
     const ticket = this.ticketFor(item, entry);
     if (entry !== undefined && item.stage === "sent") {
       const obstacle = this.publish(entry, packetId, wasSent, nowMs);
       if (obstacle === undefined) return deliveries.expect(packetId, entry.qos, ticket);
-      deliveries.drop(obstacle, ticket);
+      if (obstacle === "not_authorized") deliveries.withhold(entry.message.topic, ticket);
+      else deliveries.drop(obstacle, ticket);
     }
     // A client that has this id and never saw it released would take its next use for a repeat.
     if (item.qos === 2 && wasSent !== "no") deliveries.release(packetId, ticket);
@@ -129,7 +137,7 @@ export class InboxFeed implements Source, Transfer {
     const dup = wasSent !== "no";
     if (!outbox.publish(message, qos, retain, packetId, dup, subscriptionIds, nowMs))
       return "too_large";
-    if (message.retain) deliveries.onRetained?.(message.topic);
+    if (message.retain) deliveries.onRetained?.(message);
     return undefined;
   }
 
@@ -156,21 +164,6 @@ export class InboxFeed implements Source, Transfer {
     if (this.deals === undefined) return;
     settleBefore(this.deals.unsent, this.reader.headRevision);
     settleBefore(this.deals.unfinished, this.reader.floor.revision);
-  }
-
-  /** An id comes round again only when no stored checkpoint could resend its earlier use. */
-  private hasFreePacketId(): boolean {
-    const { reader } = this;
-    const idsInUse = reader.nextIndex - reader.savedFloorIndex;
-    if (idsInUse < INBOX_PACKET_IDS / 2 || reader.hasResends) return true;
-    if (!this.isSaving && reader.floor.index > reader.savedFloorIndex) {
-      this.isSaving = true;
-      void this.client.after(this.stored.save(), () => {
-        this.isSaving = false;
-        this.client.deliveries.pump();
-      });
-    }
-    return idsInUse < INBOX_PACKET_IDS;
   }
 }
 

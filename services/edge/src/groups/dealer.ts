@@ -164,6 +164,10 @@ export class Dealer {
   private async purgeIfEnded(inbox: string, revision: number): Promise<void> {
     const { sessions, inboxes } = this.broker.store;
     const session = await sessions.get(keys.sessionOfInbox(inbox));
-    if (session?.value.state?.inbox !== inbox) await inboxes.purge(inbox, revision + 1);
+    if (session?.value.state?.inbox === inbox) return;
+    // What we cannot find there has been counted by whoever cleared it away.
+    if ((await inboxes.next(inbox, revision))?.revision !== revision) return;
+    await inboxes.erase(revision);
+    this.broker.drops.count("session_ended", this.table.name);
   }
 }

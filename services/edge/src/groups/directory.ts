@@ -24,7 +24,7 @@ export class Directory {
   private isHandingOver = false;
 
   constructor(private readonly broker: Broker) {
-    const { mesh, membership } = broker.node;
+    const { mesh, membership, life } = broker.node;
     mesh.serve({
       holdsGroup: async (group) => (await this.openDispatcher(group)) !== undefined,
       forgetDispatcher: (group) => {
@@ -40,6 +40,7 @@ export class Directory {
         return null;
       },
     });
+    life.onEnd(() => this.dispatchers.forEach((dispatcher) => dispatcher.abort()));
     membership.onChange(() => {
       for (const [group, { link }] of this.listings)
         if (link?.isClosed) this.listings.delete(group);

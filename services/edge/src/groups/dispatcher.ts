@@ -10,7 +10,7 @@ import type { Message } from "@dunlin/protocol";
 import { InboxReader, type GroupRecord } from "@dunlin/store";
 import type { Broker } from "../broker.ts";
 import type { Backlogged } from "../delivery/budget.ts";
-import { Rights } from "../tenants/rights.ts";
+import { MemberRights } from "./member-rights.ts";
 import { Dealer, type Table } from "./dealer.ts";
 import { GroupQueue } from "./group-queue.ts";
 import { Rotation } from "./rotation.ts";
@@ -92,11 +92,16 @@ export class Dispatcher implements Table, Backlogged {
     this.account();
   }
 
+  /** This edge is out of the cluster, and what the group had only in its memory is lost. */
+  abort(): void {
+    this.broker.drops.count("disconnected", this.name, this.queue.takeUnstored().length);
+  }
+
   /** False if the group is closing. */
   addMember(edge: MemberId, member: GroupMember): boolean {
     if (this.closed !== undefined) return false;
     const { node, options } = this.broker;
-    const rights = new Rights(options.access, member.identity, member.clientId);
+    const rights = new MemberRights(options.access, member, this.name);
     if (node.membership.has(edge)) this.rotation.add(edge, member, rights);
     this.queue.unpark();
     this.onChange();

@@ -55,7 +55,7 @@ export class Members {
     const name = { tenant, shareName: subscription.shareName!, filter };
     const group = keys.group(tenant, name.shareName, filter);
     const id = (previous && this.unlist(previous).member.id) ?? ++this.lastId;
-    const window = Math.min(deliveries.window, MEMBER_WINDOW_MAX);
+    const window = Math.min(deliveries.window.sizeMax, MEMBER_WINDOW_MAX);
     const member = {
       id,
       session,
@@ -90,7 +90,7 @@ export class Members {
     const local = this.byId.get(id);
     if (local === undefined) return report(Outcome.Gone);
     const {
-      client: { clientId, deliveries },
+      client: { clientId, deliveries, subscriptions },
       member,
       text,
     } = local;
@@ -105,7 +105,9 @@ export class Members {
       );
     }
     // The dispatcher has checked too, but its edge may not have read the same rules yet.
-    if (!deliveries.mayReceive(message.topic)) return deliveries.drop("not_authorized", deal);
+    if (!deliveries.mayReceive(message.topic) || subscriptions.isForbidden(text)) {
+      return deliveries.drop("not_authorized", deal);
+    }
     const retain = message.retain && member.retainAsPublished;
     deliveries.offer(message, qos, retain, idsOf(member.subscriptionId), deal, nowMs);
   }

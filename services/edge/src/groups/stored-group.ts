@@ -70,7 +70,10 @@ export class StoredGroup {
 
   async remove(): Promise<void> {
     await this.stopSaving();
-    await this.broker.inboxes.purge(this.reader.inbox);
+    const { tenant, shareName, filter } = this.record;
+    const place = { inbox: this.reader.inbox, ...this.reader.checkpoint().progress };
+    const lostCount = await this.broker.inboxes.purge(place);
+    this.broker.drops.count("group_has_no_members", { tenant, shareName, filter }, lostCount);
     await this.broker.store.groups.erase(this.revision);
   }
 

@@ -27,13 +27,11 @@ const AWS_REASONS = new Map([
  * of one client are in order (P5). They cost nothing while no filter could match them.
  */
 export class Presence {
-  /** For each tenant, whether anyone has a filter under the root level. */
-  private readonly interest = new Map<string, Promise<boolean>>();
-
   constructor(private readonly broker: Broker) {}
 
   onRouteChange(tenant: string, filter: string): void {
-    if (filter.startsWith(`${ROOT_LEVEL}/`)) this.interest.delete(tenant);
+    const known = filter.startsWith(`${ROOT_LEVEL}/`) && this.broker.tenants.all.get(tenant);
+    if (known) known.wantsPresence = undefined;
   }
 
   connected(record: SessionRecord, ipAddress: string | undefined): Promise<void> {
@@ -70,9 +68,7 @@ export class Presence {
   }
 
   private isWanted(tenant: string): Promise<boolean> {
-    const isWanted =
-      this.interest.get(tenant) ?? this.broker.matchers.hasFilterUnder(tenant, ROOT_LEVEL);
-    this.interest.set(tenant, isWanted);
-    return isWanted;
+    const { tenants, matchers } = this.broker;
+    return (tenants.get(tenant).wantsPresence ??= matchers.hasFilterUnder(tenant, ROOT_LEVEL));
   }
 }

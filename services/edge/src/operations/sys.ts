@@ -44,7 +44,6 @@ const isSysFilter = (filter: string): boolean => filter.startsWith("$SYS/");
 export class Sys {
   private readonly joinedAtMs = Date.now();
   private readonly reporters = new Map<string, Reporter>();
-  private readonly peaks = new Map<string, number>();
   private readonly ask = batched((tenants: string[]) => {
     const { mesh } = this.broker.node;
     return Promise.all(
@@ -122,12 +121,12 @@ export class Sys {
     ]);
     const figures = sumOf(parts);
     const peak = Math.max(
-      this.peaks.get(tenant) ?? 0,
+      this.broker.tenants.all.get(tenant)?.clusterPeak ?? 0,
       figures.connections,
       ...parts.map(({ connectionsPeak }) => connectionsPeak),
     );
     if (peak + stored.offlineSessions + stored.retainedTopics === 0) return undefined;
-    this.peaks.set(tenant, peak);
+    this.broker.tenants.get(tenant).clusterPeak = peak;
     return {
       version: `dunlin version ${manifest.version}`,
       uptime: `${Math.floor((Date.now() - this.joinedAtMs) / 1000)} seconds`,

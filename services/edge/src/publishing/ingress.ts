@@ -27,6 +27,7 @@ export class Ingress implements PipelineOwner {
   private unreleasedCount = 0;
   /** PUBRELs whose answers wait for a write. */
   private unsavedReleaseCount = 0;
+  private lastRelease: Promise<void> | undefined;
   /** An acknowledgement that waits for a write holds back those after it. */
   private lateAnswers: Promise<void> | undefined;
 
@@ -61,7 +62,8 @@ export class Ingress implements PipelineOwner {
     // A repeat was judged the first time, and refusing it now would free an id that we still hold.
     if (!publication.isRepeat && (isReserved || !client.rights.mayPublish(message))) {
       publication.refuse(ReasonCode.NotAuthorized);
-      if (message.qos === 0) broker.drops.count("not_authorized", client);
+      broker.denials.logPublish(client.rights, message);
+      if (message.qos === 0 || client.version < 5) broker.drops.count("not_authorized", client);
     }
     this.pipeline.add(publication);
   }
@@ -74,10 +76,17 @@ export class Ingress implements PipelineOwner {
     if (stored === undefined) return outbox.pubcomp(packetId, reason);
     // Once it has PUBCOMP the client may use the id again, so no later owner may remember it.
     this.unsavedReleaseCount++;
-    void this.client.after(stored.save(), () => {
+    this.lastRelease = this.client.after(stored.save(), () => {
       outbox.pubcomp(packetId, reason);
       if (--this.unsavedReleaseCount === 0) this.onProgress();
     });
+  }
+
+  /** For a connection that has ended. Resolves when all that it sent has arrived and been answered. */
+  async answered(): Promise<void> {
+    await this.pipeline.drained();
+    await this.lateAnswers;
+    await this.lastRelease;
   }
 
   prepare(publication: Publication): Promise<unknown> | undefined {
@@ -92,9 +101,11 @@ export class Ingress implements PipelineOwner {
     const { packetId, origin, isRefused } = publication;
     const { stored, version } = this.client;
     let saved: Promise<void> | undefined;
-    if (isRefused) this.broker.drops.countRefusal(publication.reason);
+    const isDropped = this.isDropped(publication);
+    if (isRefused && !isDropped) this.broker.drops.countRefusal(publication.reason);
     if (origin !== undefined && isRefused) {
-      this.exactlyOnce!.onRefused(publication, origin, version === 5 && !this.client.isClosed);
+      const isTold = (version === 5 || isDropped) && !this.client.isClosed;
+      this.exactlyOnce!.onRefused(publication, origin, isTold);
       saved = stored?.save();
     } else if (origin !== undefined) {
       this.exactlyOnce!.onRouted(packetId, origin);
@@ -139,11 +150,20 @@ export class Ingress implements PipelineOwner {
     this.lateAnswers = answered;
   }
 
-  private answer({ message, packetId, reason, isRefused }: Publication): void {
+  /** Before MQTT 5, closing is the only refusal, and the client would send it again for ever. */
+  private isDropped({ reason }: Publication): boolean {
+    return reason === ReasonCode.NotAuthorized && this.client.version < 5;
+  }
+
+  private answer(publication: Publication): void {
+    const { message, packetId, reason, isRefused } = publication;
     const { outbox, version, connection } = this.client;
     const explanation = isRefused ? EXPLANATIONS.get(reason) : undefined;
-    if (isRefused && version < 5) connection.fail(new ProtocolError(reason, explanation!));
-    else if (message.qos === 1) outbox.puback(packetId, reason, explanation);
+    if (isRefused && version < 5 && !this.isDropped(publication)) {
+      connection.fail(new ProtocolError(reason, explanation!));
+      // The connection may have ended already, and a later acknowledgement must not pass this one.
+      outbox.close();
+    } else if (message.qos === 1) outbox.puback(packetId, reason, explanation);
     else outbox.pubrec(packetId, reason, explanation);
   }
 }

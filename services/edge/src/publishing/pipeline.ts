@@ -114,7 +114,7 @@ export class Pipeline implements Publisher {
     if (this.heldBytes > 0) {
       // Its will and its successor are waiting, so it goes on credit, if the last was paid for.
       this.isHurried = [this.pace, this.tenant.pace].every(
-        (pace) => Date.now() >= (pace?.overdrawnUntilMs ?? 0),
+        (pace) => performance.now() >= (pace?.overdrawnUntilMs ?? 0),
       );
       this.emptied = deferred();
       this.resumeSoon();
@@ -125,7 +125,7 @@ export class Pipeline implements Publisher {
 
   private advance(nowMs: number): void {
     if (this.runningRequests === 0) {
-      this.prepareAll(nowMs);
+      this.prepareAll();
       this.routeAll(nowMs);
     }
     if (this.preparedCount === 0) this.startRequests();
@@ -136,9 +136,9 @@ export class Pipeline implements Publisher {
     }
   }
 
-  private prepareAll(nowMs: number): void {
+  private prepareAll(): void {
     for (let next; (next = this.unrouted.at(this.preparedCount)) instanceof Publication;) {
-      if (this.mustWait(next, nowMs)) return;
+      if (this.mustWait(next)) return;
       this.preparedCount++;
       if (next.isRepeat || next.isRefused) continue;
       this.broker.lookups.prefetch(next.topic);
@@ -147,9 +147,10 @@ export class Pipeline implements Publisher {
     }
   }
 
-  private mustWait({ message }: Publication, nowMs: number): boolean {
+  private mustWait({ message }: Publication): boolean {
     const { pace } = this.tenant;
     if (this.pace === undefined && pace === undefined) return false;
+    const nowMs = performance.now();
     if (this.isHurried) {
       for (const each of [this.pace, pace]) {
         if (each !== undefined) each.overdrawnUntilMs = nowMs + each.reserve(message.size, nowMs);

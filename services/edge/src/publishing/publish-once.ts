@@ -45,7 +45,7 @@ export async function publishFor(
   if (refusal !== undefined) return refusal;
   if (!node.membership.hasLease() || !broker.isReady()) return "unavailable";
   for (const pace of [broker.paces.of(session), tenant.pace]) {
-    if (pace?.admit(message.size, Date.now())) return "rate-limited";
+    if (pace?.admit(message.size, performance.now())) return "rate-limited";
   }
   tenant.stats.messagesReceived++;
   const sender = { tenant: tenant.name, session, clientId: "" };

@@ -16,6 +16,7 @@ export async function listen(
     clientId: "(admin API)",
     isPersistent: false,
     mayReceive: () => true,
+    withhold: () => {},
     offer: (message, _qos, _retain, _ids, ticket) => {
       onMessage(message);
       ticket?.onFinished();

@@ -2,6 +2,7 @@ import type { Spans } from "@dunlin/cluster";
 import type { Message, QoS } from "@dunlin/protocol";
 import { FilterTrie } from "@dunlin/topic";
 import type { Ticket } from "../delivery/ticket.ts";
+import { WITHHELD_NAMED_MAX, type Drops } from "../observing/drops.ts";
 import { TracedTicket, traceRemaining } from "../observing/traced-ticket.ts";
 import { ChangeLog } from "./change-log.ts";
 import { byTarget, lowerQos, Recipient, type Options } from "./recipient.ts";
@@ -13,6 +14,8 @@ export interface Subscriber {
   readonly clientId: string;
   readonly isPersistent: boolean;
   mayReceive(topic: string): boolean;
+  /** Counts and logs a message that it may not receive. */
+  withhold(topic: string): void;
   offer(
     message: Message,
     qos: QoS,
@@ -30,6 +33,14 @@ export interface LocalSubscription extends Options {
   readonly subscriber: Subscriber;
 }
 
+/** A topic's subscribers that may not read it. A whole fleet may be, so only some are kept. */
+export interface Withheld {
+  readonly named: readonly Recipient<Subscriber>[];
+  readonly otherCount: number;
+  /** Those of the others that take QoS 1 and 2 by their inboxes. */
+  readonly otherInboxCount: number;
+}
+
 /** Most filters have one subscription on an edge, and a Set costs more than that does. */
 type Subscriptions = LocalSubscription | Set<LocalSubscription>;
 
@@ -43,6 +54,7 @@ export class LocalSubscribers {
 
   constructor(
     private readonly cache: TopicCache,
+    private readonly drops: Drops,
     private readonly spans: Spans,
     private readonly tracedDeliveriesMax: number,
   ) {}
@@ -92,7 +104,17 @@ export class LocalSubscribers {
       const retain = message.retain && grant.retainAsPublished;
       target.offer(message, qos, retain, grant.subscriptionIds, tickets?.get(target), nowMs);
     }
+    if (topic.withheld !== undefined) this.countWithheld(topic, topic.withheld, message);
     return subscribers.length;
+  }
+
+  /** What would have gone into an inbox is counted by the publisher's edge. */
+  private countWithheld(topic: CachedTopic, withheld: Withheld, { qos }: Message): void {
+    for (const recipient of withheld.named) {
+      if (qos === 0 || !takesByInbox(recipient)) recipient.target.withhold(topic.name);
+    }
+    const { otherCount, otherInboxCount } = withheld;
+    this.drops.countUnnamed(topic.tenant, otherCount - (qos === 0 ? 0 : otherInboxCount));
   }
 
   private refresh(topic: CachedTopic): void {
@@ -109,7 +131,11 @@ export class LocalSubscribers {
     const recipients = isAsLast ? this.last!.recipients : recipientsOf(matched);
     if (matched.length === 1 && !isAsLast) this.last = { only: matched[0]!, version, recipients };
     const mayRead = ({ target }: Recipient<Subscriber>): boolean => target.mayReceive(topic.name);
-    topic.subscribers = recipients.every(mayRead) ? recipients : recipients.filter(mayRead);
+    const isForAll = recipients.every(mayRead);
+    topic.subscribers = isForAll ? recipients : recipients.filter(mayRead);
+    topic.withheld = isForAll
+      ? undefined
+      : withheldFrom(recipients.filter((each) => !mayRead(each)));
     this.cache.reweigh(topic);
   }
 
@@ -134,6 +160,19 @@ export class LocalSubscribers {
     traceRemaining(this.spans, message, count - this.tracedDeliveriesMax);
     return tickets;
   }
+}
+
+function takesByInbox({ target, grant }: Recipient<Subscriber>): boolean {
+  return target.isPersistent && grant.qos > 0;
+}
+
+function withheldFrom(denied: Recipient<Subscriber>[]): Withheld {
+  const others = denied.slice(WITHHELD_NAMED_MAX);
+  return {
+    named: denied.slice(0, WITHHELD_NAMED_MAX),
+    otherCount: others.length,
+    otherInboxCount: others.filter(takesByInbox).length,
+  };
 }
 
 function bySubscriber(matched: Subscriptions[]): Map<Subscriber, LocalSubscription[]> {

@@ -4,6 +4,7 @@ import {
   type GroupTarget,
   type InboxTarget,
   type MemberId,
+  type Principal,
   type Spans,
 } from "@dunlin/cluster";
 import { ReasonCode, type Message } from "@dunlin/protocol";
@@ -80,7 +81,7 @@ export class Router {
       if (isForInbox && !publisher.usedLinks.haveDelivered(publisher)) return false;
       if (!this.dispatchersAdmit(route, publisher, publication)) return false;
       publication.wasRouted = true;
-      if (isStored) this.appendToSessions(route, publisher, publication);
+      if (message.qos > 0) this.appendToSessions(route, publisher, publication);
       for (const group of route.groups) this.sendToGroup(group, publisher, publication);
     }
     for (let index = 0; index < links.length; index++) {
@@ -139,9 +140,13 @@ export class Router {
   private appendToSessions(route: Route, publisher: Publisher, publication: Publication): void {
     const { message, origin } = publication;
     let count = 0;
+    let denied: Principal[] | undefined;
     for (const recipient of route.inboxes) {
       const grant = this.storedGrant(recipient, publisher.session, message);
-      if (grant === undefined) continue;
+      if (grant === undefined) {
+        if (recipient.grantFor(publisher.session)?.qos) (denied ??= []).push(recipient.target[5]);
+        continue;
+      }
       const isPastCap = ++count > this.tracedDeliveriesMax && message.trace !== undefined;
       const entry = {
         message: isPastCap ? message.tracedAt(undefined) : message,
@@ -154,6 +159,7 @@ export class Router {
       const { target } = recipient;
       this.append(target[0], entry, route.edges, publication, target[5].clientId);
     }
+    if (denied) this.readers.countWithheld(denied, publication.topic.tenant, message.topic);
     if (message.trace !== undefined)
       traceRemaining(this.spans, message, count - this.tracedDeliveriesMax);
   }
@@ -210,6 +216,9 @@ export class Router {
         message,
         qos > 0 ? settling(publication.hold()) : undefined,
       );
+    } else if (qos > 0) {
+      // No member may read it. The group would have had one copy, so one member stands for all.
+      this.readers.countWithheld(target[3].slice(0, 1), publication.topic.tenant, message.topic);
     }
   }
 }

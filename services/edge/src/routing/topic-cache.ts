@@ -1,4 +1,4 @@
-import type { Subscriber } from "./local-subscribers.ts";
+import type { Subscriber, Withheld } from "./local-subscribers.ts";
 import type { Recipient } from "./recipient.ts";
 import type { Route } from "./route.ts";
 import { Sightings, SIGHTINGS_MAX } from "./sightings.ts";
@@ -18,6 +18,7 @@ export class CachedTopic {
   /** Set while a lookup is under way. */
   waiters: Waiter[] | undefined;
   subscribers: readonly Recipient<Subscriber>[] = NOBODY;
+  withheld: Withheld | undefined;
   subscribersVersion = -1;
   generation = -1;
   countedBytes = 0;
@@ -65,7 +66,10 @@ export class TopicCache {
 
   /** Lists of subscribers may hold on to clients that have left. */
   forgetSubscribers(): void {
-    for (const topic of [this.last, ...this.all()]) topic.subscribers = NOBODY;
+    for (const topic of [this.last, ...this.all()]) {
+      topic.subscribers = NOBODY;
+      topic.withheld = undefined;
+    }
   }
 
   private *all(): Generator<CachedTopic> {

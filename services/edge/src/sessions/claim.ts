@@ -20,6 +20,8 @@ export class Claim {
   revision = 0;
   /** Whether it was let go with an older state, as after a crash, since the last was too large. */
   hasLostState = false;
+  /** Whether a connection has it, or is about to. */
+  isInUse = false;
   private isReleased = false;
   private released: Deferred<void> | undefined;
 
@@ -59,6 +61,10 @@ export class Claim {
   /** Asks the holder to let go, and resolves when it has. */
   async release(cause: ReleaseCause): Promise<void> {
     this.onRelease(cause);
+    await this.whenReleased();
+  }
+
+  async whenReleased(): Promise<void> {
     if (!this.isReleased) await (this.released ??= deferred()).promise;
   }
 

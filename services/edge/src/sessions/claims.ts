@@ -1,5 +1,5 @@
 import { Lanes, type ClusterNode, type ReleaseCause } from "@dunlin/cluster";
-import type { SessionRecord, Store } from "@dunlin/store";
+import { expiresAtMs, type SessionRecord, type Store } from "@dunlin/store";
 import { Claim } from "./claim.ts";
 import type { Turn } from "./turn.ts";
 
@@ -7,7 +7,11 @@ export interface Bid {
   /** Why a connected owner must let go. Undefined: leave such a session alone. */
   readonly cause: ReleaseCause | undefined;
   /** Whether to go on, given the record as it stands. */
-  isWanted(found: SessionRecord | undefined): boolean;
+  isWanted(found: SessionRecord | undefined, isHeld: boolean): boolean;
+  /** Whether the record is another user's, whose connection must be left alone. */
+  isForeign?(found: SessionRecord): boolean;
+  /** Throws, for such a session that has not ended. */
+  refuse?(found: SessionRecord): never;
   /** The record to take the session with, given what its last owner left. */
   plan(left: SessionRecord | undefined): SessionRecord;
   readonly onRelease: (cause: ReleaseCause) => void;
@@ -30,6 +34,12 @@ export class Claims {
         await this.held.get(claim)?.release(cause);
         return null;
       },
+      isSessionInUse: async (number) => {
+        const claim = this.held.get(number);
+        if (claim?.isInUse) return true;
+        await claim?.whenReleased();
+        return false;
+      },
     });
   }
 
@@ -40,6 +50,7 @@ export class Claims {
       const claim = new Claim(node, store.sessions, session, ++this.lastNumber, bid.onRelease);
       // Registered first: a rival can read our write before we hear that it succeeded.
       this.held.set(claim.number, claim);
+      claim.isInUse = bid.cause === "takeover";
       let isWon = false;
       try {
         isWon = await this.contend(claim, bid);
@@ -68,15 +79,20 @@ export class Claims {
         owner !== undefined &&
         revision !== askedAtRevision &&
         (await membership.isAlive(owner.edge, owner.rosterRevision));
-      if (!bid.isWanted(record)) return false;
+      if (!bid.isWanted(record, isHeld)) return false;
+      const isForeign = record !== undefined && bid.isForeign?.(record) === true;
       if (isHeld) {
         if (bid.cause === undefined) return false;
         bid.turn?.end(); // a dead owner keeps us for a whole lease
-        await mesh.call(owner.edge, "releaseSession", { claim: owner.claim, cause: bid.cause });
+        if (!isForeign)
+          await mesh.call(owner.edge, "releaseSession", { claim: owner.claim, cause: bid.cause });
+        else if (await mesh.call(owner.edge, "isSessionInUse", owner.claim)) bid.refuse!(record);
         askedAtRevision = revision;
         continue;
       }
       const left = owner === undefined ? record : await this.orphaned(record!, revision);
+      if (isForeign && left!.state !== undefined && Date.now() < expiresAtMs(left!))
+        bid.refuse!(record);
       if (await claim.take(bid.plan(left), revision)) return true;
     }
   }

@@ -1,4 +1,5 @@
 import { keys } from "@dunlin/cluster";
+import { NO_PROGRESS, ReplayCopies } from "@dunlin/store";
 import type { Broker } from "../broker.ts";
 
 /**
@@ -6,7 +7,7 @@ import type { Broker } from "../broker.ts";
  * Any edge may do it, any number of times, since an inbox's name is never used again.
  */
 export async function discardInbox(
-  { store, announcer, inboxes }: Broker,
+  { store, announcer, inboxes, drops }: Broker,
   inbox: string,
 ): Promise<void> {
   const removeSubscription = async (key: string): Promise<void> => {
@@ -17,7 +18,10 @@ export async function discardInbox(
   };
   const subscriptionKeys = await store.subscriptions.stream.keys(keys.subscriptionsOf(inbox));
   await Promise.all(subscriptionKeys.map(removeSubscription));
-  await inboxes.purge(inbox);
   const reminder = await store.discards.get(keys.discard(inbox));
+  const { ending } = reminder?.value ?? {};
+  const lostCount = await inboxes.purge({ inbox, ...(ending ?? NO_PROGRESS) });
+  if (ending !== undefined) drops.count(ending.reason, ending, lostCount);
+  await new ReplayCopies(store.inboxes, inbox).purge();
   if (reminder !== undefined) await store.discards.erase(reminder.revision);
 }

@@ -1,5 +1,5 @@
-import { batched, keys, type MemberId } from "@dunlin/cluster";
-import { InboxWriter, type Growth, type InboxReader } from "@dunlin/store";
+import { batched, keys, type InboxPlace, type MemberId } from "@dunlin/cluster";
+import { dropBefore, InboxWriter, type Growth, type InboxReader } from "@dunlin/store";
 import type { Broker } from "../broker.ts";
 import { Overflows } from "./overflows.ts";
 
@@ -52,12 +52,15 @@ export class Inboxes {
     });
   }
 
-  /** Removes the inbox of a session or group that has ended and that no route names any more. */
-  async purge(inbox: string): Promise<void> {
+  /**
+   * Removes the inbox of a session or group that has ended and that no route names any more.
+   * Resolves with how many of its messages were unfinished.
+   */
+  async purge(place: InboxPlace): Promise<number> {
     const { inboxes, lastInboxRevision } = this.broker.store;
-    await this.drainWriters(inbox);
+    await this.drainWriters(place.inbox);
     // Most are empty, and a purge costs the server far more than a look.
-    if ((await inboxes.next(inbox, 1)) === undefined) return;
-    await inboxes.purge(inbox, (await lastInboxRevision()) + 1);
+    if ((await inboxes.next(place.inbox, 1)) === undefined) return 0;
+    return dropBefore(inboxes, place, (await lastInboxRevision()) + 1);
   }
 }

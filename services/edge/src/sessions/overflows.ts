@@ -1,5 +1,11 @@
-import { keys, type InboxPlace } from "@dunlin/cluster";
-import { dropBefore, findOverflow, measureBacklog, type Growth } from "@dunlin/store";
+import { keys, Scan, type GroupName, type InboxPlace } from "@dunlin/cluster";
+import {
+  dropBefore,
+  findOverflow,
+  NO_PROGRESS,
+  type Growth,
+  type InboxProgress,
+} from "@dunlin/store";
 import type { Broker } from "../broker.ts";
 import type { Loser } from "../observing/drops.ts";
 import { discardInbox } from "./discard.ts";
@@ -49,24 +55,13 @@ export class Overflows {
     if (found === undefined) {
       // If a late write brought an ended session's subscription back, nothing else would remove it.
       if (group === undefined) return discardInbox(this.broker, inbox);
-      await store.inboxes.purge(inbox, overflow.keepFrom);
-      return node.log.warn(
-        { inbox },
-        "an unclaimed group's inbox is full, so its oldest messages are dropped",
-      );
+      return void (await store.inboxes.purge(inbox, overflow.keepFrom)); // the group has no member
     }
 
     const { owner, place } = found;
     if (group === undefined && limits.inboxOverflow === "end-session") {
-      // Counted first, as ending it sets off its removal. It grows meanwhile, hence the bound.
-      const lost = await measureBacklog(
-        store.inboxes,
-        place,
-        ({ bytes }) => bytes > 2 * overflow.bytes,
-      );
-      if (!(await sessions.endOverflowing(inbox))) return;
-      node.log.warn(owner, "an inbox is full, so its session ends");
-      drops.count("inbox_full", owner, lost.messages);
+      if (await sessions.endOverflowing(inbox))
+        node.log.warn(owner, "an inbox is full, so its session ends");
     } else if (overflow.keepFrom > 1) {
       drops.count("inbox_full", owner, await dropBefore(store.inboxes, place, overflow.keepFrom));
       const facts = { ...owner, bytes: overflow.excessBytes };
@@ -82,10 +77,30 @@ export class Overflows {
   }
 
   private async groupOf(group: string): Promise<Owned | undefined> {
-    const record = (await this.broker.store.groups.get(group))?.value;
+    const record =
+      (await this.broker.store.groups.get(group))?.value ?? (await this.findGroup(group));
     if (record === undefined) return undefined;
     const { tenant, shareName, filter, progress } = record;
     const place = { inbox: keys.groupInbox(group), ...progress };
     return { owner: { tenant, shareName, filter }, place };
+  }
+
+  /** A group has no record if its first member's edge died in mid-SUBSCRIBE. This gives it one. */
+  private async findGroup(
+    group: string,
+  ): Promise<(GroupName & { progress: InboxProgress }) | undefined> {
+    const { store, directory } = this.broker;
+    let name: GroupName | undefined;
+    await Scan.once(store.subscriptions.stream, {
+      hasEnough: () => name !== undefined,
+      onEntry: (entry) => {
+        const { tenant, shareName, filter, isRemoved } = store.subscriptions.decode(entry).value;
+        if (shareName === undefined || isRemoved) return;
+        if (keys.group(tenant, shareName, filter) === group) name = { tenant, shareName, filter };
+      },
+    });
+    if (name === undefined) return undefined;
+    await directory.find(name);
+    return { ...name, progress: NO_PROGRESS };
   }
 }

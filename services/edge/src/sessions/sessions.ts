@@ -1,16 +1,19 @@
 import { randomUUID } from "node:crypto";
 import type { Identity } from "@dunlin/access";
-import { keys, Limiter, type ReleaseCause } from "@dunlin/cluster";
+import { keys, Limiter, type DueSession, type ReleaseCause } from "@dunlin/cluster";
+import { ProtocolError, ReasonCode } from "@dunlin/protocol";
 import {
   expiresAtMs,
   insist,
   newSessionState,
   nextDueAtMs,
   willDueAtMs,
+  type Ending,
   type SessionRecord,
 } from "@dunlin/store";
 import type { Broker } from "../broker.ts";
 import { CONNECTION_LOST } from "../connection/farewell.ts";
+import { userOf } from "../tenants/rights.ts";
 import type { Claim } from "./claim.ts";
 import { Claims } from "./claims.ts";
 import { Turn, TURNS_AT_ONCE } from "./turn.ts";
@@ -24,9 +27,17 @@ export interface Opening {
   readonly cleanStart: boolean;
   readonly expirySeconds: number;
   readonly will: SessionRecord["will"];
-  readonly isWanted: () => boolean;
+  readonly address: string | undefined;
+  readonly isWanted: (isTakeover: boolean) => boolean;
   readonly onRelease: (cause: ReleaseCause) => void;
   readonly turn: Turn;
+}
+
+interface Circumstances {
+  /** How long it is known to have been offline, whatever the clock says. */
+  readonly offlineForMs?: number;
+  /** Why its messages are lost, if it ends now. */
+  readonly endReason?: Ending["reason"];
 }
 
 /** A session's life: it begins, is resumed, is left, has its will published, and ends. */
@@ -54,7 +65,7 @@ export class Sessions {
     const plan = (left: SessionRecord | undefined): SessionRecord => {
       const nowMs = Date.now();
       isResumed = left?.state !== undefined && !opening.cleanStart && nowMs < expiresAtMs(left);
-      successor = successorOf(session, left, isResumed, opening);
+      successor = successorOf(session, left, isResumed, opening, nowMs);
       // A will whose delay has not passed is withdrawn by a resumption [MQTT5-3.1.3-9].
       const isWillDue = left?.will !== undefined && (!isResumed || nowMs >= willDueAtMs(left));
       const isUnfinished =
@@ -62,9 +73,15 @@ export class Sessions {
       unfinished = isUnfinished ? { ...left, will: isWillDue ? left.will : undefined } : undefined;
       return unfinished ?? successor;
     };
-    const { isWanted, onRelease, turn } = opening;
-    const bid = { cause: "takeover" as const, isWanted, plan, onRelease, turn };
-    const claim = await this.claims.win(session, bid);
+    const claim = await this.claims.win(session, {
+      cause: "takeover",
+      isWanted: (_, isHeld) => opening.isWanted(isHeld),
+      isForeign: (found) => this.isForeign(found, opening),
+      refuse: (found) => this.refuse(found, opening),
+      plan,
+      onRelease: opening.onRelease,
+      turn: opening.turn,
+    });
     if (claim === undefined) return undefined;
     try {
       if (unfinished !== undefined) {
@@ -83,17 +100,27 @@ export class Sessions {
   }
 
   /** Does what is due for a session with no connection, and gives up the claim. */
-  async letGo(claim: Claim, offline: SessionRecord, reason = CONNECTION_LOST): Promise<void> {
+  async letGo(
+    claim: Claim,
+    offline: SessionRecord,
+    reason = CONNECTION_LOST,
+    { offlineForMs = 0, endReason = "session_expired" }: Circumstances = {},
+  ): Promise<void> {
     try {
       let record = await this.queueDiscard(await this.announceEnd(offline, reason));
-      const nowMs = Math.max(Date.now(), record.offlineSinceMs ?? 0);
+      const nowMs = Math.max(Date.now(), (record.offlineSinceMs ?? 0) + offlineForMs);
       if (nowMs >= willDueAtMs(record)) {
         await publishWill(this.broker, claim.session, record);
         record = { ...record, will: undefined };
       }
       if (nowMs < expiresAtMs(record)) return await claim.writeUnowned(record);
       if (record.state !== undefined) {
-        await claim.write({ ...record, state: undefined, discarded: record.state.inbox });
+        await claim.write({
+          ...record,
+          state: undefined,
+          discarded: record.state.inbox,
+          ending: endingOf(record, endReason),
+        });
         await this.queueDiscard(claim.record);
       }
       await claim.erase();
@@ -103,19 +130,24 @@ export class Sessions {
   }
 
   /** For a session that a matcher found due, or whose edge has died. */
-  async tend(session: string): Promise<void> {
+  async tend({ session, offlineSinceMs, offlineForMs }: DueSession): Promise<void> {
     const found = (await this.broker.store.sessions.get(session))?.value;
     if (found === undefined) return;
     // If our clock is behind the matcher's, we would hand it back and be asked again at once.
-    const earlyMs = found.owner === undefined ? nextDueAtMs(found) - Date.now() : 0;
-    if (earlyMs > 0) await this.broker.node.life.sleep(Math.min(earlyMs, EARLY_WAIT_MS_MAX));
+    const nowMs = Math.max(Date.now(), (offlineSinceMs ?? 0) + offlineForMs);
+    const earlyMs = found.owner === undefined ? nextDueAtMs(found) - nowMs : 0;
+    const waitMs = Math.min(Math.max(earlyMs, 0), EARLY_WAIT_MS_MAX);
+    if (waitMs > 0) await this.broker.node.life.sleep(waitMs);
     const claim = await this.claims.win(session, {
       cause: undefined,
       isWanted: (record) => record !== undefined,
       plan: (left) => left!,
       onRelease: () => {},
     });
-    if (claim !== undefined) await this.letGo(claim, claim.record);
+    if (claim === undefined) return;
+    const isSameAbsence = claim.record.offlineSinceMs === offlineSinceMs;
+    const circumstances = { offlineForMs: isSameAbsence ? offlineForMs + waitMs : 0 };
+    await this.letGo(claim, claim.record, CONNECTION_LOST, circumstances);
   }
 
   /** Ends the session whose inbox this is, connected or not. False if it had ended already. */
@@ -145,8 +177,30 @@ export class Sessions {
       plan: (left) => ({ ...left!, state: left!.state && { ...left!.state, expirySeconds: 0 } }),
       onRelease: () => {},
     });
-    if (claim !== undefined) await this.letGo(claim, claim.record);
+    const endReason = cause === "removal" ? "session_deleted" : "inbox_full";
+    if (claim !== undefined) await this.letGo(claim, claim.record, CONNECTION_LOST, { endReason });
     return claim !== undefined;
+  }
+
+  /** A session belongs to its user (P12). An anonymous one belongs to whoever has its id. */
+  private isForeign({ identity }: SessionRecord, opening: Opening): boolean {
+    const owner = userOf(identity);
+    if (this.broker.options.sessionOwner !== "user" || owner === undefined) return false;
+    return owner !== userOf(opening.identity);
+  }
+
+  /** Only the log is told who the owner is. */
+  private refuse(found: SessionRecord, { identity, address }: Opening): never {
+    const { tenant, clientId } = found;
+    const facts = {
+      tenant,
+      clientId,
+      address,
+      user: userOf(identity),
+      owner: userOf(found.identity),
+    };
+    this.broker.node.log.warn(facts, "a client was refused another user's session");
+    throw new ProtocolError(ReasonCode.NotAuthorized, "this client id belongs to another user");
   }
 
   private async announceEnd(record: SessionRecord, reason: string): Promise<SessionRecord> {
@@ -158,8 +212,10 @@ export class Sessions {
   private async queueDiscard(record: SessionRecord): Promise<SessionRecord> {
     if (record.discarded === undefined) return record;
     const key = keys.discard(record.discarded);
-    await insist(this.broker.node.life, () => this.broker.store.discards.put(key, {}));
-    return { ...record, discarded: undefined };
+    await insist(this.broker.node.life, () =>
+      this.broker.store.discards.put(key, { ending: record.ending }),
+    );
+    return { ...record, discarded: undefined, ending: undefined };
   }
 }
 
@@ -168,6 +224,7 @@ function successorOf(
   left: SessionRecord | undefined,
   isResumed: boolean,
   { identity, clientId, will, expirySeconds }: Opening,
+  nowMs: number,
 ): SessionRecord {
   let state;
   if (isResumed) state = { ...left!.state!, expirySeconds };
@@ -183,5 +240,16 @@ function successorOf(
     will,
     state,
     discarded: isResumed ? undefined : left?.state?.inbox,
+    ending:
+      isResumed || left?.state === undefined
+        ? undefined
+        : endingOf(left, nowMs < expiresAtMs(left) ? "clean_start" : "session_expired"),
   };
+}
+
+function endingOf({ tenant, clientId, state }: SessionRecord, reason: Ending["reason"]): Ending {
+  const { revision, offset, open } = state!.progress;
+  // A released QoS 2 message has arrived.
+  const unreceived = open.filter(([, , , , stage]) => stage !== "released");
+  return { tenant, clientId, reason, revision, offset, open: unreceived };
 }

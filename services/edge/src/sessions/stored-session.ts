@@ -65,12 +65,19 @@ export class StoredSession {
     const state = this.claim.record.state!;
     const inbox = this.feed.reader.checkpoint();
     const received = this.client.ingress.exactlyOnce!.checkpoint();
-    const replay = this.client.replayState ?? state.replay;
+    const replay = this.client.replayCheckpoint();
     return {
-      state: { ...state, progress: inbox.progress, received: received.state, replay },
+      state: {
+        ...state,
+        progress: inbox.progress,
+        received: received.state,
+        replay: replay?.state ?? state.replay,
+      },
       onSaved: () => {
         inbox.onSaved();
+        this.feed.packetIds.onSaved(inbox.progress);
         received.onSaved();
+        replay?.onSaved();
       },
     };
   }

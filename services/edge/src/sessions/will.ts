@@ -15,7 +15,9 @@ export async function publishWill(
   const sender = { tenant, session, clientId };
   const message = decodeMessage(Buffer.from(will!.message, "base64")).restartedAt(Date.now());
   // It was allowed at CONNECT, but the rules may have changed since.
-  if (!new Rights(options.access, identity, clientId).mayPublish(message)) {
+  const rights = new Rights(options.access, identity, clientId);
+  if (!rights.mayPublish(message)) {
+    broker.denials.logPublish(rights, message, "a will is void");
     return drops.count("not_authorized", sender);
   }
   const store = (): Promise<void> =>

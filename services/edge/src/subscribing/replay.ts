@@ -1,6 +1,7 @@
+import { hash } from "node:crypto";
 import { allEnded, deferred, FormatError, keys, Queue, type Deferred } from "@dunlin/cluster";
 import type { Message, QoS } from "@dunlin/protocol";
-import type { ReplayState } from "@dunlin/store";
+import { ReplayCopies, type ReplayState } from "@dunlin/store";
 import type { Broker } from "../broker.ts";
 import type { Client } from "../connection/client.ts";
 import type { Source } from "../delivery/deliveries.ts";
@@ -24,6 +25,13 @@ interface Item {
   /** Set ahead of sending only for a persistent session, which records it first. */
   packetId: number;
   isReleased: boolean;
+  /** Where a persistent session's copy of the message is stored. */
+  copy: readonly [revision: number, offset: number] | undefined;
+}
+
+export interface ReplayCheckpoint {
+  readonly state: ReplayState;
+  onSaved(): void;
 }
 
 /** Sends a client the retained messages of its new subscriptions, a page at a time, at its pace. */
@@ -36,6 +44,9 @@ export class Replay implements Source, Transfer {
   /** What a persistent session would have to resend. */
   private readonly open = new Set<Item>();
   private readonly resends: Item[] = [];
+  /** For the topics of those resends, a digest of the payload that the client was last given. */
+  private readonly lastGiven = new Map<string, string | undefined>();
+  private readonly copyRevisions = new Set<number>();
   private isRunning = false;
 
   constructor(
@@ -43,11 +54,26 @@ export class Replay implements Source, Transfer {
     private readonly client: Client,
   ) {}
 
+  /** They go before the inbox, which may hold their topics' newer values. */
+  get hasResends(): boolean {
+    return this.resends.length > 0;
+  }
+
   /** Takes up what an earlier connection left. Call `start` once the client may be sent to. */
   restore(state: ReplayState, due: Subscription[]): void {
+    const copies = new Map(state.copies?.map(([packetId, ...copy]) => [packetId, copy]));
+    for (const [revision] of copies.values()) this.copyRevisions.add(revision);
     for (const [packetId, key, qos, subscriptionId, isReleased] of state.open) {
       this.client.deliveries.reservePacketId(packetId);
-      const item = { ...newItem(key, subscriptionId), isResend: true, qos, packetId, isReleased };
+      const copy = copies.get(packetId);
+      const item = {
+        ...newItem(key, subscriptionId),
+        isResend: true,
+        qos,
+        packetId,
+        isReleased,
+        copy,
+      };
       this.open.add(item);
       this.resends.push(item);
     }
@@ -69,15 +95,26 @@ export class Replay implements Source, Transfer {
   start(): void {
     if (this.isRunning) return;
     this.isRunning = true;
-    this.client.deliveries.onRetained = (topic) => this.supersede(topic);
+    this.client.deliveries.onRetained = (message) => this.supersede(message);
     this.run().catch((error: unknown) => this.client.connection.fail(error));
   }
 
-  checkpoint(): ReplayState {
-    return {
+  checkpoint(): ReplayCheckpoint {
+    const open = [...this.open];
+    const needed = new Set(open.map(({ copy }) => copy?.[0]));
+    const spent = [...this.copyRevisions].filter((revision) => !needed.has(revision));
+    const state: ReplayState = {
       ...this.due.place,
-      open: [...this.open].map((o) => [o.packetId, o.key, o.qos, o.subscriptionId, o.isReleased]),
+      open: open.map((o) => [o.packetId, o.key, o.qos, o.subscriptionId, o.isReleased]),
+      copies: open.flatMap(({ packetId, copy }) => (copy ? [[packetId, ...copy]] : [])),
     };
+    const onSaved = (): void => {
+      for (const revision of spent) {
+        if (this.copyRevisions.delete(revision))
+          this.broker.node.life.spawn(this.copies.erase(revision));
+      }
+    };
+    return { state, onSaved };
   }
 
   sendNext(nowMs: number): boolean {
@@ -99,11 +136,12 @@ export class Replay implements Source, Transfer {
     this.broker.transfers.release(this);
   }
 
+  private get copies(): ReplayCopies {
+    return new ReplayCopies(this.broker.store.inboxes, this.client.inbox!);
+  }
+
   private async run(): Promise<void> {
-    for (const item of this.resends.splice(0)) {
-      await this.fetch([[item, 0]], Infinity);
-      await this.sendPage([item]);
-    }
+    if (this.hasResends) await this.bringUpToDate(await this.resend());
     for (let next; (next = this.due.next) && !this.client.isClosed;) {
       // An older value that still lies in the inbox must not come after the replayed one.
       if (next.after === undefined) await this.client.stored?.feed.caughtUp();
@@ -113,9 +151,41 @@ export class Replay implements Source, Transfer {
     this.isRunning = false;
   }
 
+  private async resend(): Promise<Item[]> {
+    let batch = { revision: 0, messages: [] as Message[] };
+    // Of a released one only the PUBREL is sent again.
+    const outdatable = this.resends.filter(({ isReleased }) => !isReleased);
+    for (const { key } of outdatable) this.lastGiven.set(key, undefined);
+    for (const item of this.resends) {
+      const [revision = 0, offset = 0] = item.copy ?? [];
+      if (revision !== batch.revision)
+        batch = { revision, messages: revision ? await this.copies.get(revision) : [] };
+      item.message = batch.messages[offset];
+      if (item.message === undefined) await this.fetch([[item, 0]], Infinity);
+      await this.sendPage([item]);
+    }
+    this.resends.length = 0;
+    this.client.deliveries.pump();
+    return outdatable;
+  }
+
+  /** A resend may be out of date, and the inbox has only what was retained at QoS 1 or 2 (P7). */
+  private async bringUpToDate(resent: Item[]): Promise<void> {
+    await this.client.stored!.feed.caughtUp();
+    for (const { key, subscriptionId, qos } of resent) {
+      const item = newItem(key, subscriptionId);
+      await this.fetch([[item, 0]], Infinity);
+      const digest = digestOf(item.message);
+      const isNews = digest !== undefined && digest !== this.lastGiven.get(key);
+      if (isNews) this.lastGiven.set(key, digest);
+      await this.offerPage(isNews ? [item] : [], qos);
+    }
+    this.lastGiven.clear();
+  }
+
   private async replayPage(due: Due): Promise<void> {
     const { subscription, revision } = due;
-    const { tenant, stored, deliveries, subscriptions } = this.client;
+    const { tenant, deliveries, subscriptions } = this.client;
     const { filter, text, qos, subscriptionId } = subscription;
     const { wanted, after } = await this.broker.replayLimiter.run(async () => {
       const listed = await this.broker.matchers.listRetained(
@@ -133,17 +203,30 @@ export class Replay implements Source, Transfer {
       const isLast = listed.done && topics.length === listed.topics.length;
       return { wanted, after: isLast ? undefined : topics.at(-1)?.[0] };
     });
-    if (this.client.isClosed) return;
-
     const items = wanted.map(([item]) => item).filter((item) => item.message !== undefined);
-    for (const item of items) {
-      item.qos = lowerQos(item.message!.qos, qos);
-      if (stored === undefined || item.qos === 0) continue;
+    await this.offerPage(items, qos, () => this.due.advance(due, after));
+  }
+
+  /** A persistent session first stores what it would have to resend. */
+  private async offerPage(items: Item[], qosMax: QoS, onTaken?: () => void): Promise<void> {
+    const { stored, deliveries } = this.client;
+    for (const item of items) item.qos = lowerQos(item.message!.qos, qosMax);
+    const kept = stored === undefined ? [] : items.filter(({ qos }) => qos > 0);
+    const isCopied = kept.length > 0 && !this.broker.quota.isFull && !this.client.isClosed;
+    const revision = isCopied
+      ? await this.copies.add(kept.map(({ message }) => message!))
+      : undefined;
+    if (this.client.isClosed)
+      return revision === undefined ? undefined : this.copies.erase(revision);
+
+    if (revision !== undefined) this.copyRevisions.add(revision);
+    kept.forEach((item, offset) => {
       item.packetId = deliveries.reservePacketId();
+      item.copy = revision === undefined ? undefined : [revision, offset];
       this.open.add(item);
-    }
-    this.due.advance(due, after);
-    if (items.some((item) => item.packetId !== 0)) await stored!.save();
+    });
+    onTaken?.();
+    if (kept.length > 0) await stored!.save();
     else stored?.saveSoon();
     await this.sendPage(items);
   }
@@ -178,9 +261,11 @@ export class Replay implements Source, Transfer {
   }
 
   /** The client has a live value for this topic, which what we fetched could be older than (P7). */
-  private supersede(topic: string): void {
-    if (this.page.size === 0) return;
-    const item = this.page.get(keys.retained(this.client.tenant, topic));
+  private supersede(message: Message): void {
+    if (this.page.size + this.lastGiven.size === 0) return;
+    const key = keys.retained(this.client.tenant, message.topic);
+    if (this.lastGiven.has(key)) this.lastGiven.set(key, digestOf(message));
+    const item = this.page.get(key);
     if (item !== undefined) item.isSuperseded = true;
   }
 
@@ -201,6 +286,7 @@ export class Replay implements Source, Transfer {
     const ticket = this.ticketFor(item);
     if (isDue) {
       if (outbox.publish(message, qos, true, packetId, isResend, ids, nowMs)) {
+        if (isResend) this.lastGiven.set(item.key, digestOf(message));
         return deliveries.expect(packetId, qos, ticket);
       }
       this.broker.drops.count("too_large", this.client);
@@ -237,7 +323,12 @@ function newItem(key: string, subscriptionId: number): Item {
     qos: 0,
     packetId: 0,
     isReleased: false,
+    copy: undefined,
   };
+}
+
+function digestOf(message: Message | undefined): string | undefined {
+  return message && hash("sha256", message.payload, "base64");
 }
 
 function withinPageBytes(topics: [string, number][]): [string, number][] {

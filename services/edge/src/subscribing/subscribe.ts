@@ -20,6 +20,7 @@ interface Verdict {
 export function subscribeRequest(broker: Broker, client: Client, packet: Subscribe): Request {
   const { packetId, subscriptionId, requests } = packet;
   const run = async (): Promise<void> => {
+    client.deliveries.holdForSuback();
     const judged = allEnded(
       requests.map((each) => subscribe(broker, client, each, subscriptionId)),
     );
@@ -30,6 +31,7 @@ export function subscribeRequest(broker: Broker, client: Client, packet: Subscri
       const isOverQuota = reasons.includes(ReasonCode.QuotaExceeded);
       client.outbox.suback(packetId, reasons, isOverQuota ? "too many subscriptions" : undefined);
       if (replays.length > 0) client.replay.start();
+      client.deliveries.onSuback();
     });
   };
   return { bytes: bytesOf(requests.map(({ text }) => text)), run };
@@ -51,15 +53,13 @@ async function subscribe(
   subscriptionId: number,
 ): Promise<Verdict> {
   if (request.refusal !== undefined) return { reason: request.refusal };
-  if (!client.rights.maySubscribe(request.text)) return { reason: ReasonCode.NotAuthorized };
+  if (!client.rights.maySubscribe(request.text)) {
+    broker.denials.log(client.rights, "subscribe", request.text);
+    return { reason: ReasonCode.NotAuthorized };
+  }
   const filter = client.home.readFilter(request.filter);
   const added = await client.subscriptions.add({ subscriptionId, ...request, filter });
   if (added === undefined) return { reason: ReasonCode.QuotaExceeded };
-
-  if (!client.rights.maySubscribe(request.text)) {
-    await client.subscriptions.remove(request.text); // the rules changed meanwhile
-    return { reason: ReasonCode.NotAuthorized };
-  }
 
   const { qos, shareName, retainHandling } = request;
   const wantsRetained = retainHandling === 0 || (retainHandling === 1 && added.isNew);

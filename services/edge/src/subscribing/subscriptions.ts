@@ -23,15 +23,13 @@ export class Subscriptions {
   private readonly byText = new Map<string, Subscription>();
   /** With those that are still being stored. */
   private count = 0;
+  /** Those that the rules no longer allow. They stay, for when the right is given back. */
+  private forbidden: Map<string, Subscription> | undefined;
 
   constructor(
     private readonly broker: Broker,
     private readonly client: Client,
   ) {}
-
-  get isEmpty(): boolean {
-    return this.count === 0;
-  }
 
   has(text: string): boolean {
     return this.byText.has(text);
@@ -87,15 +85,23 @@ export class Subscriptions {
     });
   }
 
-  /** For when the rules have changed, or the session has another user. */
-  async removeForbidden(): Promise<void> {
-    const { rights, clientId } = this.client;
-    if (rights.permits.isUnrestricted) return;
-    const forbidden = [...this.byText.keys()].filter((text) => !rights.maySubscribe(text));
-    for (const filter of forbidden) {
-      this.broker.node.log.info({ clientId, filter }, "a subscription is no longer allowed");
-    }
-    await allEnded(forbidden.map((text) => this.remove(text)));
+  onRulesChanged(): void {
+    this.forbidden = undefined;
+    for (const subscription of this.byText.values()) this.judge(subscription);
+  }
+
+  isForbidden(text: string): boolean {
+    return this.forbidden?.has(text) === true;
+  }
+
+  /** The forbidden subscription that brings this topic, unless an allowed one brings it too. */
+  forbiddenFor(topic: string): Subscription | undefined {
+    if (this.forbidden === undefined) return undefined;
+    const bringsIt = ({ filter }: Subscription): boolean => matches(filter, topic);
+    const found = [...this.forbidden.values()].find(bringsIt);
+    const isAllowed = (each: Subscription): boolean =>
+      bringsIt(each) && !this.isForbidden(each.text);
+    return found && !this.all().some(isAllowed) ? found : undefined;
   }
 
   /** Takes up a resumed session's subscriptions. */
@@ -115,7 +121,6 @@ export class Subscriptions {
           await this.write(subscription, {});
       }),
     );
-    await this.removeForbidden();
   }
 
   /** Takes this edge out of every route. What is stored stays. */
@@ -129,10 +134,17 @@ export class Subscriptions {
     const subscription = this.byText.get(text);
     if (subscription === undefined) return ReasonCode.NoSubscriptionExisted;
     this.byText.delete(text);
+    this.forbidden?.delete(text);
     this.count--;
     await this.deactivate(subscription);
     await this.write(subscription, { isRemoved: true });
     return ReasonCode.Success;
+  }
+
+  private judge(subscription: Subscription): void {
+    const { rights } = this.client;
+    if (rights.maySubscribe(subscription.text)) return;
+    (this.forbidden ??= new Map()).set(subscription.text, subscription);
   }
 
   private inTurn<T>(text: string, change: () => Promise<T>): Promise<T> {
@@ -158,6 +170,7 @@ export class Subscriptions {
   private async activate(subscription: Subscription, previous?: Subscription): Promise<void> {
     const { local, members, announcer } = this.broker;
     this.byText.set(subscription.text, subscription);
+    this.judge(subscription);
     if (previous === undefined) this.client.stats.subscriptions++;
     const steps = previous === undefined ? [announcer.hold(this.routeOf(subscription))] : [];
     if (subscription.shareName === undefined) {

@@ -13,10 +13,14 @@ export class Rights {
   constructor(
     private readonly access: Access,
     readonly identity: Identity,
-    private readonly clientId: string,
+    readonly clientId: string,
   ) {
     this.permits = access.permitsOf(identity, clientId);
     this.isUnrestricted = this.permits.isUnrestricted;
+  }
+
+  get tenant(): string {
+    return this.identity.tenant;
   }
 
   reload(): void {
@@ -46,4 +50,9 @@ export class Rights {
     this.receiveTopic = topic;
     return this.mayReceiveThat;
   }
+}
+
+/** Undefined for an anonymous client. */
+export function userOf({ username, commonName }: Identity): string | undefined {
+  return username ?? commonName;
 }

@@ -14,3 +14,9 @@ export class Stats {
   /** Not a loss: nobody asked for them. */
   messagesWithNoSubscriber = 0;
 }
+
+export function addStats(sum: Stats, part: Stats): void {
+  const peak = Math.max(sum.connectionsPeak, part.connectionsPeak);
+  for (const name of Object.keys(sum) as (keyof Stats)[]) sum[name] += part[name];
+  sum.connectionsPeak = peak;
+}

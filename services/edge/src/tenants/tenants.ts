@@ -1,9 +1,13 @@
-import type { Access, TenantSettings } from "@dunlin/access";
+import { DEFAULT_TENANT, type Access, type TenantSettings } from "@dunlin/access";
 import { coalesced, type ClusterNode } from "@dunlin/cluster";
 import { ProtocolError, ReasonCode } from "@dunlin/protocol";
 import { paceOf, type Pace } from "../publishing/pace.ts";
 import { filterAsRouted } from "./filters.ts";
-import { Stats } from "./stats.ts";
+import { addStats, Stats } from "./stats.ts";
+
+const SWEEP_MS = 1000;
+/** Longer than between two `$SYS` reports, so that a tenant's figures last while they are read. */
+const IDLE_SWEEPS_MAX = 15;
 
 /** A tenant, as far as this edge is concerned. */
 export class Tenant {
@@ -13,6 +17,13 @@ export class Tenant {
   pace: Pace | undefined;
   /** Its connections here, with those that are being admitted. */
   seats = 0;
+  /** The same, with those that are still ending. While there is one, the tenant is kept. */
+  holders = 0;
+  idleSweeps = 0;
+  /** Whether anyone has a filter that presence events could match. Undefined until it is asked. */
+  wantsPresence: Promise<boolean> | undefined;
+  /** The most connections that a `$SYS` report has found in the whole cluster. */
+  clusterPeak = 0;
 
   constructor(readonly name: string) {}
 
@@ -26,8 +37,11 @@ export class Tenant {
   }
 }
 
+/** The tenants in use on this edge. Tokens can name any number, so idle ones are forgotten. */
 export class Tenants {
   readonly all = new Map<string, Tenant>();
+  /** What forgotten tenants had counted, so that the edge's totals never fall. */
+  private readonly forgotten = new Stats();
 
   /** Every edge's seats. Only connects to a tenant with a limit ask, and those at once share. */
   private readonly seatsElsewhere = coalesced(async (): Promise<[string, number][]> => {
@@ -41,6 +55,7 @@ export class Tenants {
     private readonly node: ClusterNode,
     private readonly access: Access,
   ) {
+    node.life.every(SWEEP_MS, () => this.forgetIdle());
     node.mesh.serve({
       countSeats: () =>
         [...this.all.values()]
@@ -55,7 +70,13 @@ export class Tenants {
       this.all.set(name, (tenant = new Tenant(name)));
       tenant.apply(this.access.tenant(name));
     }
+    tenant.idleSweeps = 0;
     return tenant;
+  }
+
+  /** Together they are the edge's totals. */
+  allStats(): Stats[] {
+    return [this.forgotten, ...Array.from(this.all.values(), ({ stats }) => stats)];
   }
 
   reload(): void {
@@ -73,5 +94,14 @@ export class Tenants {
       }
     }
     tenant.seats++;
+  }
+
+  private forgetIdle(): void {
+    for (const tenant of this.all.values()) {
+      if (tenant.holders > 0 || tenant.name === DEFAULT_TENANT) tenant.idleSweeps = 0;
+      if (++tenant.idleSweeps <= IDLE_SWEEPS_MAX) continue;
+      this.all.delete(tenant.name);
+      addStats(this.forgotten, tenant.stats);
+    }
   }
 }

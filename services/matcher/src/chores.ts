@@ -1,0 +1,21 @@
+import { DRAINING, type ClusterNode, type Request } from "@dunlin/cluster";
+
+const ALL_DRAINING_RETRY_MS = 250;
+
+export type Chore = "tendSession" | "discardInbox" | "tendGroup";
+
+/** Has the edge that `pick` selects do the work, or the next one that is not stopping. */
+export async function askAnEdge<Name extends Chore>(
+  { mesh, membership, life }: ClusterNode,
+  pick: number,
+  chore: Name,
+  request: () => Request<Name>,
+): Promise<void> {
+  for (
+    let tries = 1;
+    (await mesh.callAny("edges", pick + tries, chore, request())) === DRAINING;
+    tries++
+  ) {
+    if (tries % membership.roster.edges.length === 0) await life.sleep(ALL_DRAINING_RETRY_MS);
+  }
+}
