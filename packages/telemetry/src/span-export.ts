@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Logger, warningEvery } from "./logger.ts";
+import { cleanOtelVariables } from "./otel-variables.ts";
 import { readSampling } from "./sampling.ts";
 import type { FinishedSpan, SpanExport } from "./spans.ts";
 
@@ -21,6 +22,9 @@ export interface SpanExportOptions {
  */
 export async function startSpanExport(options: SpanExportOptions): Promise<SpanExport | undefined> {
   const { serviceName, version, log } = options;
+  for (const ignored of cleanOtelVariables(process.env)) {
+    log.warn(ignored, "a variable's value is not understood, so its default is used");
+  }
   const sampling = readSampling(process.env);
   if (sampling === undefined) return undefined;
   const { NodeSDK, api, core, resources, tracing } = await import("@opentelemetry/sdk-node");
