@@ -33,7 +33,8 @@ export function readAcknowledgementReason(
   version: ProtocolVersion,
   allowed: ReadonlySet<number>,
 ): ReasonCode {
-  if (reader.remaining === 0) return ReasonCode.Success;
+  // As Mosquitto 2.0 does, pass over whatever an MQTT 3.1 client adds.
+  if (reader.remaining === 0 || version === 3) return ReasonCode.Success;
   if (version < 5) expectEnd(reader);
   const reason = readReason(reader, allowed);
   properties.read(reader, reader.remaining > 0);

@@ -1,7 +1,9 @@
+import { isUtf8 } from "node:buffer";
 import { assembleMessage } from "./assemble-message.ts";
 import type { ByteReader } from "./byte-reader.ts";
 import { ownCopy } from "./bytes.ts";
 import { expectEnd, readString } from "./fields.ts";
+import { checkFlags } from "./fixed-header.ts";
 import type { Message } from "./message.ts";
 import { Properties } from "./properties.ts";
 import { Place, Property } from "./property-rules.ts";
@@ -66,11 +68,12 @@ const willProperties = new Properties(Place.Will);
 /** Fills in `peer` as it goes, so that what was read before a fault is not lost. */
 export function readConnect(
   reader: ByteReader,
+  headerFlags: number,
   peer: Peer,
   topicLevelsMax: number,
   nowMs: number,
 ): Connect {
-  const level = readLevel(reader);
+  const level = readLevel(reader, headerFlags);
   const version = (peer.version = (level & ~BRIDGE_BIT) as ProtocolVersion);
   const flags = reader.u8();
   const keepAliveSeconds = reader.u16();
@@ -78,11 +81,15 @@ export function readConnect(
   peer.packetBytesMax = properties.number(Property.MaximumPacketSize) ?? Infinity;
   const clientId = (peer.clientId = readString(reader));
 
-  checkFlags(flags, version);
+  // MQTT 3.1 calls these bits unused.
+  if (version > 3) checkUnusedFlags(flags);
   const will =
     flags & Flag.Will ? readWill(reader, flags, version, topicLevelsMax, nowMs) : undefined;
-  const username = flags & Flag.Username ? readString(reader) : undefined;
-  const password = flags & Flag.Password ? ownCopy(reader.slice(reader.u16())) : undefined;
+  const username = flags & Flag.Username ? readUsername(reader, version) : undefined;
+  const password = flags & Flag.Password ? readCredential(reader, version) : undefined;
+  if (version < 5 && password !== undefined && !(flags & Flag.Username)) {
+    throw malformed("there is a password without a user name"); // [MQTT3-3.1.2-22]
+  }
   expectEnd(reader);
 
   const cleanStart = (flags & Flag.CleanStart) !== 0;
@@ -106,8 +113,10 @@ export function readConnect(
   };
 }
 
-function readLevel(reader: ByteReader): number {
-  const levels = LEVELS_BY_NAME.get(readString(reader));
+function readLevel(reader: ByteReader, headerFlags: number): number {
+  const name = readString(reader);
+  if (name !== "MQIsdp") checkFlags(headerFlags, 0);
+  const levels = LEVELS_BY_NAME.get(name);
   if (levels === undefined) throw violation("the protocol is not MQTT"); // [MQTT5-3.1.2-1]
   const level = reader.u8();
   if (levels.includes(level)) return level;
@@ -118,15 +127,26 @@ function readLevel(reader: ByteReader): number {
   );
 }
 
-function checkFlags(flags: number, version: ProtocolVersion): void {
+function checkUnusedFlags(flags: number): void {
   if (flags & Flag.Reserved) throw malformed("CONNECT's reserved flag is set"); // [MQTT5-3.1.2-3]
-  if ((flags & Flag.WillQoS) === Flag.WillQoS) throw malformed("the will's QoS is 3");
   if (!(flags & Flag.Will) && flags & (Flag.WillQoS | Flag.WillRetain)) {
     throw malformed("will flags are set without a will"); // [MQTT5-3.1.2-11] [MQTT5-3.1.2-13]
   }
-  if (version < 5 && flags & Flag.Password && !(flags & Flag.Username)) {
-    throw malformed("there is a password without a user name"); // [MQTT3-3.1.2-22]
-  }
+}
+
+function readUsername(reader: ByteReader, version: ProtocolVersion): string | undefined {
+  if (version > 3) return readString(reader);
+  // As in Mosquitto, a name that is not text counts as none.
+  const name = readCredential(reader, version);
+  return name && isUtf8(name) && !name.includes(0) ? name.toString() : undefined;
+}
+
+/** In MQTT 3.1 the packet's length outranks the flags: it may end before a field's bytes begin. */
+function readCredential(reader: ByteReader, version: ProtocolVersion): Buffer | undefined {
+  if (version === 3 && reader.remaining === 0) return undefined;
+  const size = reader.u16();
+  if (version === 3 && reader.remaining === 0 && size > 0) return undefined;
+  return ownCopy(reader.slice(size));
 }
 
 function readWill(
@@ -136,6 +156,7 @@ function readWill(
   topicLevelsMax: number,
   nowMs: number,
 ): Will {
+  if ((flags & Flag.WillQoS) === Flag.WillQoS) throw malformed("the will's QoS is 3");
   willProperties.read(reader, version === 5);
   const topic = readString(reader);
   checkTopic(topic, topicLevelsMax);

@@ -37,11 +37,28 @@ export function checkUnpadded(headerSize: number, length: number): void {
   }
 }
 
+/** Its flags are judged later, by `readConnect`, since the rule depends on the version. */
 export function checkFirstByteOfConnection(byte: number): void {
   if (byte >> 4 !== PacketType.Connect) {
     throw violation("the first packet is not CONNECT"); // [MQTT5-3.1.0-1]
   }
-  checkFlags(byte & 0x0f, 0);
+}
+
+/**
+ * The first byte as MQTT 3.1.1 would have it. MQTT 3.1 calls the other bits unused, or sets DUP on
+ * a resend, and old libraries fill them with anything.
+ */
+export function withoutUnusedFlags(byte: number): number {
+  switch (byte >> 4) {
+    case PacketType.Publish:
+      return byte & QOS_FLAGS ? byte : byte & ~DUP_FLAG;
+    case PacketType.Pubrel:
+    case PacketType.Subscribe:
+    case PacketType.Unsubscribe:
+      return (byte & 0xf0) | ACKNOWLEDGED_FLAGS;
+    default:
+      return byte & 0xf0;
+  }
 }
 
 /** Throws unless a connected client may start a packet with this byte. */
@@ -63,8 +80,7 @@ export function checkFirstByte(byte: number, version: ProtocolVersion): void {
     case PacketType.Pubrel:
     case PacketType.Subscribe:
     case PacketType.Unsubscribe:
-      // MQTT 3.1 sets DUP when it resends these.
-      return checkFlags(version === 3 ? flags & ~DUP_FLAG : flags, ACKNOWLEDGED_FLAGS);
+      return checkFlags(flags, ACKNOWLEDGED_FLAGS);
     case PacketType.Connect:
       throw violation("a second CONNECT was sent"); // [MQTT5-3.1.0-2]
     case PacketType.Auth:
@@ -72,10 +88,12 @@ export function checkFirstByte(byte: number, version: ProtocolVersion): void {
     case 0:
       throw malformed("packet type 0 is reserved");
     default:
+      // Mosquitto passes over these answers, so an MQTT 3.1 device may always have sent them.
+      if (version === 3 && byte >> 4 !== PacketType.Connack) return;
       throw violation(`only a server may send packet type ${byte >> 4}`);
   }
 }
 
-function checkFlags(flags: number, required: number): void {
+export function checkFlags(flags: number, required: number): void {
   if (flags !== required) throw malformed("the reserved flags are wrong"); // [MQTT5-2.1.3-1]
 }

@@ -106,6 +106,10 @@ export class PacketEncoder {
     reasons: readonly number[],
     reasonString?: string,
   ): void {
+    // Only MQTT 3.1 may subscribe to nothing, and the codec refuses to write the answer.
+    if (reasons.length === 0) {
+      return this.#acknowledge(writer, PacketType.Suback << 4, packetId, ReasonCode.Success);
+    }
     const granted = reasons.map((reason) =>
       this.#version < 5 && isFailure(reason) ? ReasonCode.UnspecifiedError : reason,
     );

@@ -17,7 +17,6 @@ const PING = "c0 00";
 describe("before it is accepted", () => {
   test("[MQTT5-3.1.0-1] a first byte that cannot be CONNECT is refused at once", () => {
     expect(verdict(() => new Recorder().send(Buffer.from("G")))).toBe("protocol_error");
-    expect(verdict(() => new Recorder().send("11"))).toBe("malformed_packet");
   });
 
   test("CONNECT has a size limit of its own", () => {

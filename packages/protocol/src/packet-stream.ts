@@ -11,6 +11,7 @@ import {
   checkUnpadded,
   packetSize,
   SIZE_UNKNOWN,
+  withoutUnusedFlags,
 } from "./fixed-header.ts";
 import type { Message } from "./message.ts";
 import { ProtocolError } from "./protocol-error.ts";
@@ -192,7 +193,10 @@ export class PacketStream {
   #admit(bytes: Buffer, start: number, end: number): number {
     let sizeMax = this.#limits.packetBytesMax;
     if (this.#phase === "connected") {
-      checkFirstByte(bytes[start]!, this.#peer.version!);
+      const version = this.#peer.version!;
+      // Corrected in place, because a PUBLISH may go on as these very bytes to stricter readers.
+      if (version === 3) bytes[start] = withoutUnusedFlags(bytes[start]!);
+      checkFirstByte(bytes[start]!, version);
     } else {
       checkFirstByteOfConnection(bytes[start]!);
       sizeMax = Math.min(sizeMax, this.#limits.connectBytesMax);
@@ -205,7 +209,14 @@ export class PacketStream {
   #handleConnect(reader: ByteReader, start: number, nowMs: number): void {
     const length = reader.remaining;
     const headerSize = reader.at - start;
-    const connect = readConnect(reader, this.#peer, this.#limits.topicLevelsMax, nowMs);
+    const headerFlags = reader.bytes[start]! & 0x0f;
+    const connect = readConnect(
+      reader,
+      headerFlags,
+      this.#peer,
+      this.#limits.topicLevelsMax,
+      nowMs,
+    );
     if (connect.version === 5) checkUnpadded(headerSize, length);
     this.#isBridge = connect.isBridge;
     this.#sessionExpirySeconds = connect.sessionExpirySeconds;
@@ -253,7 +264,7 @@ export class PacketStream {
       case PacketType.Unsubscribe:
         return this.#handler.onUnsubscribe(readUnsubscribe(reader, version));
       case PacketType.Pingreq:
-        expectEnd(reader);
+        if (version > 3) expectEnd(reader);
         return this.#handler.onPingreq();
       case PacketType.Disconnect: {
         const packet = readDisconnect(reader, version, this.#sessionExpirySeconds);

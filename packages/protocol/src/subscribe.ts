@@ -61,19 +61,21 @@ export function readSubscribe(
   return {
     packetId,
     subscriptionId: subscribeProperties.number(Property.SubscriptionIdentifier) ?? 0,
-    requests: readList(reader, () => readRequest(reader, subscriber, topicLevelsMax)),
+    requests: readList(reader, subscriber.version, () =>
+      readRequest(reader, subscriber, topicLevelsMax),
+    ),
   };
 }
 
 export function readUnsubscribe(reader: ByteReader, version: ProtocolVersion): Unsubscribe {
   const packetId = readPacketId(reader);
   unsubscribeProperties.read(reader, version === 5);
-  return { packetId, texts: readList(reader, () => readFilter(reader)) };
+  return { packetId, texts: readList(reader, version, () => readFilter(reader)) };
 }
 
-function readList<T>(reader: ByteReader, readItem: () => T): T[] {
+function readList<T>(reader: ByteReader, version: ProtocolVersion, readItem: () => T): T[] {
   // [MQTT5-3.8.3-2] [MQTT5-3.10.3-2]
-  if (reader.remaining === 0) throw violation("the packet names no filter");
+  if (reader.remaining === 0 && version > 3) throw violation("the packet names no filter");
   const items: T[] = [];
   while (reader.remaining > 0) {
     if (items.length === FILTERS_PER_PACKET_MAX) {
@@ -122,7 +124,8 @@ function readRequest(
 }
 
 function readOptions(reader: ByteReader, version: ProtocolVersion): number {
-  const options = reader.u8();
+  // MQTT 3.1 calls the other bits unused.
+  const options = version === 3 ? reader.u8() & Option.QoS : reader.u8();
   if (options & (version === 5 ? Option.Reserved : ~Option.QoS)) {
     throw malformed("a reserved subscription option is set"); // [MQTT5-3.8.3-5]
   }
