@@ -1,53 +1,50 @@
-import { createReadStream } from "node:fs";
-import { buffer } from "node:stream/consumers";
-import { describeSystemError } from "@dunlin/access";
 import { StartupError, views } from "@dunlin/telemetry";
 import { z } from "zod";
 import { MESSAGES_AT_ONCE_MAX } from "../api/endpoints.ts";
 import { firstProblem } from "../api/read-request.ts";
+import type { Line } from "./lines.ts";
 import { printable } from "./terminal.ts";
 
-/** The whole file is checked before any of it is published, so it is held in memory. */
-const FILE_MIB_MAX = 256;
 const BATCH_CHARACTERS = 512 * 1024;
 
 const lineSchema = views.newMessage.safeExtend({
-  payload: z.string().min(1, "an empty payload would clear the topic"),
+  payload: z
+    .string()
+    .min(1, "an empty payload would clear the topic")
+    .refine(
+      (text) => !/\p{Surrogate}/u.test(text),
+      "it holds half a character: use base64 for bytes",
+    ),
   payloadBytes: z.number().optional(),
   isTruncated: z.literal(false, 'the payload was cut short: use "retained export"').optional(),
   expiresAtMs: z.number().optional(),
 });
 
-export interface RetainedFile {
-  /** Each fits one request. */
-  readonly batches: views.NewMessage[][];
-  readonly expired: number;
-}
-
-export async function readRetainedFile(path: string): Promise<RetainedFile> {
-  const batches: views.NewMessage[][] = [];
-  let [expired, characters] = [0, Infinity];
-  for (const [index, line] of (await readText(path)).split(/\r\n?|\n/).entries()) {
-    if (line.trim() === "") continue;
-    const { topic, payload, encoding, qos, properties, expiresAtMs } = parseLine(
-      line,
-      `${path}, line ${index + 1}`,
-    );
+/** The messages of an export, in batches that each fit one request. */
+export async function* retainedBatches(
+  lines: AsyncIterable<Line>,
+  onExpired?: () => void,
+): AsyncGenerator<views.NewMessage[]> {
+  let batch: views.NewMessage[] = [];
+  let characters = 0;
+  for await (const { text, place } of lines) {
+    if (text.trim() === "") continue;
+    const { topic, payload, encoding, qos, properties, expiresAtMs } = parseLine(text, place);
     const secondsLeft =
       expiresAtMs === undefined ? undefined : Math.ceil((expiresAtMs - Date.now()) / 1000);
     if (secondsLeft !== undefined && secondsLeft <= 0) {
-      expired++;
+      onExpired?.();
       continue;
     }
-    if (
-      (characters += line.length) > BATCH_CHARACTERS ||
-      batches.at(-1)!.length >= MESSAGES_AT_ONCE_MAX
-    ) {
-      batches.push([]);
-      characters = line.length;
+    const isFull =
+      characters + text.length > BATCH_CHARACTERS || batch.length === MESSAGES_AT_ONCE_MAX;
+    if (isFull && batch.length > 0) {
+      yield batch;
+      [batch, characters] = [[], 0];
     }
+    characters += text.length;
     const messageExpiryInterval = secondsLeft ?? properties.messageExpiryInterval;
-    batches.at(-1)!.push({
+    batch.push({
       topic,
       payload,
       encoding,
@@ -56,7 +53,7 @@ export async function readRetainedFile(path: string): Promise<RetainedFile> {
       properties: { ...properties, messageExpiryInterval },
     });
   }
-  return { batches, expired };
+  if (batch.length > 0) yield batch;
 }
 
 function parseLine(line: string, place: string): z.infer<typeof lineSchema> {
@@ -66,20 +63,5 @@ function parseLine(line: string, place: string): z.infer<typeof lineSchema> {
     const problem =
       error instanceof z.ZodError ? firstProblem(error) : "each line must be one JSON object";
     throw new StartupError(printable(`${place}: ${problem}.`));
-  }
-}
-
-async function readText(path: string): Promise<string> {
-  const bytesMax = FILE_MIB_MAX * 1024 * 1024;
-  const bytes = await buffer(createReadStream(path, { end: bytesMax })).catch((error: unknown) => {
-    throw new StartupError(`Cannot read ${path}: ${describeSystemError(error)}.`);
-  });
-  if (bytes.length > bytesMax) {
-    throw new StartupError(`${path} is over ${FILE_MIB_MAX} MiB: split it between lines.`);
-  }
-  try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
-  } catch {
-    throw new StartupError(`${path} is not UTF-8: save it in that encoding.`);
   }
 }

@@ -1,8 +1,11 @@
 import { StartupError, type views } from "@dunlin/telemetry";
 import type { Command } from "commander";
+import type { ApiClient } from "./api-client.ts";
 import { inTenant, printList, usingApi, withLimit } from "./command.ts";
+import { linesOf } from "./lines.ts";
 import { payloadText } from "./phrases.ts";
-import { readRetainedFile } from "./retained-file.ts";
+import { readTwice, type ReadTwice } from "./read-twice.ts";
+import { retainedBatches } from "./retained-file.ts";
 import { counted, print, printBytes, remark, size } from "./terminal.ts";
 
 const PREVIEW_BYTES = 60;
@@ -77,24 +80,45 @@ export function addRetainedCommands(program: Command): void {
   );
 
   usingApi(
-    inTenant(retained, "import <file>", "Publish an export's messages as retained."),
+    inTenant(
+      retained,
+      "import <file>",
+      "Publish an export's messages as retained; - is standard input.",
+    ),
     async ({ api, args, options: { tenant }, show }) => {
-      const { batches, expired } = await readRetainedFile(args[0]!);
-      for (const messages of batches)
-        await api.call("publish", { tenant, messages, isDryRun: true });
-      let imported = 0;
-      for (const messages of batches) {
-        const { outcomes } = await api.call("publish", { tenant, messages });
-        imported += outcomes.filter((outcome) => outcome !== "refused").length;
-        if (!outcomes.includes("refused")) continue;
-        throw new StartupError(
-          `Messages were refused, as they are when the store is full: ${imported} were imported, and importing again is safe.`,
-        );
-      }
+      const input = await readTwice(args[0]!);
+      const { imported, expired } = await importRetained(api, tenant, input).finally(() =>
+        input.close(),
+      );
       const rest = expired === 0 ? "" : `, and left out ${expired} that had expired`;
       await show({ imported, expired }, () => [
         `Imported ${counted(imported, "retained message")}${rest}.`,
       ]);
     },
   );
+}
+
+/** Has the edge check every message before it publishes any, so that a bad file imports nothing. */
+async function importRetained(
+  api: ApiClient,
+  tenant: string | undefined,
+  { name, first, second }: ReadTwice,
+): Promise<{ imported: number; expired: number }> {
+  for await (const messages of retainedBatches(linesOf(first, name))) {
+    await api.call("publish", { tenant, messages, isDryRun: true });
+  }
+  let [imported, expired] = [0, 0];
+  try {
+    for await (const messages of retainedBatches(linesOf(second, name), () => expired++)) {
+      const { outcomes } = await api.call("publish", { tenant, messages });
+      imported += outcomes.filter((outcome) => outcome !== "refused").length;
+      if (!outcomes.includes("refused")) continue;
+      throw new StartupError("Messages were refused, as they are when the store is full.");
+    }
+  } catch (cause) {
+    if (!(cause instanceof StartupError)) throw cause;
+    const progress = `So far ${imported} were imported, and importing again is safe.`;
+    throw new StartupError(`${cause.message} ${progress}`, { cause });
+  }
+  return { imported, expired };
 }
