@@ -66,6 +66,11 @@ test("each alert fires on its own trouble, and none on a healthy cluster", async
   const bucket = (name: string, le: string) =>
     series(`${name}_seconds_bucket`, "edge", `,le="${le}"`);
   const drops = (reason: string) => series("messages_dropped_total", "edge", `,reason="${reason}"`);
+  const reloadFailed = series("reload_failed", "edge", ',setting="acl-file"');
+  const expiry = (setting: string) =>
+    series("tls_expiry_timestamp_seconds", "edge", `,setting="${setting}"`);
+  // The clock of the samples starts at 0.
+  const [minute, day] = [60, 86_400];
   // One sample a minute, for half an hour.
   const [rising, gone] = ["0+60x30", "_x30"];
   const steady = (value: number) => `${value}+0x30`;
@@ -74,6 +79,10 @@ test("each alert fires on its own trouble, and none on a healthy cluster", async
     [series("connections", "edge")]: steady(0.88 * MAX_CONNECTIONS),
     [series("shards", "matcher")]: steady(SHARD_COUNT),
     [series("store_full", "edge")]: steady(0),
+    [reloadFailed]: "1+0x10 0+0x19",
+    [expiry("tls-cert")]: steady(15 * day),
+    [expiry("tls-client-ca")]: steady(900 * day),
+    [expiry("tls-client-crl")]: steady(60 * minute),
     [drops("expired")]: rising,
     [drops("too_large")]: steady(7),
     [series("process_heap_used_bytes", "matcher")]: steady(80),
@@ -92,6 +101,12 @@ test("each alert fires on its own trouble, and none on a healthy cluster", async
     ["DunlinStoreFull", { [series("store_full", "edge")]: steady(1) }],
     ["DunlinDropsMessages", { [drops("queue_full")]: rising }],
     ["DunlinDropsMessages", { [drops("queue_full")]: "_x25 1+0x5" }],
+    ["DunlinReloadFailed", { [reloadFailed]: "0+0x25 1+0x4" }],
+    ["DunlinCertificateExpiring", { [expiry("tls-cert")]: steady(13 * day) }],
+    ["DunlinCertificateExpiring", { [expiry("tls-client-ca")]: steady(minute) }],
+    ["DunlinRevocationListExpiring", { [expiry("tls-client-crl")]: steady(33 * minute) }],
+    ["DunlinRevocationListExpiring", { [expiry("tls-client-crl")]: steady(-day) }],
+    [undefined, { [expiry("tls-client-crl")]: `${20 * minute}+0x18 ${40 * minute}+0x11` }],
     ["DunlinPublishesSlow", { [bucket("publish_duration", "0.1")]: steady(0) }],
     [
       "DunlinNearConnectionLimit",

@@ -33,6 +33,33 @@
   annotations:
     summary: "Messages were dropped: {{ $labels.reason }}. The edges' logs name the clients."
 
+- alert: DunlinReloadFailed
+  expr: max by (namespace, job, setting) (dunlin_reload_failed{EDGES}) == 1
+  for: 2m
+  labels: { severity: warning }
+  annotations:
+    summary: "Edges cannot reload {{ $labels.setting }}, and keep its last good version. dunlin status says why."
+
+- alert: DunlinCertificateExpiring
+  expr: >-
+    min by (namespace, job, setting)
+    (dunlin_tls_expiry_timestamp_seconds{EDGES,setting!="tls-client-crl"}) - time() < 14 * 86400
+  labels: { severity: warning }
+  annotations:
+    summary: "A certificate in {{ $labels.setting }} expires within 14 days, or has expired. Renew it."
+
+- alert: DunlinRevocationListExpiring
+  # A list may last hours or months, so no fixed notice suits all. This fires in the last eighth of
+  # the most time that a list had left in the past week, which a timely renewal never reaches.
+  expr: >-
+    min by (namespace, job)
+    (dunlin_tls_expiry_timestamp_seconds{EDGES,setting="tls-client-crl"}) - time()
+    < max_over_time((min by (namespace, job)
+    (dunlin_tls_expiry_timestamp_seconds{EDGES,setting="tls-client-crl"}) - time())[7d:5m]) / 8
+  labels: { severity: critical }
+  annotations:
+    summary: A list in tls-client-crl is about to expire, or has. Its authority's clients are then refused.
+
 - alert: DunlinPublishesSlow
   expr: >-
     histogram_quantile(0.99, sum by (namespace, job, le)
