@@ -77,6 +77,7 @@ function derLengthOf(bytes: Buffer): number {
 
 function fromText(file: TextFile): JWK[] {
   const { path, text } = file;
+  if (text.trim() === "") throw faultAt(path, 1, `the file is empty; it must hold ${FORMATS}`);
   if (text.includes("PRIVATE KEY")) throw privateKeyIn(path);
   if (/^\s*[[{]/.test(text)) return fromJson(file);
   const keys = pemBlocks(file).map(({ pem, line }) => {
@@ -88,6 +89,7 @@ function fromText(file: TextFile): JWK[] {
   if (/^\s*(ssh-|ecdsa-sha2-|---- BEGIN SSH2)/.test(text)) {
     throw new StartupError(`${path} is an SSH key: "ssh-keygen -e -m PKCS8 -f FILE" converts it.`);
   }
+  if (text.includes('"kty"')) throw faultAt(path, 1, 'nothing may come before the "{" of JSON');
   // Some providers show a key as PEM's base64 alone.
   const der = Buffer.from(text, "base64");
   if (/^[\sA-Za-z0-9+/=]+$/.test(text) && !/=\s*[^\s=]/.test(text) && isDer(der)) {
@@ -112,6 +114,9 @@ function fromJson({ path, text }: TextFile): JWK[] {
     if ("d" in key) throw privateKeyIn(path);
     if (key.kty === "oct") {
       throw new StartupError(`${path} holds a shared secret: give that as --jwt-secret-file.`);
+    }
+    if (!["sig", "enc", undefined].includes(key.use as string)) {
+      throw new StartupError(`${path}: the "use" of key ${index + 1} must be "sig" or "enc".`);
     }
     if (!attempt(() => createPublicKey({ key: key as JsonWebKey, format: "jwk" }))) {
       throw new StartupError(`${path}: key ${index + 1} is damaged, or of an unknown type.`);
