@@ -22,7 +22,7 @@ const FROM_STATS: [name: string, type: "counter" | "gauge", keyof Stats, help: s
 export function edgeMetrics(broker: Broker): Metric[] {
   const { tenants, drops, history, lookups, router, budget, directory, quota } = broker;
   const total = (field: keyof Stats): number =>
-    [...tenants.all.values()].reduce((sum, { stats }) => sum + stats[field], 0);
+    tenants.allStats().reduce((sum, stats) => sum + stats[field], 0);
   const byReason = (counts: Map<string, number>): [Record<string, string>, number][] =>
     [...counts].map(([reason, count]) => [{ reason }, count]);
   const counter = (

@@ -3,7 +3,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Answer, MemberId } from "@dunlin/cluster";
 import { mergePages, takePage, views, type Paging } from "@dunlin/telemetry";
 import type { Broker } from "../broker.ts";
-import type { Tenant } from "../tenants/tenants.ts";
 import { askEdges } from "./asking.ts";
 
 /** Status matters most when a member hangs, so it does not wait for that member's lease to end. */
@@ -13,9 +12,9 @@ const nameOf = ({ name }: { name: string }): string => name;
 
 export function serveStatus({ node, tenants, drops, options }: Broker): void {
   const joinedAtMs = Date.now();
-  const figuresOf = (among: Tenant[]): views.Figures => {
+  const figuresOf = (stats: readonly views.Figures[]): views.Figures => {
     drops.report();
-    return sumOf(among.map(({ stats }) => stats));
+    return sumOf(stats);
   };
   node.mesh.serve({
     edgeStatus: () => ({
@@ -23,13 +22,13 @@ export function serveStatus({ node, tenants, drops, options }: Broker): void {
       host: hostname(),
       joinedAtMs,
       memoryBytes: process.memoryUsage.rss(),
-      figures: figuresOf([...tenants.all.values()]),
+      figures: figuresOf(tenants.allStats()),
       drops: [...drops.totals].map(([reason, count]) => ({ reason, count })),
       failedReloads: options.access.reloadables.flatMap(({ failure }) => failure ?? []),
     }),
     tenantFigures: (name) => {
       const tenant = tenants.all.get(name);
-      return figuresOf(tenant === undefined ? [] : [tenant]);
+      return figuresOf(tenant === undefined ? [] : [tenant.stats]);
     },
     listTenants: (paging) => {
       const used = [...tenants.all.values()];
