@@ -37,6 +37,7 @@ export class Channel {
   private owesAnswer = false;
   // Whatever the peer sent before we were listening is lost, so ask for it at once.
   private brokenRound = 1;
+  private hasFailed = false;
 
   constructor(private readonly ends: ChannelEnds) {}
 
@@ -78,7 +79,26 @@ export class Channel {
     }
   }
 
+  /**
+   * If a callback throws, so does this, and no frame is taken ever after: part of a batch may have
+   * been handled, so it can be neither acknowledged nor handled again.
+   */
   receive(frame: Frame): void {
+    if (this.hasFailed) return;
+    try {
+      this.take(frame);
+    } catch (error) {
+      this.hasFailed = true;
+      throw error;
+    }
+  }
+
+  /** The peer is gone, and with it everyone who was waiting for these frames there. */
+  close(): void {
+    this.settle(Infinity);
+  }
+
+  private take(frame: Frame): void {
     this.settle(frame.acknowledged);
     if (frame.brokenRound === this.round) {
       this.round++;
@@ -90,16 +110,11 @@ export class Channel {
     else if (frame.sequence > this.received) this.brokenRound = frame.round;
   }
 
-  /** The peer is gone, and with it everyone who was waiting for these frames there. */
-  close(): void {
-    this.settle(Infinity);
-  }
-
   private accept({ kind, body }: Frame): void {
+    const { parts, ends } = this;
+    if (kind === FrameKind.Part) parts.push(body);
+    else ends.deliver(parts.length === 0 ? body : Buffer.concat([...parts.splice(0), body]));
     this.received++;
-    if (kind === FrameKind.Part) return void this.parts.push(body);
-    const batch = this.parts.length === 0 ? body : Buffer.concat([...this.parts.splice(0), body]);
-    this.ends.deliver(batch);
   }
 
   private settle(through: number): void {

@@ -33,7 +33,7 @@ export interface Traffic {
 
 export interface LinkHost {
   readonly bodyBytesMax: number;
-  traffic: Traffic | undefined;
+  readonly traffic: Traffic;
   flushSoon(link: Link): void;
   transmit(peer: MemberId, frame: Frame): void;
   onCall(from: Link, ticket: number, call: unknown): void;
@@ -56,10 +56,10 @@ export class Link {
     private readonly host: LinkHost,
   ) {
     const handler: RecordHandler = {
-      onPublish: (tenant, message, nowMs) => host.traffic?.onPublish(tenant, message, nowMs),
-      onShare: (...fields) => host.traffic?.onShare(this, ...fields),
-      onDeal: (...fields) => host.traffic?.onDeal(this, ...fields),
-      onInboxDeal: (...fields) => host.traffic?.onInboxDeal(this, ...fields),
+      onPublish: (tenant, message, nowMs) => host.traffic.onPublish(tenant, message, nowMs),
+      onShare: (...fields) => host.traffic.onShare(this, ...fields),
+      onDeal: (...fields) => host.traffic.onDeal(this, ...fields),
+      onInboxDeal: (...fields) => host.traffic.onInboxDeal(this, ...fields),
       onOutcome: (ticket, outcome) => redeem(this.outcomes, ticket, outcome),
       onCall: (ticket, call) => host.onCall(this, ticket, call),
       onAnswer: (ticket, answer) => redeem(this.answers, ticket, answer),

@@ -20,9 +20,20 @@ type Call = [name: string, request: unknown];
 type Reply = { answer: unknown } | { failure: string };
 type AnyHandler = (request: unknown, from: MemberId) => unknown;
 
+function refuseTraffic(): never {
+  throw new Error("a message came for a member that takes none");
+}
+
+const NO_TRAFFIC: Traffic = {
+  onPublish: refuseTraffic,
+  onShare: refuseTraffic,
+  onDeal: refuseTraffic,
+  onInboxDeal: refuseTraffic,
+};
+
 /** A link to every member of the roster. The link to ourselves does not cross NATS. */
 export class Mesh implements LinkHost {
-  traffic: Traffic | undefined;
+  traffic = NO_TRAFFIC;
   readonly bodyBytesMax: number;
   private readonly links = new Map<MemberId, Link>();
   private readonly handlers = new Map<string, AnyHandler>();
@@ -40,7 +51,11 @@ export class Mesh implements LinkHost {
       callback: (error, message) => {
         if (error !== null) return life.report(error);
         const { buffer, byteOffset, length } = message.data;
-        this.guarded(() => this.receive(decodeFrame(Buffer.from(buffer, byteOffset, length))));
+        try {
+          this.receive(decodeFrame(Buffer.from(buffer, byteOffset, length)));
+        } catch (cause) {
+          life.report(cause); // the frame was unreadable, and has reached no link
+        }
       },
     });
     membership.onChange(() => this.followRoster());
@@ -122,7 +137,7 @@ export class Mesh implements LinkHost {
       rosterRevision: this.membership.revision,
       frame,
     };
-    if (peer === envelope.sender) queueMicrotask(() => this.guarded(() => this.receive(envelope)));
+    if (peer === envelope.sender) queueMicrotask(() => this.receive(envelope));
     else if (this.nats.isUp)
       this.nats.connection.publish(subjects.link(peer), encodeFrame(envelope));
   }
@@ -143,7 +158,7 @@ export class Mesh implements LinkHost {
   private receive(envelope: Envelope): void {
     if (!this.membership.hasLease()) return;
     if (envelope.rosterRevision <= this.membership.revision) {
-      return this.links.get(envelope.sender)?.receive(envelope.frame);
+      return this.guarded(() => this.links.get(envelope.sender)?.receive(envelope.frame));
     }
     this.early.set(envelope.sender, envelope);
     this.life.spawn(this.membership.refresh());
@@ -166,15 +181,21 @@ export class Mesh implements LinkHost {
       for (const link of gone) this.guarded(() => link.close());
       const early = [...this.early.values()];
       this.early.clear();
-      for (const envelope of early) this.guarded(() => this.receive(envelope));
+      for (const envelope of early) this.receive(envelope);
     });
   }
 
+  /**
+   * When a link's callback throws, a record is half handled or somebody waits for good. Ending our
+   * stay makes that a crash, which peers and clients know how to recover from.
+   */
   private guarded(work: () => void): void {
     try {
       work();
-    } catch (error) {
-      this.life.report(error);
+    } catch (err) {
+      if (this.life.isOver) return;
+      this.life.log.error({ err }, "a link's work failed; this process rejoins under a new id");
+      this.life.end();
     }
   }
 }

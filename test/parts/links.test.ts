@@ -1,0 +1,77 @@
+import { Writable } from "node:stream";
+import { expect, inject, onTestFinished, test } from "vitest";
+import { runMember, type ClusterNode, type Traffic } from "@dunlin/cluster";
+import { createMessage } from "@dunlin/protocol";
+import { createLogger } from "@dunlin/telemetry";
+import { natsUrl, startNats, type Nats } from "../support/nats.ts";
+import { until } from "../support/until.ts";
+
+const messageOn = (topic: string) =>
+  createMessage({ topic, payload: "", qos: 1, retain: false }, 0);
+
+function fail(): never {
+  throw new Error("a bug");
+}
+
+/** A member whose handler throws on the topic "bad". `stays` has a node for each id that it had. */
+async function startMember(nats: Nats) {
+  const stays: ClusterNode[] = [];
+  const handled: string[] = [];
+  const errors: string[] = [];
+  const output = new Writable({
+    write: (line, _, done) => (errors.push(String(line)), done()),
+  });
+  const log = createLogger({ level: "error", format: "json", output });
+  const options = { natsUrls: [natsUrl(nats)], natsToken: undefined, leaseMs: 3000, log };
+  const service = runMember("edge", { ...options, storeReplicas: 1 }, (node) => {
+    stays.push(node);
+    node.mesh.traffic = {
+      onPublish: (_, { topic }) => void (topic === "bad" ? fail() : handled.push(topic)),
+    } as Traffic;
+    return { isReady: () => true, metrics: () => [], windDownMs: () => 0, async windDown() {} };
+  });
+  onTestFinished(() => service.stop());
+  await service.ready;
+  return { stays, handled, errors, first: stays[0]! };
+}
+
+async function startPair() {
+  const nats = await startNats(inject("natsSource"));
+  onTestFinished(() => nats.close());
+  const [sender, receiver] = [await startMember(nats), await startMember(nats)];
+  const link = await until("a link", () => sender.first.mesh.link(receiver.first.id));
+  return { sender, receiver, link };
+}
+
+test("P2 a batch whose handler throws is not acknowledged, nor handled twice", async () => {
+  const { sender, receiver, link } = await startPair();
+  const releases: string[] = [];
+  const release = () => void releases.push(link.isClosed ? "peer left" : "acknowledged");
+
+  for (const topic of ["before", "bad", "after"]) link.publish("t", messageOn(topic), { release });
+
+  await until("the receipts", () => releases.length === 3);
+  expect(releases).toEqual(Array(3).fill("peer left"));
+  const next = await until("a new link", () => sender.first.mesh.link(receiver.stays[1]?.id ?? ""));
+  next.publish("t", messageOn("later"), undefined);
+  await next.received();
+  expect(receiver.handled).toEqual(["before", "later"]);
+  expect(receiver.errors).toEqual([expect.stringContaining("a bug")]);
+  expect([sender.stays.length, receiver.stays.length]).toEqual([1, 2]);
+});
+
+test.for(["a receipt", "an outcome"])(
+  "a member rejoins, rather than leave others waiting, when %s throws",
+  async (callback) => {
+    const { sender, receiver, link } = await startPair();
+
+    if (callback === "a receipt") link.publish("t", messageOn("good"), { release: fail });
+    else {
+      receiver.first.life.end(); // so that the outcome comes as the link closes
+      link.deal(1, messageOn("good"), fail);
+    }
+
+    await until("the sender to rejoin", () => sender.stays.length === 2);
+    expect(sender.errors).toEqual([expect.stringContaining("a bug")]);
+  },
+);
