@@ -40,7 +40,7 @@ admin:
 tls:
   # A Secret with tls.crt and tls.key. With it, clients use ports 8883 and 8443.
   existingSecret: ""
-  # Offer 1883 and 8080 as well.
+  # Offer 1883 and 8080 as well. They ask for no certificate, even with tls-require-client-cert.
   keepPlainPorts: false
 
 # What clients connect to.
@@ -135,7 +135,8 @@ nats:
   priorityClassName: ""
 
 externalNats:
-  # With no credentials in them, such as [nats://nats.messaging.svc:4222].
+  # With no credentials in them, such as [nats://nats.messaging.svc:4222]. If they are leaf
+  # nodes, name the JetStream domain of their hub in settings.nats-domain.
   urls: []
   # Needs nats-password-file among the keys.
   user: ""

@@ -167,6 +167,49 @@ test("the monitoring resources fit the Prometheus Operator's schemas, and find b
   );
 });
 
+test("pods spread over nodes with no zone label, and over zones beside a tier's own affinity", async () => {
+  const own = { weight: 1, podAffinityTerm: { topologyKey: "rack" } };
+  const podAntiAffinity = { preferredDuringSchedulingIgnoredDuringExecution: [own] };
+  const release = await Release.render({ edge: { affinity: { podAntiAffinity } } });
+
+  for (const component of ["edge", "matcher", "nats"] as const) {
+    const { topologySpreadConstraints, affinity } = release.pod(component).spec!;
+    const labelSelector = { matchLabels: { "app.kubernetes.io/component": component } };
+    // The scheduler passes over a node that lacks the label of any one constraint.
+    expect(topologySpreadConstraints).toMatchObject([
+      { topologyKey: "kubernetes.io/hostname", labelSelector },
+    ]);
+    expect(
+      affinity!.podAntiAffinity!.preferredDuringSchedulingIgnoredDuringExecution,
+    ).toMatchObject([
+      ...(component === "edge" ? [own] : []),
+      { podAffinityTerm: { topologyKey: "topology.kubernetes.io/zone", labelSelector } },
+    ]);
+  }
+});
+
+const CERTIFIED = {
+  tls: { existingSecret: "certificate" },
+  settings: { "tls-require-client-cert": "Yes", "tls-client-ca": "/etc/dunlin/access/ca" },
+};
+
+test("with client certificates, no plain port is open and nothing tries to do without", async () => {
+  const release = await Release.render(CERTIFIED);
+  const notes = await helm(["install", "dunlin", CHART, "--dry-run=client"], CERTIFIED);
+
+  expect(settingsOf(release).listeners).toEqual(["https", "mqtts"]);
+  const { ports } = release.pod("edge").spec!.containers[0]!;
+  expect(ports!.map(({ name }) => name)).toEqual(["admin", "https", "mqtts"]);
+  expect(release.all("Pod")).toEqual([]);
+  expect(notes).toMatch(/mosquitto_pub .* -p 8883 .* --cert /);
+  expect(notes).not.toMatch(/helm .* test/);
+});
+
+test("nats-domain reaches the settings of edges and matchers", async () => {
+  const values = { externalNats: { urls: ["nats://leaf"] }, settings: { "nats-domain": "hub" } };
+  expect(settingsOf(await Release.render(values))["nats-domain"]).toBe("hub");
+});
+
 test("release names that differ only in a dot, or past the limit, do not collide", async () => {
   const names = ["a.b", "a-b", `${"x".repeat(52)}1`, `${"x".repeat(52)}2`];
   const secrets = [];
@@ -184,6 +227,13 @@ test.each([
   ["an Ingress with no host", { ingress: { enabled: true } }, /needs ingress.host/],
   ["a scrape that is blocked", { serviceMonitor: { enabled: true } }, /networkPolicy.adminFrom/],
   ["nothing to scale by", { edge: { autoscaling: { targetCpu: null } } }, /needs targetCpu/],
+  ["a domain of our own NATS", { settings: { "nats-domain": "hub" } }, /needs externalNats.urls/],
+  ["client certificates without TLS", { settings: CERTIFIED.settings }, /needs tls.existingSecret/],
+  [
+    "an Ingress past client certificates",
+    { ...CERTIFIED, ingress: { enabled: true, host: "a" } },
+    /without the certificate/,
+  ],
   ["keys of no Secret", { externalNats: { keys: { "nats-ca": "ca" } } }, /needs externalNats/],
 ])("refuses %s", async (_, values, problem) => {
   await expect(Release.render(values)).rejects.toThrow(problem);

@@ -29,19 +29,25 @@ labels: {{ merge (include "dunlin.selector" (initial .) | fromYaml) $tier.podLab
 annotations: {{ merge (dict "checksum/config" (sha256sum (last .))) $tier.podAnnotations | toJson }}
 {{- end }}
 
-{{/* This and the rest take (list $ component). */}}
+{{/*
+This and the rest take (list $ component). Zones are no second spread constraint: the scheduler
+would then ignore both constraints on a node that has no zone label.
+*/}}
 {{- define "dunlin.placement" -}}
 {{- $tier := get (first .).Values (last .) -}}
+{{- $peers := dict "matchLabels" (include "dunlin.selector" . | fromYaml) -}}
+{{- $zones := dict "weight" 50 "podAffinityTerm" (dict "topologyKey" "topology.kubernetes.io/zone" "labelSelector" $peers) -}}
+{{- $affinity := deepCopy ($tier.affinity | default dict) -}}
+{{- $apart := $affinity.podAntiAffinity | default dict -}}
+{{- $preferred := "preferredDuringSchedulingIgnoredDuringExecution" -}}
+{{- $_ := set $apart $preferred (append (get $apart $preferred | default list) $zones) -}}
 topologySpreadConstraints:
-  {{- range $key, $when := dict "kubernetes.io/hostname" $tier.whenUnspreadable "topology.kubernetes.io/zone" "ScheduleAnyway" }}
-  - topologyKey: {{ $key }}
+  - topologyKey: kubernetes.io/hostname
     maxSkew: 1
-    whenUnsatisfiable: {{ $when }}
-    labelSelector:
-      matchLabels:
-        {{- include "dunlin.selector" $ | nindent 8 }}
-  {{- end }}
-{{- range $field, $value := pick $tier "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+    whenUnsatisfiable: {{ $tier.whenUnspreadable }}
+    labelSelector: {{ toJson $peers }}
+affinity: {{ set $affinity "podAntiAffinity" $apart | toJson }}
+{{- range $field, $value := pick $tier "nodeSelector" "tolerations" "priorityClassName" }}
 {{- if $value }}
 {{ $field }}: {{ toJson $value }}
 {{- end }}

@@ -15,11 +15,31 @@
 {{- div (mul (include "dunlin.bytes" (first .)) (last .)) 100 -}}
 {{- end }}
 
+{{/* Not empty if tls-require-client-cert is on, in any spelling that Dunlin takes. */}}
+{{- define "dunlin.requiresClientCert" -}}
+{{- $value := get .Values.settings "tls-require-client-cert" | toString | trim | lower -}}
+{{- if has $value (list "true" "1" "yes" "on" "y" "enabled") }}true{{ end -}}
+{{- end }}
+
+{{/* Not empty if `helm test` can connect: as auth.user or anonymously, with no client certificate. */}}
+{{- define "dunlin.hasTest" -}}
+{{- $hasIdentity := or .Values.auth.user (eq (get .Values.settings "allow-anonymous" | toString) "true") -}}
+{{- $hasListener := or .Values.tls.keepPlainPorts (not (include "dunlin.requiresClientCert" .)) -}}
+{{- if and $hasIdentity $hasListener }}true{{ end -}}
+{{- end }}
+
 {{/*
 An edge's listeners, as a map from name to port: `open` is all of them, and `served` is those behind
 the clients' Service. An Ingress controller sends no PROXY header, so it has `http` to itself then.
 */}}
 {{- define "dunlin.listeners" -}}
+{{- if include "dunlin.requiresClientCert" . -}}
+{{- if not .Values.tls.existingSecret -}}
+{{- fail "tls-require-client-cert needs tls.existingSecret." -}}
+{{- else if and .Values.ingress.enabled (not .Values.tls.keepPlainPorts) -}}
+{{- fail "An Ingress would let clients in without the certificate that tls-require-client-cert demands: turn it off, or set tls.keepPlainPorts." -}}
+{{- end -}}
+{{- end -}}
 {{- $served := dict -}}
 {{- if .Values.tls.existingSecret -}}
 {{- $served = dict "mqtts" 8883 "https" 8443 -}}
@@ -46,6 +66,7 @@ nats-user: {{ quote . }}
 {{ $setting }}: /etc/dunlin/nats/{{ $key }}
 {{- end }}
 {{- else -}}
+{{- if get .Values.settings "nats-domain" }}{{ fail "nats-domain needs externalNats.urls." }}{{ end -}}
 nats-url:
   {{- range include "dunlin.natsHosts" . | splitList " " }}
   - nats://{{ . }}:4222

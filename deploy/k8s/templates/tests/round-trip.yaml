@@ -1,8 +1,5 @@
-{{- /* The test can connect only as auth.user, or anonymously, and has no client certificate. */}}
 {{- $served := (include "dunlin.listeners" . | fromJson).served }}
-{{- $hasIdentity := or .Values.auth.user (eq (get .Values.settings "allow-anonymous" | toString) "true") }}
-{{- $hasListener := or $served.mqtt (ne (get .Values.settings "tls-require-client-cert" | toString) "true") }}
-{{- if and $hasIdentity $hasListener -}}
+{{- if include "dunlin.hasTest" . -}}
 apiVersion: v1
 kind: Pod
 metadata:
