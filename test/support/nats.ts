@@ -10,11 +10,13 @@ export interface NatsOptions {
   /** `sync_interval: always`. Off by default: killing a process does not lose the page cache. */
   readonly syncAlways?: boolean;
   readonly maxPayloadBytes?: number;
+  /** More lines for the `jetstream` block, or false for a server without JetStream. */
+  readonly jetstream?: string | false;
   /** More lines for the server's configuration file. */
   readonly config?: string;
 }
 
-/** One nats-server with JetStream. Its address and its store outlast `stop` and `start`. */
+/** One nats-server. Its address and its store outlast `stop` and `start`. */
 export interface Nats {
   readonly host: string;
   readonly port: number;
@@ -37,12 +39,15 @@ export function startNats(source: NatsSource, options: NatsOptions = {}): Promis
 }
 
 function configText(storeDir: string, options: NatsOptions): string {
-  return `
-    max_payload: ${options.maxPayloadBytes ?? 8 * 2 ** 20}
+  const jetstream = `
     jetstream {
       store_dir: ${JSON.stringify(storeDir)}
       ${options.syncAlways ? "sync_interval: always" : ""}
-    }
+      ${options.jetstream || ""}
+    }`;
+  return `
+    max_payload: ${options.maxPayloadBytes ?? 8 * 2 ** 20}
+    ${options.jetstream === false ? "" : jetstream}
     ${options.config ?? ""}
   `;
 }

@@ -1,5 +1,5 @@
-import { jetstream, jetstreamManager } from "@nats-io/jetstream";
-import { connect, type NatsConnection } from "@nats-io/transport-node";
+import { jetstream, jetstreamManager, type JetStreamManager } from "@nats-io/jetstream";
+import { connect, headers, type NatsConnection } from "@nats-io/transport-node";
 
 export const STREAMS = {
   members: "KV_dunlin_members",
@@ -48,6 +48,18 @@ export class Store {
   async write(subject: string, data: Uint8Array): Promise<StoredRecord> {
     const { seq } = await jetstream(await this.#connect()).publish(subject, data);
     return { subject, sequence: seq, data: Buffer.from(data) };
+  }
+
+  /** As `nats kv del` or `nats kv purge` does. */
+  async mark(subject: string, operation: "DEL" | "PURGE"): Promise<void> {
+    const marker = headers();
+    marker.set("KV-Operation", operation);
+    if (operation === "PURGE") marker.set("Nats-Rollup", "sub");
+    await jetstream(await this.#connect()).publish(subject, "", { headers: marker });
+  }
+
+  async manager(): Promise<JetStreamManager> {
+    return jetstreamManager(await this.#connect());
   }
 
   async close(): Promise<void> {

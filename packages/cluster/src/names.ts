@@ -20,6 +20,16 @@ export const subjects = {
   rosterChanged: "dunlin.v1.roster",
 } as const;
 
+/** A leaf node passes on neither `$JS.API` nor `$KV`, except under the name of a domain. */
+export function apiPrefix(domain: string | undefined): string {
+  return domain === undefined ? "$JS.API" : `$JS.${domain}.API`;
+}
+
+/** What goes before a key, in the subject that writes to it. */
+export function writePrefix({ prefix, kind }: StreamName, domain: string | undefined): string {
+  return kind === "bucket" && domain !== undefined ? `${apiPrefix(domain)}.${prefix}` : prefix;
+}
+
 export interface StreamName {
   readonly name: string;
   /** A key's subject is this prefix and the key. */

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Logger, Metric, Service } from "@dunlin/telemetry";
+import { StartupError, type Logger, type Metric, type Service } from "@dunlin/telemetry";
 import { Life } from "./flow/life.ts";
 import { deferred } from "./flow/promises.ts";
 import { Mesh } from "./links/mesh.ts";
@@ -8,9 +8,10 @@ import { Registry } from "./membership/registry.ts";
 import { membersOf, type Role } from "./membership/roster.ts";
 import { randomId, subjects, type MemberId } from "./names.ts";
 import { connectToNats } from "./nats/connect.ts";
+import { StoreRefusal } from "./nats/errors.ts";
 import { JetStream } from "./nats/jetstream.ts";
 import { seekingQuorum, stayInReach } from "./nats/partition.ts";
-import { provision } from "./nats/provision.ts";
+import { findJetStream, provision } from "./nats/provision.ts";
 import type { ClusterOptions } from "./options.ts";
 import { Spans } from "./spans.ts";
 
@@ -43,7 +44,10 @@ export interface Duty {
   windDown(): Promise<void>;
 }
 
-/** Keeps a process in the cluster: whenever it is marked dead, it begins again under a new id. */
+/**
+ * Keeps a process in the cluster: whenever it is marked dead, it begins again under a new id. It
+ * fails on an error from NATS that cannot pass.
+ */
 export function runMember(
   role: Role,
   options: ClusterOptions,
@@ -59,11 +63,11 @@ export function runMember(
   const isReady = (): boolean => !isStopping && isConnected() && serving!.duty.isReady();
 
   async function run(): Promise<never> {
-    while (!isStopping) {
+    for (let isFirst = true; !isStopping; isFirst = false) {
       const id = randomId();
       life = new Life(options.log.child({ service: role, member: id }));
       try {
-        const node = await join(id, role, options, life);
+        const node = await life.guard(join(id, role, options, life, isFirst));
         serving = { node, duty: begin(node) };
         while (!isReady()) await life.sleep(POLL_MS);
         ready.resolve();
@@ -74,6 +78,7 @@ export function runMember(
         serving = undefined;
         life.end();
       }
+      if (life.failure !== undefined) throw life.failure;
     }
     return deferred<never>().promise;
   }
@@ -108,9 +113,12 @@ export function runMember(
 /** For a caller that knows that no earlier process is still running. */
 export async function forgetAllMembers(options: ClusterOptions): Promise<void> {
   const life = new Life(options.log);
-  try {
-    const registry = new Registry(await openLeaseLane("cli", options, life));
+  const forget = async (): Promise<void> => {
+    const registry = new Registry(await openLeaseLane("cli", options, life, true));
     for (const id of membersOf((await registry.read()).roster)) await registry.remove(id);
+  };
+  try {
+    await life.guard(forget());
   } finally {
     life.end();
   }
@@ -121,8 +129,9 @@ async function join(
   role: Role,
   options: ClusterOptions,
   life: Life,
+  isFirst: boolean,
 ): Promise<ClusterNode> {
-  const leaseLane = await openLeaseLane(`${role} ${id}`, options, life);
+  const leaseLane = await openLeaseLane(`${role} ${id}`, options, life, isFirst);
   const membership = new Membership(id, leaseLane, options.leaseMs);
   const purpose = { name: `dunlin ${role} ${id}`, pingIntervalMs: 2000, logsOutages: false };
   const nats = await connectToNats(options, purpose, life);
@@ -130,7 +139,12 @@ async function join(
   const hasLease = (): boolean => membership.hasLease();
   const control = await JetStream.open(nats, life, REQUEST_TIMEOUT_MS, hasLease);
   const bulk = await JetStream.open(nats, life, REQUEST_TIMEOUT_MS, hasLease);
-  await membership.join(role);
+  await membership.join(role).catch((error: unknown) => {
+    if (!(error instanceof StoreRefusal)) throw error;
+    throw new StartupError(
+      "NATS has no room even for a lease: free some storage, or raise the limits of the account or its servers.",
+    );
+  });
   const mesh = new Mesh(nats, membership, life);
   const commonAttributes = { "messaging.system": "mqtt", [`messaging.mqtt.${role}`]: id };
   const spans = new Spans(mesh, life, options.spanExport, commonAttributes);
@@ -142,6 +156,7 @@ async function openLeaseLane(
   name: string,
   options: ClusterOptions,
   life: Life,
+  isFirst: boolean,
 ): Promise<JetStream> {
   const patienceMs = Math.max(options.leaseMs / 8, 500);
   const purpose = { name: `dunlin ${name} lease`, pingIntervalMs: patienceMs, logsOutages: true };
@@ -149,6 +164,7 @@ async function openLeaseLane(
   const setUp = await JetStream.open(nats, life, REQUEST_TIMEOUT_MS);
   const lane = await JetStream.open(nats, life, patienceMs);
   setUp.onFailure = lane.onFailure = seekingQuorum(nats, 1.5 * patienceMs);
+  if (isFirst) await findJetStream(setUp);
   await provision(setUp, options.storeReplicas);
   return lane;
 }

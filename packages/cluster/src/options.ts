@@ -13,6 +13,8 @@ export interface ClusterOptions {
     readonly cert?: string;
     readonly key?: string;
   };
+  /** The JetStream domain of the store. Unset: that of the server which we connect to. */
+  readonly natsDomain?: string | undefined;
   readonly leaseMs: number;
   /** Copies of each stream. Unset: three on a NATS cluster, one on a single server. */
   readonly storeReplicas: number | undefined;

@@ -5,6 +5,7 @@ import {
   FORMAT_VERSION,
   keys,
   Lanes,
+  StoreRefusal,
   type Entry,
   type Stream,
 } from "@dunlin/cluster";
@@ -76,8 +77,10 @@ export class RetainedStore {
 
   put(tenant: string, message: Message): Promise<void> {
     const key = keys.retained(tenant, message.topic);
-    const write = (latest: Message): Promise<void> =>
-      this.stream.put(key, encodeRetained({ tenant, message: latest }));
+    const write = (latest: Message): Promise<void> => {
+      const value = encodeRetained({ tenant, message: latest });
+      return latest.payloadSize > 0 ? this.stream.put(key, value) : this.clear(key, value);
+    };
     if (this.lanes.pending(key) === undefined) return this.lanes.run(key, () => write(message));
 
     const next = this.queued.get(key) ?? {
@@ -90,6 +93,26 @@ export class RetainedStore {
     next.message = message;
     this.queued.set(key, next);
     return next.stored;
+  }
+
+  /** Clearing is how a full store is emptied, so it must work with no room for its own record. */
+  private async clear(key: string, clearing: Buffer): Promise<void> {
+    if (await this.putIfRoom(key, clearing)) return;
+    const current = await this.stream.get(key);
+    if (current === undefined) return;
+    await this.stream.erase(current.revision);
+    // It tells the matchers. Without it they list a topic for which readers find nothing.
+    await this.putIfRoom(key, clearing);
+  }
+
+  private async putIfRoom(key: string, value: Buffer): Promise<boolean> {
+    try {
+      await this.stream.put(key, value);
+      return true;
+    } catch (error) {
+      if (error instanceof StoreRefusal) return false;
+      throw error;
+    }
   }
 
   /**

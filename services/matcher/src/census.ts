@@ -42,6 +42,7 @@ export async function readOfflineSessions({ sessions }: Store): Promise<OfflineS
       };
       byKey.set(entry.key, [tenant, session]);
     },
+    onRemoval: (key) => byKey.delete(key),
   });
   const byTenant: OfflineSessions = new Map();
   for (const [tenant, session] of byKey.values()) {

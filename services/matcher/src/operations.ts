@@ -135,6 +135,7 @@ export class Operations {
     const records = new Map<string, GroupRecord>();
     await Scan.once(groups.stream, {
       onEntry: (entry) => records.set(entry.key, groups.decode(entry).value),
+      onRemoval: (key) => records.delete(key),
     });
     return [...records];
   }

@@ -1,10 +1,19 @@
-import { coalesced, Follower, type Answer, type ClusterNode, type Entry } from "@dunlin/cluster";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import {
+  coalesced,
+  Follower,
+  keys,
+  type Answer,
+  type ClusterNode,
+  type Entry,
+} from "@dunlin/cluster";
 import { decodeRetained, type Retained, type Store } from "@dunlin/store";
 import { gauge, type Metric } from "@dunlin/telemetry";
 import { TopicIndex } from "@dunlin/topic";
 import { Deadlines } from "./deadlines.ts";
 
 const PAGE_TOPIC_BYTES_MAX = 64 * 1024;
+const SEARCHED_EACH_TURN = 1000;
 const LARGE_BYTES = 4096;
 /** A cleared topic is often written again at once, which then spares us the erasure. */
 const CLEARING_KEPT_MS = 1000;
@@ -17,6 +26,10 @@ export class RetainedIndex {
   readonly topics = new TopicIndex();
   /** Only of large messages, so that an edge does not fetch many of those at once. */
   private readonly sizes = new Map<string, number>();
+  private readonly tenants = new Set<string>();
+  /** Keys that were removed with NATS's own tools, each with the number of searches begun by then. */
+  private readonly marked = new Map<string, number>();
+  private searchCount = 0;
   private readonly deadlines: Deadlines;
   private readonly follower: Follower;
 
@@ -25,8 +38,14 @@ export class RetainedIndex {
     private readonly store: Store,
   ) {
     this.deadlines = new Deadlines(node.life);
-    this.follower = new Follower(store.retained.stream, (entry) =>
-      this.apply(decodeRetained(entry)),
+    this.follower = new Follower(
+      store.retained.stream,
+      (entry) => this.apply(decodeRetained(entry)),
+      (key) => {
+        this.deadlines.clear(key);
+        this.marked.set(key, this.searchCount);
+        node.life.spawn(this.dropMarked());
+      },
     );
     node.mesh.serve({
       hasRetained: async (filters) => {
@@ -66,8 +85,10 @@ export class RetainedIndex {
 
   private apply({ key, revision, value: { tenant, message } }: Entry<Retained>): void {
     const { topic, size, payloadSize, expiresAtMs } = message;
+    this.marked.delete(key);
     this.forget(tenant, topic);
     if (payloadSize > 0) {
+      this.tenants.add(tenant);
       this.topics.add(tenant, topic);
       if (size > LARGE_BYTES) this.sizes.set(scoped(tenant, topic), size);
     }
@@ -77,6 +98,35 @@ export class RetainedIndex {
       this.node.life.spawn(this.erase(revision));
     });
   }
+
+  /**
+   * A marker has only the hash of its topic. Markers are rare, so we search for the topic rather
+   * than keep every hash in memory. Until it is found, readers find no message for it.
+   */
+  private readonly dropMarked = coalesced(async (): Promise<void> => {
+    await this.caughtUp();
+    const search = ++this.searchCount;
+    let searched = 0;
+    for (const tenant of [...this.tenants]) {
+      for (let after: string | undefined, isDone = false; !isDone && this.marked.size > 0;) {
+        const { topics, done } = this.topics.page(
+          tenant,
+          undefined,
+          after,
+          SEARCHED_EACH_TURN,
+          Infinity,
+        );
+        for (const topic of topics) {
+          if (this.marked.delete(keys.retained(tenant, topic))) this.forget(tenant, topic);
+        }
+        [after, isDone] = [topics.at(-1), done];
+        if ((searched += topics.length) < SEARCHED_EACH_TURN) continue;
+        searched = 0;
+        await nextTurn();
+      }
+    }
+    for (const [key, begun] of this.marked) if (begun < search) this.marked.delete(key);
+  });
 
   /** An erasure leaves no trace, so a matcher that missed the entry would list its topic for good. */
   private async erase(revision: number): Promise<void> {
@@ -93,6 +143,7 @@ export class RetainedIndex {
 
   private forget(tenant: string, topic: string): void {
     this.topics.delete(tenant, topic);
+    if (this.topics.count(tenant) === 0) this.tenants.delete(tenant);
     this.sizes.delete(scoped(tenant, topic));
   }
 }

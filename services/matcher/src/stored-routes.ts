@@ -1,5 +1,6 @@
 import {
   batched,
+  coalesced,
   Follower,
   keys,
   type ClusterNode,
@@ -11,10 +12,15 @@ import { shardOfFilter } from "@dunlin/topic";
 import { askAnEdge } from "./chores.ts";
 import type { RouteTrie, Subscriber } from "./route-trie.ts";
 
+/** A pass over the trie is costly, so removals that come one by one gather for this long. */
+const GATHER_MS = 250;
+
 /** Keeps the trie in step with the subscriptions bucket, so a crash cannot leave them apart. */
 export class StoredRoutes {
   private shards: ReadonlySet<number> = new Set();
   private readonly follower: Follower;
+  /** Keys that were removed with NATS's own tools, and may still be in the trie. */
+  private readonly marked = new Set<string>();
   private readonly announce = batched(async (filters: ScopedFilter[]) => {
     await this.node.mesh.callEdges("invalidate", filters);
     await this.node.membership.refresh();
@@ -26,8 +32,13 @@ export class StoredRoutes {
     private readonly trie: RouteTrie,
   ) {
     const { subscriptions } = store;
-    this.follower = new Follower(subscriptions.stream, (entry) =>
-      this.apply(subscriptions.decode(entry)),
+    this.follower = new Follower(
+      subscriptions.stream,
+      (entry) => this.apply(subscriptions.decode(entry)),
+      (key) => {
+        this.marked.add(key);
+        node.life.spawn(this.dropMarked());
+      },
     );
   }
 
@@ -47,12 +58,32 @@ export class StoredRoutes {
 
   private apply(entry: Entry<SubscriptionRecord>): void {
     const { tenant, filter, isRemoved } = entry.value;
+    this.marked.delete(entry.key);
     const shard = shardOfFilter(tenant, filter);
     if (!this.shards.has(shard)) return;
     if (!isRemoved) return this.trie.add(tenant, filter, subscriberOf(entry));
     this.trie.remove(tenant, filter, entry.key);
     this.node.life.spawn(this.finishRemoval(entry, shard));
   }
+
+  private readonly dropMarked = coalesced(async (): Promise<void> => {
+    await this.node.life.sleep(GATHER_MS);
+    await this.caughtUp();
+    if (this.marked.size === 0) return;
+    const removed = this.trie.removeKeys(this.marked);
+    this.marked.clear();
+    await Promise.all(removed.map(([tenant, filter]) => this.announce([tenant, filter])));
+    const groups = removed.flatMap(([, , each]) =>
+      each.kind === "stored-member" ? each.group : [],
+    );
+    for (const group of new Set(groups)) {
+      const record = (await this.store.groups.get(group))?.value;
+      if (record === undefined) continue;
+      const { tenant, shareName, filter } = record;
+      const shard = shardOfFilter(tenant, filter);
+      await this.node.mesh.callAny("edges", shard, "tendGroup", { tenant, shareName, filter });
+    }
+  });
 
   private async finishRemoval(entry: Entry<SubscriptionRecord>, shard: number): Promise<void> {
     const { tenant, filter, shareName } = entry.value;

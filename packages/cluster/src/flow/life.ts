@@ -8,6 +8,9 @@ export class Life {
   readonly signal = this.controller.signal;
   readonly ended = new Promise<void>((resolve) => this.onEnd(resolve));
 
+  /** Why it ended, if a new life would meet the same end. */
+  failure: Error | undefined;
+
   constructor(readonly log: Logger) {
     setMaxListeners(0, this.signal);
   }
@@ -18,6 +21,19 @@ export class Life {
 
   end(): void {
     this.controller.abort();
+  }
+
+  fail(failure: Error): void {
+    if (this.isOver) return;
+    this.failure = failure;
+    this.end();
+  }
+
+  /** Runs a command's work. If the life fails meanwhile, that is thrown at once. */
+  async guard<T>(work: Promise<T>): Promise<T> {
+    await Promise.race([work.catch(() => {}), this.ended]);
+    if (this.failure !== undefined) throw this.failure;
+    return work;
   }
 
   onEnd(listener: () => void): void {

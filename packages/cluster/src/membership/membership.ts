@@ -93,7 +93,8 @@ export class Membership {
 
   readonly refresh = coalesced(async (): Promise<void> => {
     const { revision, roster } = await this.registry.read();
-    if (revision <= this.revision) return;
+    // Revision 0: somebody has removed the roster, and so everyone who was on it.
+    if (revision !== 0 && revision <= this.revision) return;
     const members = new Set(membersOf(roster));
     if (!members.has(this.id)) return this.expelled();
     const previous = this.roster;

@@ -4,26 +4,31 @@ import {
   PermissionViolationError,
   type NatsConnection,
 } from "@nats-io/transport-node";
-import { StartupError, warningEvery } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/telemetry";
 import type { Life } from "../flow/life.ts";
+import { CAPACITY_PROBE } from "../names.ts";
 import type { ClusterOptions } from "../options.ts";
 import { credentials, tlsOptions } from "./credentials.ts";
+import { BRIEF_MS, EXPIRY_MS, Obstacle, Patience } from "./obstacles.ts";
 import { isNatsNewEnough, NATS_VERSION_MIN } from "./version.ts";
 
 const RETRY_MS = 250;
-const COMPLAINT_INTERVAL_MS = 10_000;
 
 /** A connection that lasts as long as the life, and whether it is up at this moment. */
 export interface Nats {
   readonly connection: NatsConnection;
   readonly payloadBytesMax: number;
+  readonly domain: string | undefined;
+  /** Whether a reconnect could reach another server. */
+  readonly hasOtherServers: boolean;
   isUp: boolean;
   /** When it last connected, by `performance.now`. */
   upSinceMs: number;
 }
 
-export function isClustered({ connection }: Nats): boolean {
-  return connection.info?.cluster !== undefined;
+/** Of the server that we talk to. A lone leaf node reports a cluster too, named after itself. */
+export function isClustered({ info }: NatsConnection): boolean {
+  return info?.cluster !== undefined && info.cluster !== info.server_name;
 }
 
 interface Purpose {
@@ -44,18 +49,17 @@ export async function connectToNats(
   life.signal.throwIfAborted();
   life.onEnd(close);
 
-  const { version = "unknown", jetstream, max_payload = 0 } = connection.info ?? {};
+  const { version = "unknown", max_payload = 0 } = connection.info ?? {};
   if (!isNatsNewEnough(version)) {
     throw new StartupError(
       `NATS ${version} is too old: Dunlin needs ${NATS_VERSION_MIN} or newer.`,
     );
   }
-  if (jetstream !== true) {
-    throw new StartupError("NATS has no JetStream: start nats-server with --jetstream.");
-  }
   const nats = {
     connection,
     payloadBytesMax: max_payload,
+    domain: options.natsDomain,
+    hasOtherServers: options.natsUrls.length > 1 || isClustered(connection),
     isUp: true,
     upSinceMs: performance.now(),
   };
@@ -70,6 +74,7 @@ async function dial(
 ): Promise<NatsConnection> {
   const urls = options.natsUrls.map((url) => new URL(url.includes("://") ? url : `nats://${url}`));
   const servers = urls.map((url) => url.host);
+  const patience = new Patience();
   for (let attempt = 0; ; attempt++) {
     try {
       return await connect({
@@ -91,6 +96,8 @@ async function dial(
           "NATS refused our credentials: check nats-url, and nats-token, nats-user or nats-creds.",
         );
       }
+      const obstacle = obstacleToDialling(error as Error);
+      if (patience.isExhaustedBy(obstacle)) throw obstacle;
       if (purpose.logsOutages && attempt % 40 === 0) {
         life.log.warn({ servers, cause: String(error) }, "NATS is unreachable; still trying");
       }
@@ -99,13 +106,31 @@ async function dial(
   }
 }
 
+function obstacleToDialling({ message }: Error): Obstacle | undefined {
+  if (/maximum account active connections/i.test(message)) {
+    const sentence = "Our NATS account has all its connections: raise its max_connections.";
+    return new Obstacle(sentence, EXPIRY_MS);
+  }
+  if (!/certificate|support 'tls'/i.test(message)) return undefined;
+  const cause = message.replace(/\s+/g, " ").trim();
+  const advice = "check nats-url, nats-ca and nats-cert";
+  return new Obstacle(`TLS with NATS fails (${cause}): ${advice}.`, BRIEF_MS);
+}
+
 async function followStatus(nats: Nats, purpose: Purpose, life: Life): Promise<void> {
-  const warn = warningEvery(COMPLAINT_INTERVAL_MS, life.log);
   for await (const status of nats.connection.status()) {
     const { type } = status;
     // Whoever sent what was denied sees only silence.
     if (type === "error" && status.error instanceof PermissionViolationError) {
-      warn({ cause: status.error.message }, "NATS denies us a subject that we need");
+      const { operation, subject } = status.error;
+      // We can do without these: the server removes an idle consumer by itself.
+      if (subject.includes(".API.CONSUMER.DELETE.") || subject.endsWith(CAPACITY_PROBE)) continue;
+      const verb = operation === "publish" ? "publish" : "subscribe";
+      life.fail(
+        new StartupError(
+          `NATS does not let us ${verb} to ${subject}: allow it in our user's permissions.`,
+        ),
+      );
     }
     if (type !== "disconnect" && type !== "reconnect") continue;
     nats.isUp = type === "reconnect";

@@ -4,7 +4,7 @@ import type { Entry, Stream } from "./stream.ts";
 
 const RECHECK_MS = 100;
 
-/** Hands over each entry of a bucket, then each later write. It sees no erasures. */
+/** Hands over each entry of a bucket, then each later write. It sees markers, but no erasures. */
 export class Follower {
   private readonly scan: Scan;
   private onHead: (() => void) | undefined;
@@ -12,8 +12,9 @@ export class Follower {
   constructor(
     private readonly stream: Stream,
     onEntry: (entry: Entry) => void,
+    onRemoval?: (key: string) => void,
   ) {
-    this.scan = new Scan(stream, { onEntry, onHead: () => this.onHead?.() });
+    this.scan = new Scan(stream, { onEntry, onRemoval, onHead: () => this.onHead?.() });
     stream.jetStream.life.spawn(this.follow());
   }
 

@@ -8,8 +8,10 @@ import type { MsgHdrs } from "@nats-io/transport-node";
 import { warningEvery } from "@dunlin/telemetry";
 import type { Life } from "../flow/life.ts";
 import { Limiter } from "../flow/limiter.ts";
+import { apiPrefix } from "../names.ts";
 import type { Nats } from "./connect.ts";
 import { StoreRefusal } from "./errors.ts";
+import { obstacleIn, Patience } from "./obstacles.ts";
 import { Requests } from "./requests.ts";
 
 const REQUESTS_MAX = 128;
@@ -24,6 +26,8 @@ const COMPLAINT_INTERVAL_MS = 10_000;
 export class JetStream {
   /** Hears of each failed attempt, and since when its request has been tried. */
   onFailure: ((triedSinceMs: number) => void) | undefined;
+  /** What the subjects of JetStream's API begin with. */
+  readonly api: string;
   private readonly limiter = new Limiter(REQUESTS_MAX);
   private readonly warn: ReturnType<typeof warningEvery>;
 
@@ -34,6 +38,7 @@ export class JetStream {
     private readonly requests: Requests,
     private readonly mayAct: () => boolean,
   ) {
+    this.api = apiPrefix(nats.domain);
     this.warn = warningEvery(COMPLAINT_INTERVAL_MS, life.log);
   }
 
@@ -45,13 +50,21 @@ export class JetStream {
     mayAct: () => boolean = () => true,
   ): Promise<JetStream> {
     const { connection } = nats;
-    const manager = await jetstreamManager(connection, { timeout: timeoutMs, checkAPI: false });
+    const manager = await jetstreamManager(connection, {
+      apiPrefix: apiPrefix(nats.domain),
+      timeout: timeoutMs,
+      checkAPI: false,
+    });
     return new JetStream(nats, life, manager, new Requests(connection, timeoutMs, life), mayAct);
   }
 
-  /** Repeats `attempt` until it returns, or throws a StoreRefusal. `bytes` is its traffic. */
-  async request<T>(attempt: () => Promise<T>, bytes = 0): Promise<T> {
+  /**
+   * Repeats `attempt` until it returns, or throws a StoreRefusal. An error that cannot pass fails
+   * the life, in a sentence that names `stream`. `bytes` is the attempt's traffic.
+   */
+  async request<T>(stream: string, attempt: () => Promise<T>, bytes = 0): Promise<T> {
     const triedSinceMs = performance.now();
+    let patience: Patience | undefined;
     for (let failures = 0; ; failures++) {
       // A retry counts for more: a burst of large replies makes NATS drop us as a slow consumer.
       const weight = 1 + Math.min(failures, 2) * 4 + Math.floor(bytes / BYTES_FOR_EACH_REQUEST);
@@ -59,6 +72,8 @@ export class JetStream {
         return await this.limiter.run(() => this.whenUp(attempt), weight);
       } catch (error) {
         if (error instanceof StoreRefusal) throw error;
+        const obstacle = obstacleIn(error, stream);
+        if ((patience ??= new Patience()).isExhaustedBy(obstacle)) this.life.fail(obstacle);
         this.life.signal.throwIfAborted();
         this.onFailure?.(triedSinceMs);
         if (failures >= 4) this.complain(error);

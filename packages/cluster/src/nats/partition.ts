@@ -1,7 +1,7 @@
 // A NATS server that is cut off from its peers still answers pings, so its clients would stay with
 // it. These two rules take both of a process's connections to the side that has a quorum.
 import type { Life } from "../flow/life.ts";
-import { isClustered, type Nats } from "./connect.ts";
+import type { Nats } from "./connect.ts";
 
 const ECHO_INTERVAL_MS = 500;
 /** No less than the wait for a ping's answer, so that a busy connection is not taken for lost. */
@@ -20,7 +20,7 @@ export function seekingQuorum(nats: Nats, patienceMs: number): (triedSinceMs: nu
 
 /** For the other connection, which moves on when it cannot hear the lease's. */
 export function stayInReach(nats: Nats, ofLease: Nats, subject: string, life: Life): void {
-  if (!isClustered(nats)) return;
+  if (!nats.hasOtherServers) return;
   let missedCount = 0;
   nats.connection.subscribe(subject, { callback: () => void (missedCount = 0) });
   life.every(ECHO_INTERVAL_MS, () => {
@@ -34,5 +34,5 @@ export function stayInReach(nats: Nats, ofLease: Nats, subject: string, life: Li
 
 function tryNextServer(nats: Nats): void {
   // It fails only on a connection that is closed for good.
-  if (nats.isUp && isClustered(nats)) nats.connection.reconnect().catch(() => {});
+  if (nats.isUp && nats.hasOtherServers) nats.connection.reconnect().catch(() => {});
 }

@@ -1,5 +1,6 @@
 import { AckPolicy, DeliverPolicy } from "@nats-io/jetstream";
 import { createInbox, nanos, type Msg } from "@nats-io/transport-node";
+import { isMarker } from "./markers.ts";
 import type { Entry, Stream } from "./stream.ts";
 
 const PULL_ENTRIES_MAX = 2000;
@@ -13,6 +14,8 @@ interface ScanOptions {
   /** Fetch no values, only their sizes. */
   readonly sizesOnly?: boolean;
   readonly onEntry: (entry: Entry, bytes: number) => void;
+  /** Hears of a key that somebody removed with NATS's own tools. `onEntry` never sees a marker. */
+  readonly onRemoval?: ((key: string) => void) | undefined;
   /** Called whenever an entry was the stream's last as it left the server. */
   readonly onHead?: () => void;
 }
@@ -31,7 +34,7 @@ export class Scan {
   /** The last revision read. */
   cursor = 0;
   isAtHead = false;
-  private consumer: { name: string; delivered: number } | undefined;
+  private consumer: { name: string; delivered: number; batchMax: number } | undefined;
   /** The next value may be too large for a pull, as when it was stored under a larger max_payload. */
   private isBlocked = false;
   private abandonPull: (() => void) | undefined;
@@ -78,7 +81,7 @@ export class Scan {
     await new Promise<void>((resolve) => {
       const limits = this.isBlocked
         ? { batch: 1 }
-        : { batch: PULL_ENTRIES_MAX, max_bytes: payloadBytesMax + PULL_BYTES };
+        : { batch: consumer.batchMax, max_bytes: payloadBytesMax + PULL_BYTES };
       let wanted = limits.batch;
       const silence = setTimeout(() => this.dropConsumer(), SILENCE_MS_MAX).unref();
       const finish = (): void => {
@@ -99,7 +102,7 @@ export class Scan {
       const subscription = connection.subscribe(createInbox(), { callback });
       this.abandonPull = finish;
       connection.publish(
-        `$JS.API.CONSUMER.MSG.NEXT.${this.stream.names.name}.${consumer.name}`,
+        `${this.stream.jetStream.api}.CONSUMER.MSG.NEXT.${this.stream.names.name}.${consumer.name}`,
         JSON.stringify({ ...limits, ...wait }),
         { reply: subscription.getSubject() },
       );
@@ -116,8 +119,11 @@ export class Scan {
     const { buffer, byteOffset, length } = message.data;
     const key = message.subject.slice(this.stream.names.prefix.length);
     const entry = { key, revision: this.cursor, value: Buffer.from(buffer, byteOffset, length) };
+    const { headers } = message;
+    const bytes = Number(headers?.get("Nats-Msg-Size") || length);
     try {
-      this.options.onEntry(entry, Number(message.headers?.get("Nats-Msg-Size") || length));
+      if (bytes === 0 && isMarker(headerText(message))) this.options.onRemoval?.(key);
+      else this.options.onEntry(entry, bytes);
     } catch (error) {
       this.stream.jetStream.life.report(error);
     }
@@ -128,7 +134,7 @@ export class Scan {
   private async createConsumer(): Promise<void> {
     const { jetStream, names } = this.stream;
     const from = this.cursor;
-    const { name } = await jetStream.request(() =>
+    const { name, config } = await jetStream.request(names.name, () =>
       jetStream.manager.consumers.add(names.name, {
         ...(this.options.key && { filter_subject: names.prefix + this.options.key }),
         deliver_policy: DeliverPolicy.StartSequence,
@@ -140,7 +146,9 @@ export class Scan {
         mem_storage: true,
       }),
     );
-    this.consumer = { name, delivered: 0 };
+    // A server can have a limit of its own.
+    const batchMax = Math.min(config.max_batch || Infinity, PULL_ENTRIES_MAX);
+    this.consumer = { name, delivered: 0, batchMax };
     if (this.cursor !== from) this.dropConsumer(); // rewound meanwhile
   }
 
@@ -152,4 +160,8 @@ export class Scan {
     jetStream.manager.consumers.delete(names.name, this.consumer.name).catch(() => {});
     this.consumer = undefined;
   }
+}
+
+function headerText({ headers }: Msg): string {
+  return [...(headers ?? [])].map(([name, [value]]) => `${name}: ${value}`).join("\n");
 }

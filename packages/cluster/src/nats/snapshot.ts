@@ -1,6 +1,6 @@
 // JetStream's own snapshots keep sequence numbers, which a copy record by record would not: a
 // session's place in its inbox, and so its packet ids, are made of them.
-import type { ApiError, StreamInfo } from "@nats-io/jetstream";
+import type { ApiError, StreamConfig, StreamInfo, StreamState } from "@nats-io/jetstream";
 import { createInbox } from "@nats-io/transport-node";
 import { StartupError } from "@dunlin/telemetry";
 import { deferred } from "../flow/promises.ts";
@@ -12,7 +12,7 @@ import type { ClusterOptions } from "../options.ts";
 import { connectToNats } from "./connect.ts";
 import { codes, hasCode } from "./errors.ts";
 import { JetStream } from "./jetstream.ts";
-import { replicaCount } from "./provision.ts";
+import { ensure, findJetStream } from "./provision.ts";
 
 const CHUNK_BYTES = 128 * 1024;
 const PATIENCE_MS = 30_000;
@@ -34,14 +34,18 @@ export interface SnapshotHeader {
 export class Snapshots {
   private constructor(
     private readonly jetStream: JetStream,
-    private readonly replicas: number,
+    private readonly replicas: number | undefined,
   ) {}
 
   static async open(options: ClusterOptions, life: Life): Promise<Snapshots> {
     const purpose = { name: "dunlin snapshots", pingIntervalMs: PATIENCE_MS, logsOutages: true };
     const nats = await connectToNats(options, purpose, life);
-    const replicas = replicaCount(nats, options.storeReplicas);
-    return new Snapshots(await JetStream.open(nats, life, PATIENCE_MS), replicas);
+    return new Snapshots(await JetStream.open(nats, life, PATIENCE_MS), options.storeReplicas);
+  }
+
+  /** Call it first. */
+  findJetStream(): Promise<void> {
+    return findJetStream(this.jetStream);
   }
 
   get natsVersion(): string {
@@ -92,7 +96,7 @@ export class Snapshots {
       const [{ config, state }] = await Promise.all([
         this.ask<SnapshotHeader>(
           stream,
-          `$JS.API.STREAM.SNAPSHOT.${stream}`,
+          `${this.jetStream.api}.STREAM.SNAPSHOT.${stream}`,
           JSON.stringify(request),
         ),
         done.promise,
@@ -104,25 +108,38 @@ export class Snapshots {
     }
   }
 
-  /** Replaces the stream, with as many replicas as this NATS should have. */
+  /** Replaces the stream, with the replicas and max_bytes that it should have on this NATS. */
   async load(
     stream: string,
     { config, state }: SnapshotHeader,
     bytes: AsyncIterable<Uint8Array>,
   ): Promise<void> {
-    if (await this.exists(stream)) await this.jetStream.manager.streams.delete(stream);
-    const request = JSON.stringify({ config: { ...config, num_replicas: this.replicas }, state });
+    const { num_replicas, max_bytes } = await this.emptyStream(stream);
+    // NATS would drop the oldest entries to make them fit.
+    const { bytes: storedBytes = 0 } = state as Partial<StreamState>;
+    if (max_bytes > 0 && storedBytes > max_bytes) {
+      throw failure(stream, `it needs a max_bytes of ${storedBytes}, and has ${max_bytes}`);
+    }
+    await this.jetStream.manager.streams.delete(stream);
+    const request = JSON.stringify({ config: { ...config, num_replicas, max_bytes }, state });
     const { deliver_subject: subject } = await this.ask<{ deliver_subject: string }>(
       stream,
-      `$JS.API.STREAM.RESTORE.${stream}`,
+      `${this.jetStream.api}.STREAM.RESTORE.${stream}`,
       request,
     );
     for await (const chunk of bytes) await this.ask(stream, subject, chunk);
     await this.ask(stream, subject, "", UNPACK_MS_MAX);
   }
 
+  private async emptyStream(name: string): Promise<StreamConfig> {
+    const stream = Object.values(streams).find((each) => each.name === name)!;
+    await ensure(this.jetStream, streams.members, this.replicas); // the others are sized by it
+    const config = await ensure(this.jetStream, stream, this.replicas);
+    return { ...config, num_replicas: this.replicas ?? config.num_replicas };
+  }
+
   private info(stream: string): Promise<StreamInfo | undefined> {
-    return this.jetStream.request(() =>
+    return this.jetStream.request(stream, () =>
       this.jetStream.manager.streams.info(stream).catch((error: unknown) => {
         if (hasCode(error, codes.noStream)) return undefined;
         throw error;

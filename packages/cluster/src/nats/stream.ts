@@ -1,8 +1,11 @@
 import { JetStreamApiError, type StreamInfo } from "@nats-io/jetstream";
+import { NoRespondersError } from "@nats-io/transport-node";
 import QuickLRU from "quick-lru";
-import type { StreamName } from "../names.ts";
+import { writePrefix, type StreamName } from "../names.ts";
 import { codes } from "./errors.ts";
 import type { JetStream } from "./jetstream.ts";
+import { isMarker } from "./markers.ts";
+import { Obstacle, SETTLING_MS } from "./obstacles.ts";
 import { Write, type Conflict } from "./write.ts";
 
 /** Up to twice as many are kept. The next put to a forgotten key costs one more request. */
@@ -18,8 +21,20 @@ export interface Entry<Value = Buffer> {
   readonly value: Value;
 }
 
+export interface Usage {
+  readonly bytes: number;
+  /** Infinity for a stream with no max_bytes. */
+  readonly bytesMax: number;
+  readonly replicas: number;
+  readonly lastRevision: number;
+}
+
+interface EntryOrMarker extends Entry {
+  readonly isMarker?: true;
+}
+
 interface GetReply {
-  message?: { subject: string; seq: number; data?: string };
+  message?: { subject: string; seq: number; data?: string; hdrs?: string };
 }
 
 /** A KV bucket or a log. Every read goes to the stream's leader: direct gets can be stale. */
@@ -34,11 +49,12 @@ export class Stream {
     readonly names: StreamName,
   ) {}
 
-  get(key: string, expectedBytes = 0): Promise<Entry | undefined> {
-    return this.read({ last_by_subj: this.names.prefix + key }, expectedBytes);
+  async get(key: string, expectedBytes = 0): Promise<Entry | undefined> {
+    const last = await this.last(key, expectedBytes);
+    return last?.isMarker ? undefined : last;
   }
 
-  /** The first entry at or after a revision. The key may hold NATS wildcards. */
+  /** The first entry, or a bucket's marker, at or after a revision. The key may hold wildcards. */
   next(key: string, revision: number): Promise<Entry | undefined> {
     return this.read({ next_by_subj: this.names.prefix + key, seq: Math.max(revision, 1) }, 0);
   }
@@ -52,6 +68,7 @@ export class Stream {
     let expected = this.lastPuts.get(key) ?? 0;
     for (let overtaken = 0, newest = 0; overtaken < OVERTAKEN_PUTS_MAX;) {
       const answer = await this.jetStream.request(
+        this.names.name,
         () => this.attempt(write, expected),
         value.length,
       );
@@ -68,24 +85,28 @@ export class Stream {
     let write: Write | undefined;
     const attempt = (): Promise<unknown> => this.attempt((write ??= this.newWrite(key, build())));
     // It expects nothing, so it meets no conflict.
-    return this.jetStream.request(attempt, bytes) as Promise<number>;
+    return this.jetStream.request(this.names.name, attempt, bytes) as Promise<number>;
   }
 
-  /** Writes if the key is still at `revision` (0: absent). Undefined if another write won. */
+  /** Writes if the key is still at `revision` (0: absent or removed). Undefined if another write won. */
   async compareAndSet(key: string, value: Buffer, revision: number): Promise<number | undefined> {
     const write = this.newWrite(key, value);
     const triedSinceMs = performance.now();
-    for (;;) {
+    for (let expected = revision; ;) {
       const answer = await this.jetStream.request(
-        () => this.attempt(write, revision),
+        this.names.name,
+        () => this.attempt(write, expected),
         value.length,
       );
       if (typeof answer === "number") return answer;
       // The rival may be our own earlier attempt, whose answer was lost, or still be on its way.
-      const current = await this.get(key);
+      const last = await this.last(key, 0);
+      const current = last?.isMarker ? undefined : last;
       if ((current?.revision ?? 0) !== revision) {
         return current?.value.equals(value) ? current.revision : undefined;
       }
+      // To the server, a marker is a revision like any other.
+      expected = last?.revision ?? 0;
       // A leader that has lost its quorum answers like this until it steps down.
       this.jetStream.onFailure?.(triedSinceMs);
       await this.jetStream.life.sleep(IN_FLIGHT_RETRY_MS);
@@ -105,13 +126,14 @@ export class Stream {
     if (before <= 1) return 0; // which to the server would mean everything
     const request = { filter: this.names.prefix + key, seq: before };
     let attempts = 0;
-    const { purged } = await this.jetStream.request(() => {
+    const { purged } = await this.jetStream.request(this.names.name, () => {
       attempts++;
       return this.callOnce<{ purged: number }>("PURGE", request);
     });
     return attempts === 1 ? purged : undefined;
   }
 
+  /** Some may have only a marker, for which `get` finds nothing. */
   async keys(pattern: string): Promise<string[]> {
     const { prefix } = this.names;
     const keys: string[] = [];
@@ -123,25 +145,54 @@ export class Stream {
     }
   }
 
-  async usage(): Promise<{ bytes: number; lastRevision: number }> {
-    const { state } = await this.call<StreamInfo>("INFO", {});
-    return { bytes: state.bytes, lastRevision: state.last_seq };
+  async usage(): Promise<Usage> {
+    const { state, config } = await this.call<StreamInfo>("INFO", {});
+    return {
+      bytes: state.bytes,
+      bytesMax: config.max_bytes > 0 ? config.max_bytes : Infinity,
+      replicas: config.num_replicas,
+      lastRevision: state.last_seq,
+    };
   }
 
   private newWrite(key: string, value: Buffer): Write {
-    return new Write(this.jetStream, this.names.prefix + key, value);
+    return new Write(
+      this.jetStream,
+      writePrefix(this.names, this.jetStream.nats.domain) + key,
+      value,
+    );
   }
 
   private attempt(write: Write, expected?: number): Promise<number | Conflict> {
     this.writtenBytes += write.value.length;
-    return write.attempt(expected);
+    return write.attempt(expected).catch(this.explainFailure);
   }
 
-  private async read(query: object, expectedBytes: number): Promise<Entry | undefined> {
+  /** A write finds no responder during an election, but also when its stream has been deleted. */
+  private readonly explainFailure = async (error: unknown): Promise<never> => {
+    if (!(error instanceof NoRespondersError)) throw error;
+    const { cluster } = await this.callOnce<StreamInfo>("INFO", {});
+    if (cluster !== undefined && !cluster.leader) throw error;
+    const { name, prefix } = this.names;
+    throw new Obstacle(
+      `Writes to ${prefix}> do not reach ${name}: check its subjects, and the permissions of any leaf node.`,
+      SETTLING_MS,
+    );
+  };
+
+  private last(key: string, expectedBytes: number): Promise<EntryOrMarker | undefined> {
+    return this.read({ last_by_subj: this.names.prefix + key }, expectedBytes);
+  }
+
+  private async read(query: object, expectedBytes: number): Promise<EntryOrMarker | undefined> {
     const { message } = await this.call<GetReply>("MSG.GET", query, codes.noMessage, expectedBytes);
     if (message === undefined) return undefined;
     const key = message.subject.slice(this.names.prefix.length);
-    return { key, revision: message.seq, value: Buffer.from(message.data ?? "", "base64") };
+    const { seq: revision, data = "", hdrs = "" } = message;
+    const value = Buffer.from(data, "base64");
+    return value.length === 0 && isMarker(Buffer.from(hdrs, "base64").toString())
+      ? { key, revision, value, isMarker: true }
+      : { key, revision, value };
   }
 
   /** The library's calls build an Error for each miss, and decode base64 byte by byte. */
@@ -152,7 +203,7 @@ export class Stream {
     expectedBytes = 0,
   ): Promise<Reply> {
     const attempt = (): Promise<Reply> => this.callOnce(operation, request, harmlessCodes);
-    return this.jetStream.request(attempt, expectedBytes);
+    return this.jetStream.request(this.names.name, attempt, expectedBytes);
   }
 
   private async callOnce<Reply>(
@@ -160,7 +211,7 @@ export class Stream {
     request: object,
     harmlessCodes: readonly number[] = [],
   ): Promise<Reply> {
-    const subject = `$JS.API.STREAM.${operation}.${this.names.name}`;
+    const subject = `${this.jetStream.api}.STREAM.${operation}.${this.names.name}`;
     const reply = await this.jetStream.ask<Reply>(subject, Buffer.from(JSON.stringify(request)));
     const { error } = reply;
     if (error && !harmlessCodes.includes(error.err_code)) throw new JetStreamApiError(error);

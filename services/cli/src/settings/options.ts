@@ -19,6 +19,7 @@ export function clusterOptions(settings: Settings, log: Logger): ClusterOptions 
   return {
     natsUrls: settings["nats-url"] ?? [],
     ...natsCredentials(settings),
+    natsDomain: settings["nats-domain"],
     leaseMs: toMs(settings.lease),
     storeReplicas: settings["store-replicas"],
     log,

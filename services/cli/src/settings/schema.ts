@@ -74,7 +74,12 @@ const cluster = {
   },
   ...natsCredentials,
   "nats-domain": {
-    kind: kinds.text,
+    // It becomes one token of a NATS subject.
+    kind: {
+      placeholder: "name",
+      expected: "a name without spaces, dots, * or >",
+      type: kinds.text.type.refine((name) => /^[^\s.*>]{1,255}$/.test(name)),
+    },
     unset: "none",
     description: "JetStream domain of the store, as when nats-url names a leaf node.",
   },

@@ -25,6 +25,9 @@ const STORE_SETTINGS: readonly SettingName[] = [
   "nats-password-file",
   "nats-creds",
   "nats-ca",
+  "nats-cert",
+  "nats-key",
+  "nats-domain",
   "store-replicas",
   "config",
 ];
@@ -86,7 +89,7 @@ async function withStore(
     const late = sleep(CONNECT_MS_MAX, undefined, { ref: false });
     const snapshots = await lifecycle.until(Promise.race([Snapshots.open(options, life), late]));
     if (snapshots === undefined) throw new StartupError("NATS is unreachable: check nats-url.");
-    await lifecycle.until(work(snapshots));
+    await lifecycle.until(life.guard(snapshots.findJetStream().then(() => work(snapshots))));
     isWhole = true;
     lifecycle.finish();
   });
