@@ -1,4 +1,4 @@
-import { readdir, writeFile } from "node:fs/promises";
+import { readdir, truncate, writeFile } from "node:fs/promises";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { listen } from "@dunlin/telemetry";
@@ -51,6 +51,21 @@ test("a mistyped flag is not taken for an argument, and its value is not printed
     expect.stringMatching(/^Unknown option '--admin-tokn': (?!.*hunter2)/),
     `Too many arguments for 'show'. Expected 1 argument but got 2: see "dunlin --help".`,
   ]);
+});
+
+test("a huge file, a device or Mosquitto's configuration, where a file of ours should be", async () => {
+  const folder = scratchFolder();
+  const [huge, conf] = [join(folder, "huge"), join(folder, "mosquitto.conf")];
+  await writeFile(huge, "");
+  await truncate(huge, 600e6);
+  await writeFile(conf, "# Every line of the one that it ships is a comment.\n#listener 1883\n");
+  const check = (...args: string[]) => refusal("config", "check", ...args);
+
+  expect(await check("--admin-token-file", huge)).toContain("it is larger than 64 KiB.");
+  expect(await check("--acl-file", huge)).toContain("it is larger than 128 MiB.");
+  expect(await check("--tenants-file", "/dev/zero")).toContain("it is a device");
+  expect(await check("--config", conf)).toContain("is a Mosquitto configuration");
+  expect(await refusal("passwd", "-D", folder, "ann")).toContain("it is not a file");
 });
 
 test("a backup of a mistyped data folder makes nothing", async () => {

@@ -55,7 +55,8 @@ test("the same password and ACL files give the same answers as in Mosquitto", as
     const admin = await connect(broker, as("admin"));
     const answers = [];
     for (const credentials of [{}, as("six"), as("ours")]) {
-      for (const clientId of ["c", "c/1"]) {
+      // None has a "/": before 2.1, Mosquitto lets such an id into the topics of another.
+      for (const clientId of ["c", "d"]) {
         const client = await connect(broker, { ...credentials, clientId });
         const writable = [];
         for (const topic of TOPICS)

@@ -1,11 +1,18 @@
 import { z } from "zod";
 import type { TenantSettings } from "./access.ts";
 import { toBytes } from "./files/byte-size.ts";
-import { parseStructured, userNames } from "./files/document.ts";
+import {
+  checkShape,
+  type DocumentNode,
+  parseDocument,
+  withoutTemplates,
+} from "./files/document.ts";
 import { faultAt, type TextFile } from "./files/text-file.ts";
 import { DEFAULT_TENANT, DEFAULT_TENANT_SETTINGS } from "./defaults.ts";
 import { NameIndex } from "./rules/name-index.ts";
+import { ACCOUNT, REGION } from "./rules/policy-resource.ts";
 import type { AwsNamespace } from "./rules/policy.ts";
+import { ANONYMOUS, userNames } from "./rules/user-names.ts";
 
 export const TENANT_NAME = /^[A-Za-z0-9][\w.-]{0,63}$/;
 const NAME_RULE = 'must be 1 to 64 letters, digits, ".", "_" or "-", with a letter or digit first';
@@ -24,18 +31,23 @@ const count = atLeastOne(
 );
 
 const tenant = z.strictObject({
-  users: userNames.optional(),
+  users: z.unknown().optional(),
   "max-connections": count.optional(),
   "max-message-rate": count.optional(),
   "max-byte-rate": atLeastOne(toBytes, "must be a size, such as 500kB or 2MiB").optional(),
   "hash-matches-parent": z.stringbool("must be true or false").default(true),
-  "aws-region": z.string().optional(),
-  "aws-account": z.string().optional(),
+  // With a slip in either, no Deny that names them would apply to the tenant.
+  "aws-region": z.string().regex(REGION, "must be a region, such as eu-west-1").optional(),
+  "aws-account": z.string().regex(ACCOUNT, "must be 12 digits").optional(),
 });
 const tenantsFile = z.record(
-  z.string().refine((name) => name === OTHERS || TENANT_NAME.test(name), NAME_RULE),
+  z.string().refine(isTenantKey, NAME_RULE),
   z.preprocess((value) => value || {}, tenant),
 );
+
+function isTenantKey(name: string): boolean {
+  return name === OTHERS || TENANT_NAME.test(name);
+}
 
 type Tenant = TenantSettings & AwsNamespace;
 
@@ -47,16 +59,15 @@ export class Tenants {
   /** With no file, there are no limits and every user is in the default tenant. */
   constructor(file?: TextFile) {
     if (file === undefined) return;
-    const { value, lineOf } = parseStructured(file, tenantsFile);
     // A failed export would otherwise put every user in one tenant.
-    if (Object.keys(value).length === 0) {
-      throw faultAt(
-        file.path,
-        1,
-        `there is no tenant here; for only one, write "${DEFAULT_TENANT}:"`,
-      );
-    }
-    for (const [name, each] of Object.entries(value)) {
+    const advice = `for only one tenant, write "${DEFAULT_TENANT}:"`;
+    const root = withoutTemplates(parseDocument(file), isTenantKey);
+    const tenants = checkShape(file, root, tenantsFile);
+    if (!root.entries?.size) throw faultAt(file.path, 1, `there is no tenant here; ${advice}`);
+    for (const [name, { line, node }] of root.entries) {
+      const problem = tenantNameProblem(name);
+      if (problem !== undefined) throw faultAt(file.path, line, problem);
+      const each = tenants[name]!;
       this.#settings.set(name, {
         connectionsMax: each["max-connections"],
         messageRateMax: each["max-message-rate"],
@@ -65,14 +76,19 @@ export class Tenants {
         awsRegion: each["aws-region"],
         awsAccount: each["aws-account"],
       });
-      for (const [index, user] of (each.users ?? []).entries()) {
-        const fault = (cause: string): Error =>
-          faultAt(file.path, lineOf([name, "users", index]), cause);
-        if (name === OTHERS) throw fault(`"${OTHERS}" is no tenant, so it cannot have users`);
-        const [other = name] = this.#byUser.exactly(user);
-        if (other !== name) throw fault(`${JSON.stringify(user)} is in "${other}" already`);
-        this.#byUser.add(user, name);
-      }
+      const users = node.entries?.get("users");
+      if (users) this.#addUsers(file, name, users.node);
+    }
+  }
+
+  #addUsers(file: TextFile, tenantName: string, users: DocumentNode): void {
+    for (const { name, line } of userNames(file, "users", users)) {
+      const fault = (cause: string): Error => faultAt(file.path, line, cause);
+      if (tenantName === OTHERS) throw fault(`"${OTHERS}" is no tenant, so it cannot have users`);
+      if (name === ANONYMOUS) throw fault(`anonymous clients are always in "${DEFAULT_TENANT}"`);
+      const [other = tenantName] = this.#byUser.exactly(name);
+      if (other !== tenantName) throw fault(`${JSON.stringify(name)} is in "${other}" already`);
+      this.#byUser.add(name, tenantName);
     }
   }
 
@@ -88,4 +104,10 @@ export class Tenants {
   settingsOf(name: string): Tenant {
     return this.#settings.get(name) ?? this.#settings.get(OTHERS) ?? DEFAULT_TENANT_SETTINGS;
   }
+}
+
+function tenantNameProblem(name: string): string | undefined {
+  if (Object.hasOwn(tenant.shape, name)) return `"${name}" must be indented, below its tenant`;
+  const isMiscased = name !== DEFAULT_TENANT && name.toLowerCase() === DEFAULT_TENANT;
+  return isMiscased ? `"${name}" is not the default tenant; write "${DEFAULT_TENANT}"` : undefined;
 }

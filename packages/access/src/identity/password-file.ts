@@ -1,6 +1,14 @@
 import { pbkdf2, randomBytes, subtle, timingSafeEqual } from "node:crypto";
 import { promisify } from "node:util";
-import { faultAt, linesOf, type TextFile } from "../files/text-file.ts";
+import {
+  eachLine,
+  faultAt,
+  refuseEmpty,
+  refuseUnseen,
+  type TextFile,
+  unseenProblem,
+} from "../files/text-file.ts";
+import { type Argon2, deriveArgon2, parseArgon2 } from "./argon2.ts";
 
 /** OWASP's figure for PBKDF2-HMAC-SHA512. */
 export const ITERATIONS = 210_000;
@@ -11,8 +19,9 @@ const HASH_BYTES = 64;
 const HASH = /^\$(?:6|7\$(\d+))\$([A-Za-z0-9+/]+={0,2})\$([A-Za-z0-9+/]{86}==)$/;
 
 export interface PasswordHash {
-  /** Unset for `$6$`, which is one SHA-512 of the password and then the salt. */
-  readonly iterations: number | undefined;
+  /** Those of `$7$`. With neither these nor `argon2` it is `$6$`: SHA-512 of password and salt. */
+  readonly iterations?: number;
+  readonly argon2?: Argon2;
   readonly salt: Buffer;
   readonly hash: Buffer;
 }
@@ -23,8 +32,10 @@ export interface PasswordEntry extends PasswordHash {
 
 /** Mosquitto's format, by user name. No fault quotes its line, which may hold a plain password. */
 export function parsePasswordFile(file: TextFile): Map<string, PasswordEntry> {
+  refuseEmpty(file, 'to have no users, write a comment in it, such as "# nobody"');
+  refuseUnseen(file);
   const entries = new Map<string, PasswordEntry>();
-  for (const { number: line, text } of linesOf(file)) {
+  for (const { number: line, text } of eachLine(file)) {
     const fault = (cause: string): Error => faultAt(file.path, line, cause);
     const colon = text.indexOf(":");
     if (colon < 1) throw fault('a line must be a user name, ":" and a hash');
@@ -33,23 +44,31 @@ export function parsePasswordFile(file: TextFile): Map<string, PasswordEntry> {
     if (earlier) throw fault(`this user is on line ${earlier.line} too`);
 
     const hashText = text.slice(colon + 1).trim();
-    const [, rounds, salt, hash] = HASH.exec(hashText) ?? [];
-    if (salt === undefined || hash === undefined) throw fault(describeBadHash(hashText));
-    const iterations = rounds === undefined ? undefined : Number(rounds);
-    if (iterations !== undefined && (iterations < 1 || iterations > ITERATIONS_MAX)) {
-      throw fault(`the iterations must be from 1 to ${ITERATIONS_MAX}`);
-    }
-    const bytes = { salt: Buffer.from(salt, "base64"), hash: Buffer.from(hash, "base64") };
-    entries.set(username, { line, iterations, ...bytes });
+    const parse = hashText.startsWith("$argon2") ? parseArgon2 : parseSha512;
+    const hash = parse(hashText, fault);
+    if (hash === undefined) throw fault(describeBadHash(hashText));
+    entries.set(username, { line, ...hash });
   }
   return entries;
 }
 
+function parseSha512(text: string, fault: (cause: string) => Error): PasswordHash | undefined {
+  const [, rounds, salt, hash] = HASH.exec(text) ?? [];
+  if (salt === undefined || hash === undefined) return undefined;
+  const iterations = rounds === undefined ? undefined : Number(rounds);
+  if (iterations !== undefined && (iterations < 1 || iterations > ITERATIONS_MAX)) {
+    throw fault(`the iterations must be from 1 to ${ITERATIONS_MAX}`);
+  }
+  return { iterations, salt: Buffer.from(salt, "base64"), hash: Buffer.from(hash, "base64") };
+}
+
 function describeBadHash(text: string): string {
-  const advice = 'set the password again with "dunlin passwd"';
-  if (text.startsWith("$argon2")) return `Argon2 hashes are not supported; remove it and ${advice}`;
-  if (/^\$[67]\$/.test(text)) return `the hash is cut short or damaged; remove it and ${advice}`;
-  return 'this is not a $6$ or $7$ hash; "mosquitto_passwd -U" hashes a file of plain passwords';
+  const advice = 'remove it and set the password again with "dunlin passwd"';
+  if (/\s#/.test(text)) return "a comment must have a line of its own";
+  if (/^\$([67]\$|argon2)/.test(text)) return `the hash is cut short or damaged; ${advice}`;
+  const cause = "this is not a $6$, $7$ or $argon2id$ hash";
+  if (/^\$\w+\$/.test(text)) return `${cause}; ${advice}`;
+  return `${cause}; "mosquitto_passwd -U" hashes a file of plain passwords`;
 }
 
 /** Why a password file cannot hold this name, or undefined if it can. */
@@ -57,7 +76,9 @@ export function usernameProblem(username: string): string | undefined {
   if (username === "" || username !== username.trim())
     return "be empty, or start or end in a space";
   if (username.startsWith("#")) return 'start with "#"';
-  return /[:\p{Control}\uFFFD]/u.test(username) ? 'hold ":" or a control character' : undefined;
+  if (/[:\p{Control}\uFFFD]/u.test(username)) return 'hold ":" or a control character';
+  if (unseenProblem(username) === undefined) return undefined;
+  return "hold a character that cannot be seen, or an accent apart from its letter";
 }
 
 export async function hashPassword(password: Buffer, iterations: number): Promise<string> {
@@ -67,7 +88,16 @@ export async function hashPassword(password: Buffer, iterations: number): Promis
 }
 
 export async function isPassword(password: Buffer, known: PasswordHash): Promise<boolean> {
-  return timingSafeEqual(await derive(password, known.salt, known.iterations), known.hash);
+  const { salt, hash, iterations, argon2 } = known;
+  const derived = argon2
+    ? deriveArgon2(password, salt, argon2)
+    : derive(password, salt, iterations);
+  return timingSafeEqual(await derived, hash);
+}
+
+/** The work of one check, in iterations of PBKDF2. Argon2 takes about one for each KiB of a pass. */
+export function costOf({ iterations = 1, argon2 }: PasswordHash): number {
+  return argon2 ? argon2.memoryCost * argon2.timeCost : iterations;
 }
 
 /** Both kinds run on Node's thread pool. */

@@ -1,6 +1,6 @@
 import { createHmac, randomBytes, timingSafeEqual } from "node:crypto";
 import { Gate } from "./gate.ts";
-import { isPassword, ITERATIONS, type PasswordHash } from "./password-file.ts";
+import { costOf, isPassword, ITERATIONS, type PasswordHash } from "./password-file.ts";
 
 /** Half of Node's thread pool, which files and name lookups also need. */
 const HASHES_AT_ONCE = 2;
@@ -54,7 +54,7 @@ export class PasswordChecker {
 
   #hash(key: string, password: Buffer, known: PasswordHash): Promise<boolean> {
     const result = this.#gate
-      .run((known.iterations ?? 1) + OVERHEAD_ITERATIONS, () => isPassword(password, known))
+      .run(costOf(known) + OVERHEAD_ITERATIONS, () => isPassword(password, known))
       .finally(() => this.#underWay.delete(key));
     this.#underWay.set(key, result);
     return result;

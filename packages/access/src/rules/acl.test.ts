@@ -26,7 +26,17 @@ const cases: [string, string | undefined, string, Action, string, number | false
   ["read is not write", undefined, "c", "publish", "public/a", false],
   ["%c is the client id", "bob", "c", "retain", "devices/c/t", 2],
   ["and no other", "bob", "c", "publish", "devices/d/t", false],
-  ["a client id may have levels", "bob", "c/1", "publish", "devices/c/1/t", 2],
+  [
+    "a client id with levels gets nothing from a pattern",
+    "bob",
+    "c/1",
+    "publish",
+    "devices/c/1/t",
+    false,
+  ],
+  ["not even from one without %c", "bob", "c/1", "receive", "users/bob/a", false],
+  ["nor does a user with levels", "bob/secret", "c", "receive", "users/bob/secret", false],
+  ["its own lines still count", "Hall Lamp", "c/1", "publish", "zigbee/Hall Lamp", 8],
   ["a wildcard in a client id is refused", "bob", "+", "publish", "devices/d/t", false],
   ["HTTP has no client id", "bob", "", "publish", "devices//t", false],
   ["%u is the user", "bob", "c", "receive", "users/bob/a", 3],
@@ -54,7 +64,7 @@ test.for(cases)("%s", ([, username, clientId, action, topic, line]) => {
 });
 
 test("anyone may connect and subscribe", () => {
-  const permits = load("").permitsOf("bob", "c");
+  const permits = load("# nobody").permitsOf("bob", "c");
   expect([permits.allows("connect", "c"), permits.allows("subscribe", "#")]).toEqual([true, true]);
 });
 
@@ -64,8 +74,51 @@ test.for([
   ["topic read a/#/b", "acl:1: # must be the whole of the last level."],
   ["user bob # the builder", "acl:1: a comment must have a line of its own."],
   ["user", 'acl:1: nothing follows "user".'],
+  [" \n\t\n", "acl:1: the file is empty; to grant nothing to anyone, write a comment in it"],
+  ["topic deny", 'acl:1: no topic follows "deny".'],
+  ["topic deny:a", 'acl:1: a space must follow "deny".'],
+  ["topic deny write a", "acl:1: give one of read,"],
+  ["topic read a deny", "acl:1: give one of read,"],
+  ["topic read a topic deny a/b", "acl:1: each rule must have a line of its own."],
+  ["user bob topic a", "acl:1: each rule must have a line of its own."],
+  ["\ntopic deny\u00a0a", "acl:2: U+00A0 is a no-break space"],
+  ["user bob\u200e", "acl:1: U+200E looks like a space or nothing"],
+  ["topic deny ku\u0308che", "acl:1: an accent is apart"],
+  ...[
+    "“a”",
+    '"a/b"',
+    "'a'",
+    "a // why",
+    "a ; why",
+    "a;",
+    "a, b",
+    "a/ b",
+    "a/*",
+    "a/%c",
+    "$share/g/a",
+    "a/${id}",
+    "a/{id}",
+  ].map((filter) => [`topic deny ${filter}`, "acl:1: this would deny nothing: "]),
+  ["pattern deny a/%U", "acl:1: this would deny nothing: the only variables are %c and %u."],
+  ...["*", "%u", "ann, bob", '"bob"', "bob:", "bob #", "bob // why", "${USER}"].map((user) => [
+    `user ${user}\ntopic deny a`,
+    "acl:1: the denial on line 2 would apply to nobody: ",
+  ]),
 ])("%j is refused", ([text, message]) => {
   expect(() => load(text!)).toThrow(message);
+});
+
+test.for([
+  "Hall Lamp/set",
+  "Ann’s phone",
+  "a%20b",
+  "/a/",
+  "küche/温度",
+  "می\u200cروم",
+  "a/{0A1B-22}",
+])("%j is a real topic, and can be denied", (topic) => {
+  const permits = load(`# a\u00a0note\npattern #\npattern deny ${topic}`).permitsOf("bob", "c");
+  expect([permits.allows("publish", topic), permits.allows("publish", "x")]).toEqual([false, true]);
 });
 
 test("the index agrees with reading the rules one by one", () => {
@@ -80,7 +133,9 @@ test("the index agrees with reading the rules one by one", () => {
   });
   const name = levels("a", "b");
   const property = fc.property(
-    fc.array(rule),
+    fc.array(
+      rule.filter((each) => each.keyword + each.mode !== "topicdeny" || !each.filter.includes("%")),
+    ),
     name,
     name,
     levels("a", "b", "aa"),
@@ -98,7 +153,8 @@ test("the index agrees with reading the rules one by one", () => {
         );
       const expected =
         !has("topic", "deny") &&
-        (has("topic", "read") || (!has("pattern", "deny") && has("pattern", "read")));
+        (has("topic", "read") ||
+          (!(user + id).includes("/") && !has("pattern", "deny") && has("pattern", "read")));
       expect(load(`user ${user}\n${text}`).permitsOf(user, id).allows("receive", topic)).toBe(
         expected,
       );

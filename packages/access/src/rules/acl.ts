@@ -5,16 +5,14 @@ import { allowed, denied, RulePermits } from "./permits.ts";
 
 const UNCHECKED = allowed("an ACL file checks publishing and receiving only");
 const NO_RULE = denied("no line of the ACL file grants it");
-const WILD_NAME = denied("patterns refuse a client id or user name with + or #");
+const WILD_NAME = denied("patterns refuse a client id or user name with +, # or /");
 
 const VARIABLE = /%[cu]/;
 
-// Each user's rules have a root of the trie, and patterns have two. For most clients a variable
-// fills one level. A name with a "/" fills more, so then only what comes before it narrows the search.
+// Each user's rules have a root of the trie, and patterns have one, where a variable is a "+".
 const rootOf = (username: string | undefined): string =>
   username === undefined ? "anonymous" : `user ${username}`;
-const PATTERNS_BY_LEVELS = "levels";
-const PATTERNS_BY_PREFIX = "prefix";
+const PATTERNS = "patterns";
 /** The key of patterns such as `$%u/#`. No topic has a U+0000, so only `get` finds it. */
 const DOLLAR_PATTERNS = "\0";
 
@@ -36,13 +34,9 @@ export class Acl {
   #addPattern(rule: AclRule): void {
     const levels = rule.filter.split("/");
     // A "+" would not match a "$" topic, which a rule that starts with "$" must.
-    const toKey = (key: string[]): string =>
-      rule.filter.startsWith("$") && VARIABLE.test(levels[0]!) ? DOLLAR_PATTERNS : key.join("/");
-    const first = levels.findIndex((level) => VARIABLE.test(level));
-    const prefix = first < 0 ? levels : [...levels.slice(0, first), "#"];
-    this.#add(PATTERNS_BY_PREFIX, toKey(prefix), rule);
+    const isDollar = rule.filter.startsWith("$") && VARIABLE.test(levels[0]!);
     const shape = levels.map((level) => (VARIABLE.test(level) ? "+" : level));
-    this.#add(PATTERNS_BY_LEVELS, toKey(shape), rule);
+    this.#add(PATTERNS, isDollar ? DOLLAR_PATTERNS : shape.join("/"), rule);
   }
 
   #add(root: string, filter: string, rule: AclRule): void {
@@ -54,7 +48,8 @@ export class Acl {
 
 class AclPermits extends RulePermits {
   readonly #root: string;
-  readonly #patternRoot: string | undefined;
+  /** Such a name, put into a pattern, would reach into the topics of other clients. */
+  readonly #hasWildName: boolean;
 
   constructor(
     private readonly trie: FilterTrie<AclRule[]>,
@@ -64,8 +59,7 @@ class AclPermits extends RulePermits {
     super();
     this.#root = rootOf(username);
     const names = clientId + (username ?? "");
-    if (hasWildcard(names)) this.#patternRoot = undefined;
-    else this.#patternRoot = names.includes("/") ? PATTERNS_BY_PREFIX : PATTERNS_BY_LEVELS;
+    this.#hasWildName = hasWildcard(names) || names.includes("/");
   }
 
   explain(action: Action, topic: string): Verdict {
@@ -73,11 +67,10 @@ class AclPermits extends RulePermits {
     const mode = action === "receive" ? "read" : "write";
     const own = this.#decide(this.trie.match(this.#root, topic), mode, topic);
     if (own !== undefined) return own;
-    if (this.#patternRoot === undefined) return WILD_NAME;
+    if (this.#hasWildName) return WILD_NAME;
 
-    const patterns = this.trie.match(this.#patternRoot, topic);
-    if (topic.startsWith("$"))
-      patterns.push(this.trie.get(this.#patternRoot, DOLLAR_PATTERNS) ?? []);
+    const patterns = this.trie.match(PATTERNS, topic);
+    if (topic.startsWith("$")) patterns.push(this.trie.get(PATTERNS, DOLLAR_PATTERNS) ?? []);
     return this.#decide(patterns, mode, topic) ?? NO_RULE;
   }
 

@@ -1,39 +1,44 @@
 import { z } from "zod";
 import type { Action, Verdict } from "../access.ts";
-import { oneOrMany, parseStructured } from "../files/document.ts";
-import { faultAt, type TextFile } from "../files/text-file.ts";
-import { type Glob, globMatches, parseGlob } from "./glob.ts";
+import { checkShape, type DocumentNode, lineOf, parseDocument } from "../files/document.ts";
+import { faultAt, refuseEmpty, type TextFile } from "../files/text-file.ts";
+import { IOT_ACTIONS, SERVICES } from "./aws-names.ts";
+import { globMatches, parseGlob } from "./glob.ts";
+import {
+  canBeOfType,
+  isOfOtherType,
+  parseResource,
+  type Resource,
+  TYPES,
+} from "./policy-resource.ts";
 
 /** One resource of one statement of an AWS IoT policy document. */
-export interface PolicyRule extends Verdict {
+export interface PolicyRule extends Verdict, Resource {
   readonly actions: readonly Action[];
-  readonly region: Glob;
-  readonly account: Glob;
-  /** Its type and name, as in `topic/sensors/*`. */
-  readonly resource: Glob;
 }
 
 export interface PolicyFile {
   readonly rules: readonly PolicyRule[];
-  /** What is valid in AWS and has no effect here. */
+  /** What has no effect here, and cannot make the policy grant more than was meant. */
   readonly warnings: readonly string[];
 }
 
 const ACTIONS: Readonly<Record<Action, string>> = {
-  connect: "iot:connect",
-  publish: "iot:publish",
-  retain: "iot:retainpublish",
-  subscribe: "iot:subscribe",
-  receive: "iot:receive",
+  connect: "iot:Connect",
+  publish: "iot:Publish",
+  retain: "iot:RetainPublish",
+  subscribe: "iot:Subscribe",
+  receive: "iot:Receive",
 };
 
-export const VARIABLES = {
-  clientId: "iot:clientid",
-  thingName: "iot:connection.thing.thingname",
-  commonName: "iot:certificate.subject.commonname",
-} as const;
+function oneOrMany<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+  return z.preprocess((value) => [value].flat(), z.array(item));
+}
 
-const texts = oneOrMany(z.string()).refine((list) => list.length > 0, "must not be empty");
+const texts = oneOrMany(z.string().min(1, "must not be empty")).refine(
+  (list) => list.length > 0,
+  "must not be empty",
+);
 const statement = z.strictObject({
   Sid: z.string().optional(),
   Effect: z.enum(["Allow", "Deny"], 'must be "Allow" or "Deny"'),
@@ -46,59 +51,103 @@ const policy = z.strictObject({
   Statement: oneOrMany(statement),
 });
 
+/** An action or a resource of a statement. */
+interface Item {
+  readonly text: string;
+  readonly line: number;
+}
+
 /** A condition, a variable or a key that we do not implement is refused: ignoring it could grant. */
 export function parsePolicyFile(file: TextFile): PolicyFile {
-  const { value, lineOf } = parseStructured(file, policy);
-  const rules: PolicyRule[] = [];
-  const warnings: string[] = [];
-  for (const [index, { Effect, Action, Resource }] of value.Statement.entries()) {
-    const lineIn = (key: string, item: number): number => lineOf(["Statement", index, key, item]);
-
-    for (const [item, name] of Action.entries()) {
-      if (actionsNamed(name).length > 0) continue;
-      const where = `${file.path}:${lineIn("Action", item)}`;
-      warnings.push(`${where}: ${JSON.stringify(name)} is not an MQTT action, and has no effect.`);
-    }
-    const actions = [...new Set(Action.flatMap(actionsNamed))];
-    if (actions.length === 0) continue;
-
-    for (const [item, arn] of Resource.entries()) {
-      const line = lineIn("Resource", item);
-      rules.push({
-        isAllowed: Effect === "Allow",
-        rule: `${file.path}:${line}: ${Effect} ${Action.join(", ")} on ${arn}`,
-        actions,
-        ...parseArn(arn, (cause) => faultAt(file.path, line, cause)),
-      });
-    }
+  refuseEmpty(file, 'to allow nothing, write {"Version": "2012-10-17", "Statement": []}');
+  const root = unwrap(file, parseDocument(file));
+  const reader = new StatementReader(file.path);
+  for (const [index, each] of checkShape(file, root, policy).Statement.entries()) {
+    const itemsOf = (key: "Action" | "Resource"): Item[] =>
+      each[key].map((text, item) => ({
+        text,
+        line: lineOf(root, ["Statement", index, key, item]),
+      }));
+    reader.read(each.Effect, itemsOf("Action"), itemsOf("Resource"));
   }
-  return { rules, warnings };
+  return { rules: reader.rules, warnings: reader.warnings };
+}
+
+/** `aws iot get-policy` prints the document as a string: beside other facts or, with --query, alone. */
+function unwrap(file: TextFile, root: DocumentNode): DocumentNode {
+  const wrapped = root.entries?.has("Statement") ? undefined : root.entries?.get("policyDocument");
+  const node = wrapped?.node ?? root;
+  const { text, line } = node;
+  return text?.trimStart().startsWith("{") ? parseDocument({ path: file.path, text }, line) : node;
+}
+
+/** A part of a statement that can have no effect is a warning in an Allow, and a fault in a Deny. */
+class StatementReader {
+  readonly rules: PolicyRule[] = [];
+  readonly warnings: string[] = [];
+
+  constructor(private readonly path: string) {}
+
+  read(effect: "Allow" | "Deny", names: readonly Item[], arns: readonly Item[]): void {
+    const isDeny = effect === "Deny";
+    const idle = ({ text, line }: Item, cause: string, isFault: boolean): void => {
+      const what = `${JSON.stringify(text)} ${cause}`;
+      if (isFault) throw faultAt(this.path, line, `${what}, so this Deny would not apply`);
+      this.warnings.push(`${this.path}:${line}: ${what}, and has no effect.`);
+    };
+
+    for (const name of names.filter(({ text }) => actionsNamed(text).length === 0)) {
+      if (isAwsAction(name.text)) idle(name, "is not an MQTT action", false);
+      else idle(name, `is not an action of AWS's, such as ${ACTIONS.publish}`, isDeny);
+    }
+    const actions = [...new Set(names.flatMap(({ text }) => actionsNamed(text)))];
+    if (actions.length === 0) return;
+
+    const summary = `${effect} ${names.map(({ text }) => text).join(", ")}`;
+    const isOnlyMqtt = names.every(
+      ({ text }) => !text.includes("*") && actionsNamed(text).length > 0,
+    );
+    const rules = arns.map((arn): PolicyRule => {
+      const resource = parseResource(arn.text, isDeny, (cause) =>
+        faultAt(this.path, arn.line, cause),
+      );
+      if (!actions.some((action) => canBeOfType(resource, TYPES[action]))) {
+        const isForOthers = !isOnlyMqtt && isOfOtherType(resource);
+        idle(arn, `is not a ${typesOf(actions)} resource`, isDeny && !isForOthers);
+      }
+      const rule = `${this.path}:${arn.line}: ${summary} on ${arn.text}`;
+      return { isAllowed: !isDeny, rule, actions, ...resource };
+    });
+
+    for (const name of names) {
+      const named = actionsNamed(name.text);
+      // "iot:*" on a thing is meant for other actions, and its resource has had a warning.
+      if (named.length === 0 || named.length === Object.keys(ACTIONS).length) continue;
+      if (named.some((action) => rules.some((rule) => canBeOfType(rule, TYPES[action])))) continue;
+      idle(name, `has no ${typesOf(named)} resource in its statement`, isDeny);
+    }
+    for (const rule of rules) this.rules.push(rule);
+  }
+}
+
+function typesOf(actions: readonly Action[]): string {
+  return [...new Set(actions.map((action) => `${TYPES[action]}NAME`))].join(" or ");
 }
 
 function actionsNamed(name: string): Action[] {
   const glob = parseGlob(name.trim().toLowerCase());
-  return (Object.keys(ACTIONS) as Action[]).filter((action) => globMatches(glob, ACTIONS[action]));
+  const isNamed = (action: Action): boolean => globMatches(glob, ACTIONS[action].toLowerCase());
+  return (Object.keys(ACTIONS) as Action[]).filter(isNamed);
 }
 
-function parseArn(
-  arn: string,
-  fault: (cause: string) => Error,
-): Pick<PolicyRule, "region" | "account" | "resource"> {
-  // A "*" at the end stands for all the parts that would follow.
-  const match = /^(?:\*|arn:[\w*-]+:iot:(?:\*|([\w*?-]*):(?:\*|([\w*?-]*):(.+))))$/s.exec(arn);
-  if (match === null) {
-    throw fault(`${JSON.stringify(arn)} must be "*" or like arn:aws:iot:REGION:ACCOUNT:topic/NAME`);
+/** Of another service, any name will do: none of its actions could have been meant for us. */
+function isAwsAction(name: string): boolean {
+  const [, service, action] = /^([\w-]+):([\w*?-]+)$/.exec(name.trim().toLowerCase()) ?? [];
+  if (service === undefined || action === undefined) return false;
+  if (service !== "iot") {
+    const isOursMisplaced = /^(iot|mq)/.test(service) && actionsNamed(`iot:${action}`).length === 1;
+    return SERVICES.includes(service) && !isOursMisplaced;
   }
-  const [, region, account, resource = "*"] = match;
-  return {
-    region: parseGlob(region || "*"),
-    account: parseGlob(account || "*"),
-    resource: resource.split(/(\$\{[^}]*\}?)/).flatMap((part, index): Glob => {
-      if (index % 2 === 0) return parseGlob(part);
-      const name = /^\$\{(.*)\}$/.exec(part)?.[1]?.toLowerCase() ?? "";
-      if (["*", "?", "$"].includes(name)) return [name];
-      if (Object.values<string>(VARIABLES).includes(name)) return [{ variable: name }];
-      throw fault(`${JSON.stringify(part)} is not a variable that Dunlin supports`);
-    }),
-  };
+  const glob = parseGlob(action);
+  return IOT_ACTIONS.some((each) => globMatches(glob, each));
 }

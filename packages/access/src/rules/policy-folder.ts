@@ -1,33 +1,41 @@
 import { readdirSync } from "node:fs";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import { StartupError } from "@dunlin/telemetry";
-import { z } from "zod";
 import type { Identity } from "../access.ts";
-import { parseStructured, userNames } from "../files/document.ts";
+import { parseDocument, withoutTemplates } from "../files/document.ts";
 import type { Source } from "../files/reloading.ts";
-import { faultAt, type TextFile, unreadable } from "../files/text-file.ts";
+import { faultAt, refuseEmpty, type TextFile, unreadable } from "../files/text-file.ts";
 import { NameIndex } from "./name-index.ts";
 import { parsePolicyFile } from "./policy-file.ts";
 import { Policy } from "./policy.ts";
+import { ATTACHMENTS, findStray, isRead, POLICY_EXTENSION } from "./stray-files.ts";
+import { ANONYMOUS, userNames } from "./user-names.ts";
 
-const ATTACHMENTS = "attachments.yaml";
-const ANONYMOUS = "$anonymous";
-const POLICY_EXTENSION = /\.json$/i;
+interface ParsedPolicy {
+  readonly file: TextFile;
+  readonly policy: Policy;
+  readonly hasDeny: boolean;
+}
 
-const attachments = z.record(z.string(), userNames);
+interface Attachments {
+  readonly byUser: NameIndex<string>;
+  readonly anonymous: readonly string[];
+  /** Every policy that the file names, also those that it gives to nobody. */
+  readonly listed: ReadonlySet<string>;
+}
 
 export class Policies {
   constructor(
     private readonly byName: ReadonlyMap<string, Policy>,
-    private readonly namesByUser: NameIndex<string>,
+    private readonly attachments: Attachments | undefined,
   ) {}
 
   /** Those that the identity came with, and those attached to its user. */
   namesOf({ username, policies = [] }: Identity): string[] {
-    const { namesByUser } = this;
+    const { attachments } = this;
     const attached =
-      username === undefined ? namesByUser.exactly(ANONYMOUS) : namesByUser.matching(username);
-    return [...new Set([...policies, ...attached])];
+      username === undefined ? attachments?.anonymous : attachments?.byUser.matching(username);
+    return [...new Set([...policies, ...(attached ?? [])])];
   }
 
   get(name: string): Policy | undefined {
@@ -38,8 +46,10 @@ export class Policies {
 /** A folder with a `NAME.json` for each policy, and a file that attaches them to users. */
 export class PolicyFolder implements Source<Policies> {
   readonly setting = "policy-dir";
-  /** By path, so that a change to one file does not parse them all again. */
-  #parsed = new Map<string, { readonly text: string; readonly policy: Policy }>();
+  /** By name, so that a change to one file does not parse them all again. */
+  #parsed = new Map<string, ParsedPolicy>();
+  /** The file that stopped the last load, whose removal is a reason to try again. */
+  #stray: string | undefined;
 
   constructor(
     private readonly folder: string,
@@ -49,55 +59,86 @@ export class PolicyFolder implements Source<Policies> {
     private readonly warn: (warning: string) => void,
   ) {}
 
+  /** The folder is among them: it changes when a file comes that we would not read. */
   paths(): string[] {
+    const read = this.#list()
+      .filter(isRead)
+      .map((name) => join(this.folder, name));
+    return [...read, this.folder, ...(this.#stray === undefined ? [] : [this.#stray])];
+  }
+
+  load(): Policies {
+    const names = this.#list();
+    const stray = findStray(this.folder, names);
+    this.#stray = stray?.path;
+    if (stray) throw new StartupError(`${stray.path} would not be read: ${stray.advice}.`);
+
+    const parsed = this.#parseAll(names.filter((name) => isRead(name) && name !== ATTACHMENTS));
+    const byName = new Map([...parsed].map(([name, { policy }]) => [name, policy]));
+    const path = join(this.folder, ATTACHMENTS);
+    if (!names.includes(ATTACHMENTS)) {
+      if (!this.needsAttachments) return new Policies(byName, undefined);
+      throw new StartupError(`${path} is missing: it says which users each policy is for.`);
+    }
+
+    const attachments = parseAttachments(this.read(path), byName);
+    for (const [name, { file, hasDeny }] of this.needsAttachments ? parsed : []) {
+      if (!hasDeny || attachments.listed.has(name)) continue;
+      const advice = `attach it in ${path}, or write "${name}: []" there if it is for nobody`;
+      throw faultAt(file.path, 1, `this policy has a Deny, and no users; ${advice}`);
+    }
+    return new Policies(byName, attachments);
+  }
+
+  #list(): string[] {
     try {
-      // Dotted names are Kubernetes' and editors' own.
-      return readdirSync(this.folder)
-        .filter((name) => name === ATTACHMENTS || (POLICY_EXTENSION.test(name) && name[0] !== "."))
-        .map((name) => join(this.folder, name));
+      return readdirSync(this.folder);
     } catch (cause) {
       throw unreadable(this.folder, cause);
     }
   }
 
-  load(): Policies {
-    const paths = this.paths();
-    const policyPaths = paths.filter((path) => POLICY_EXTENSION.test(path));
-    this.#parsed = new Map(policyPaths.map((path) => [path, this.#parse(path)]));
-    const byName = new Map<string, Policy>();
-    for (const [path, { policy }] of this.#parsed) {
-      byName.set(basename(path).replace(POLICY_EXTENSION, ""), policy);
+  #parseAll(fileNames: readonly string[]): Map<string, ParsedPolicy> {
+    const parsed = new Map<string, ParsedPolicy>();
+    for (const fileName of fileNames) {
+      const name = fileName.replace(POLICY_EXTENSION, "");
+      const file = this.read(join(this.folder, fileName));
+      const twin = parsed.get(name)?.file.path;
+      if (twin) throw new StartupError(`${twin} and ${file.path} name one policy: keep one.`);
+      const earlier = this.#parsed.get(name);
+      const isSame = earlier?.file.path === file.path && earlier.file.text === file.text;
+      parsed.set(name, isSame ? earlier : this.#parse(file));
     }
-
-    const path = join(this.folder, ATTACHMENTS);
-    if (paths.includes(path))
-      return new Policies(byName, parseAttachments(this.read(path), byName));
-    if (!this.needsAttachments) return new Policies(byName, new NameIndex());
-    throw new StartupError(`${path} is missing: it says which users each policy is for.`);
+    return (this.#parsed = parsed);
   }
 
-  #parse(path: string): { text: string; policy: Policy } {
-    const file = this.read(path);
-    const earlier = this.#parsed.get(path);
-    if (earlier?.text === file.text) return earlier;
+  #parse(file: TextFile): ParsedPolicy {
     const { rules, warnings } = parsePolicyFile(file);
     for (const warning of warnings) this.warn(warning);
-    return { text: file.text, policy: new Policy(rules) };
+    return { file, policy: new Policy(rules), hasDeny: rules.some((rule) => !rule.isAllowed) };
   }
 }
 
-function parseAttachments(
-  file: TextFile,
-  policies: ReadonlyMap<string, Policy>,
-): NameIndex<string> {
-  const { value, lineOf } = parseStructured(file, attachments);
-  const index = new NameIndex<string>();
-  for (const [name, users] of Object.entries(value)) {
-    if (!policies.has(name)) {
-      const cause = `there is no ${JSON.stringify(`${name}.json`)} beside it`;
-      throw faultAt(file.path, lineOf([name]), cause);
-    }
-    for (const user of users) index.add(user, name);
+function parseAttachments(file: TextFile, policies: ReadonlyMap<string, Policy>): Attachments {
+  const advice = 'to attach no policy to anyone, write "{}"';
+  refuseEmpty(file, advice);
+  const { entries, line } = withoutTemplates(parseDocument(file), (name) => policies.has(name));
+  if (entries === undefined) {
+    throw faultAt(file.path, line, `expected lines such as "POLICY: [USER, USER]"; ${advice}`);
   }
-  return index;
+  const byUser = new NameIndex<string>();
+  const anonymous: string[] = [];
+  for (const [policy, { line, node }] of entries) {
+    if (!policies.has(policy)) {
+      const cause = POLICY_EXTENSION.test(policy)
+        ? 'name a policy without its ".json"'
+        : `there is no ${JSON.stringify(`${policy}.json`)} beside it`;
+      throw faultAt(file.path, line, cause);
+    }
+    for (const { name } of userNames(file, policy, node)) {
+      if (name === ANONYMOUS) anonymous.push(policy);
+      else byUser.add(name, policy);
+    }
+  }
+  return { byUser, anonymous, listed: new Set(entries.keys()) };
 }

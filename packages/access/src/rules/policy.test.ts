@@ -99,3 +99,109 @@ test.for([
 ] as const)("%j is refused", ([statement, message]) => {
   expect(() => parse(statement)).toThrow(message);
 });
+
+const deny = (Action: unknown, Resource: unknown) => ({ Effect: "Deny", Action, Resource });
+
+test.for([
+  "iot:Pubish",
+  "iot:Write",
+  "iot:Pubish*",
+  "Publish",
+  "iot.Publish",
+  "iot: Publish",
+  "lot:Publish",
+  "mqtt:*",
+  "iotevents:Publish",
+  "iot:Publish, iot:Receive",
+  "“iot:Publish”",
+])("the action %j is a fault in a Deny, and a warning in an Allow", (name) => {
+  expect(() => parse(deny(["iot:Receive", name], "*"))).toThrow(
+    /^p.json:7: .* this Deny would not apply/,
+  );
+  expect(parse(allow(name, "*"))).toMatchObject({ rules: [], warnings: { length: 1 } });
+});
+
+test.for([
+  "iot:UpdateThingShadow",
+  "iot:Get*",
+  "iot:AssumeRoleWithCertificate",
+  "greengrass:*",
+  "sns:Publish",
+])("a Deny of %s, which AWS has, is only warned about", (name) =>
+  expect(parse(deny(name, "*")).warnings).toEqual([expect.stringContaining("not an MQTT action")]),
+);
+
+test.for<[string | string[], string, string]>([
+  ["iot:Publish", "topics/a", "is not a topic/NAME resource"],
+  ["iot:Publish", "Topic/a", "is not a topic/NAME resource"],
+  ["iot:Publish", "topic", "is not a topic/NAME resource"],
+  ["iot:Publish", "a/*", "is not a topic/NAME resource"],
+  ["iot:Publish", "topicfilter/a", "is not a topic/NAME resource"],
+  ["iot:Connect", "thing/a", "is not a client/NAME resource"],
+  ["iot:*", "topic-filter/a", "is not a client/NAME or topic/NAME or topicfilter/NAME resource"],
+  [["iot:Receive", "iot:Subscribe"], "topic/a", "has no topicfilter/NAME resource"],
+  ["iot:Publish", "topic/", "no name follows"],
+  ["iot:Publish", "topic/a/#", 'no topic has a "+" or "#"'],
+  ["iot:*", "topic/+/a", 'no topic has a "+" or "#"'],
+  ["iot:Publish", "topic/a ", "a stray space"],
+  ["iot:Publish", "topic/a\u00a0b", "no-break space"],
+  ["iot:Publish", "topic/{iot:ClientId}", "write a variable as"],
+  ["iot:Publish", "topic/{{ site }}/*", "placeholder"],
+  ["iot:Publish", `topic/a,${ARN}:topic/b`, "each ARN must be a string of its own"],
+])("a Deny of %j on %j is refused", ([action, resource, message]) => {
+  expect(() => parse(deny(action, `${ARN}:${resource}`))).toThrow(message);
+});
+
+test.for<[string, string, Action, string]>([
+  ["iot:Subscribe", "topicfilter/a/#", "subscribe", "a/#"],
+  ["iot:*", "topic/a/${iot:ClientId}", "publish", "a/c"],
+  ["iot:Publish", "*/a", "publish", "a"],
+  ["iot:Publish", "top?c*", "publish", "a"],
+  ["iot:Connect", "client/?", "connect", "c"],
+])("a Deny of %s on %s applies", ([name, resource, action, subject]) => {
+  const both = permits([allow("*", "*"), deny(name, `${ARN}:${resource}`)]);
+  expect(both.allows(action, subject)).toBe(false);
+});
+
+test("a Deny of everything on a thing is only warned about", () => {
+  expect(parse(deny("iot:*", `${ARN}:thing/a`)).warnings).toHaveLength(1);
+});
+
+test.for([
+  ["REGION:ACCOUNT", false],
+  ["eu-wset-1:12345678901", false],
+  ["us-east-1:012345678901", true],
+] as const)("a Deny in %s spares a tenant only if it names another", ([place, isAllowed]) => {
+  const statements = [allow("*", "*"), deny("*", `arn:aws:iot:${place}:topic/a`)];
+  const namespace = { awsRegion: "eu-west-1", awsAccount: "012345678901" };
+  expect(permits(statements, "c", namespace).allows("publish", "a")).toBe(isAllowed);
+});
+
+test("what the aws command prints is read as it is", () => {
+  const read = (value: unknown) =>
+    parsePolicyFile({ path: "p.json", text: JSON.stringify(value, undefined, 4) });
+  const document = (action: string) =>
+    JSON.stringify({ Version: "2012-10-17", Statement: [deny(action, "*")] }, undefined, 2);
+  const facts = { policyName: "p", policyArn: `${ARN}:policy/p` };
+  const policyDocument = document("iot:Publish");
+  for (const output of [
+    { ...facts, policyDocument, defaultVersionId: "1", creationDate: 1.5 },
+    { ...facts, policyDocument, policyVersionId: "2", isDefaultVersion: false },
+    policyDocument,
+  ]) {
+    expect(read(output).rules).toMatchObject([{ isAllowed: false, actions: ["publish"] }]);
+  }
+  expect(() => read({ ...facts, policyDocument: document("iot:Pubish") })).toThrow("p.json:4: ");
+});
+
+test.for([
+  ["\n", "p.json:1: the file is empty"],
+  [
+    '{"Version": "2012-10-17",\n"Statement": [],\n"Statement": []}',
+    "p.json:3: this key is on line 2 too",
+  ],
+  ['{"Version": "2012-10-17",\n“Statement”: []}', 'p.json:2: "“Statement”" is not a key'],
+  ['{"Version": "2012-10-17", "Statement": [', "p.json:1: this is not valid JSON"],
+])("the file %j is refused", ([text, message]) => {
+  expect(() => parsePolicyFile({ path: "p.json", text: text! })).toThrow(message);
+});

@@ -1,21 +1,14 @@
 import type { Action, Identity, Permits, Verdict } from "../access.ts";
 import { globMatches, type Variables } from "./glob.ts";
 import { denied, permitsNothing, RulePermits } from "./permits.ts";
-import { type PolicyRule, VARIABLES } from "./policy-file.ts";
+import type { PolicyRule } from "./policy-file.ts";
+import { TYPES, VARIABLES } from "./policy-resource.ts";
 
 /** The namespace that a tenant stands for. A part that is unset matches whatever an ARN says. */
 export interface AwsNamespace {
   readonly awsRegion?: string;
   readonly awsAccount?: string;
 }
-
-const TYPES: Readonly<Record<Action, string>> = {
-  connect: "client/",
-  publish: "topic/",
-  retain: "topic/",
-  subscribe: "topicfilter/",
-  receive: "topic/",
-};
 
 /** Twice what AWS allows. It bounds the cost of matching `${iot:ClientId}` after a `*`. */
 const CLIENT_ID_LENGTH_MAX = 256;

@@ -18,6 +18,9 @@ interface Options {
   readonly iterations: string;
 }
 
+/** A broker refuses an empty file, so one with no users says that it is meant. */
+const noUsers = "# nobody";
+
 const examples = `
 It asks for the password on a terminal, and otherwise reads standard input:
   dunlin passwd passwords alice
@@ -50,15 +53,17 @@ async function passwd(path: string, username: string, options: Options): Promise
 
   let outcome = "";
   await rewrite(path, () => {
-    const file = existsSync(path) ? readTextFile(path) : { path, text: "" };
-    const line = parsePasswordFile(file).get(username)?.line;
-    const lines = file.text === "" ? [] : file.text.replace(/\n$/, "").split("\n");
+    const old = existsSync(path) ? readTextFile(path).text : "";
+    const text = ["", noUsers].includes(old.trim()) ? "" : old;
+    const line = text === "" ? undefined : parsePasswordFile({ path, text }).get(username)?.line;
+    const lines = text === "" ? [] : text.replace(/\n$/, "").split("\n");
     if (hash === undefined && line === undefined) {
       throw new StartupError(`${path} has no user ${JSON.stringify(username)}.`);
     }
     const entry = hash === undefined ? [] : [`${username}:${hash}`];
     lines.splice(line === undefined ? lines.length : line - 1, 1, ...entry);
     outcome = hash === undefined ? "Deleted" : line === undefined ? "Added" : "Changed";
+    if (lines.every((each) => each.trim() === "")) return `${noUsers}\n`;
     return lines.map((each) => `${each}\n`).join("");
   });
   process.stdout.write(`${outcome} ${JSON.stringify(username)} in ${path}.\n`);

@@ -15,6 +15,8 @@ export async function rewrite(path: string, makeText: () => string): Promise<voi
   const target = await realpath(path).catch(() => path);
   const draftPath = `${target}.draft`;
   try {
+    const existing = await stat(target).catch(() => undefined);
+    if (existing?.isFile() === false) throw new Error("it is not a file");
     const draft = await createAlone(draftPath);
     try {
       await draft.writeFile(makeText());

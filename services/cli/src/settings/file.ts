@@ -1,79 +1,110 @@
-import { dirname, resolve } from "node:path";
-import { readTextFile } from "@dunlin/access";
+import { basename, dirname, resolve } from "node:path";
+import {
+  type DocumentNode,
+  faultAt,
+  findLine,
+  parseDocument,
+  readTextFile,
+  refuseEmpty,
+  type TextFile,
+  withoutTemplates,
+} from "@dunlin/access";
 import { StartupError } from "@dunlin/telemetry";
-import { type ErrorCode, isAlias, isMap, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
 import { type GivenSettings, unknownSetting } from "./given.ts";
 import * as kinds from "./kinds.ts";
-import { isSettingName, schema, settingNames } from "./schema.ts";
+import { isSettingName, schema, type SettingName, settingNames } from "./schema.ts";
 
-// The parser's own messages quote the file, which may hold a secret.
-const syntaxAdvice: Partial<Record<ErrorCode, string>> = {
-  DUPLICATE_KEY: "this key is given twice",
-  MULTIPLE_DOCS: "a second document starts here",
-  TAB_AS_INDENT: "indent with spaces, not tabs",
-};
-const usualAdvice = 'write "name: value", check the indentation, and quote a value with symbols';
+const fileBytesMax = 2 ** 20;
+
+/** Without one of these a broker allows more, so a template that left it blank must not pass. */
+const guards: readonly SettingName[] = [
+  "acl-file",
+  "policy-dir",
+  "tenants-file",
+  "password-file",
+  "tls-client-crl",
+];
+
+const mosquittoLine =
+  /^(listener|persistence|connection|protocol|(ca|cert|key)file|[a-z]+(_[a-z]+)+)[ \t]+[^\s:=]/;
 
 const secretKeys = settingNames.filter((name) => kinds.isLiteral(schema[name].kind)).join("|");
-const secretLine = new RegExp(`^( *(?:${secretKeys}):[ \\t]+)(\\S.*?)([ \\t]+#.*|[ \\t]*)$`, "gm");
+const secretLine = new RegExp(`^( *(?:${secretKeys}):[ \\t]+)(\\S.*)$`, "gm");
 const quoteBlockOrComment = /^(["']|[|>][+-]?$|#(\s|$))/;
 
 /** Left bare, a secret that starts with "#", "&", "*" or "!" would be read as something else. */
-function quoteSecrets(source: string): string {
-  return source.replace(secretLine, (line, key: string, value: string) =>
-    quoteBlockOrComment.test(value) ? line : key + JSON.stringify(value),
-  );
+function quoteSecrets({ path, text }: TextFile): TextFile {
+  const anchors = new Set(text.match(/(?<=\s&)\S+/g));
+  const quote = (line: string, key: string, rest: string, offset: number): string => {
+    const value = rest.replace(/[ \t]#.*/, "").trimEnd();
+    if (value.startsWith("*") && anchors.has(value.slice(1))) {
+      const cause = "a secret is taken as written, so it cannot be an alias; write it out";
+      throw faultAt(path, text.slice(0, offset).split("\n").length, cause);
+    }
+    return quoteBlockOrComment.test(value) ? line : key + JSON.stringify(value);
+  };
+  return { path, text: text.replace(secretLine, quote) };
 }
 
 export function readSettingsFile(path: string): GivenSettings {
-  const source = readTextFile(path).text;
-  refuseNoBreakSpaces(source, path);
-  const lineCounter = new LineCounter();
-  const at = (offset: number): string => `line ${lineCounter.linePos(offset).line} of ${path}`;
-  // The failsafe schema keeps every value as text, so that a token of 0123 is not the number 123.
-  const document = parseDocument(quoteSecrets(source), { schema: "failsafe", lineCounter });
-
-  const [problem] = [...document.errors, ...document.warnings];
-  if (problem !== undefined) {
-    const advice = syntaxAdvice[problem.code] ?? usualAdvice;
-    throw new StartupError(`The YAML on ${at(problem.pos[0])} is not valid: ${advice}.`);
-  }
-  const { contents } = document;
-  if (contents === null || (isScalar(contents) && contents.value === "")) return {};
-  if (!isMap(contents)) {
+  const file = readTextFile(path, fileBytesMax);
+  refuseEmpty(
+    file,
+    'for the defaults, leave out --config, or write a comment such as "# defaults"',
+  );
+  refuseMosquittoConf(file);
+  const root = withoutTemplates(parseDocument(quoteSecrets(file)), isSettingName);
+  if (root.text === "") return {};
+  if (root.entries === undefined) {
     throw new StartupError(
-      `Expected "name: value", such as "port: 1883", on ${at(contents.range[0])}.`,
+      `Expected "name: value", such as "port: 1883", on line ${root.line} of ${path}.`,
     );
   }
 
   const given: GivenSettings = {};
-  for (const { key, value } of contents.items) {
+  for (const [key, { line, node }] of root.entries) {
     // Only the name: with a space missing, the value would be a part of the key.
-    const name = /^[\w.-]*/.exec(String(key))?.[0] ?? "";
-    const origin = `${name} on ${at(key.range[0])}`;
+    const name = /^[\w.-]*/.exec(key)![0];
+    const origin = `${name} on line ${line} of ${path}`;
     if (!isSettingName(name)) throw unknownSetting(name, `The key ${origin}`, (each) => each);
-    if (name !== String(key)) throw new StartupError(`${origin} must be followed by ": ".`);
+    if (name !== key) throw new StartupError(`${origin} must be followed by ": ".`);
     if (name === "config") throw new StartupError(`${origin} cannot be set in a file.`);
 
-    const { traits = [] } = schema[name].kind;
-    const node = isAlias(value) ? value.resolve(document) : value;
-    const items: unknown[] = isSeq(node) && traits.includes("list") ? node.items : [node];
-    if (!items.every((item) => isScalar(item))) {
-      throw new StartupError(`${origin} must be ${schema[name].kind.expected}.`);
-    }
-    const text = items.map((item) => item.value).join(",");
-    if (text === "" || (!kinds.isLiteral(schema[name].kind) && /^(~|null)$/.test(text))) continue;
+    const text = textOf(name, node, origin);
+    if (text === undefined) continue;
+    const isPath = schema[name].kind.traits?.includes("path");
     given[name] = {
-      text: traits.includes("path") ? resolve(dirname(path), kinds.path.type.parse(text)) : text,
+      text: isPath ? resolve(dirname(path), kinds.path.type.parse(text)) : text,
       origin,
     };
   }
   return given;
 }
 
-/** Text copied from a web page has no-break spaces, which YAML takes for letters. */
-function refuseNoBreakSpaces(source: string, path: string): void {
-  const line = source.split("\n").findIndex((each) => /^[ -]*([\w-]+: *)?\u00a0/.test(each)) + 1;
-  if (line === 0) return;
-  throw new StartupError(`Replace the no-break space on line ${line} of ${path} with a plain one.`);
+/** Undefined if the key counts as not set. */
+function textOf(name: SettingName, node: DocumentNode, origin: string): string | undefined {
+  const { kind } = schema[name];
+  const items = (kind.traits?.includes("list") && node.items) || [node];
+  if (items.some((item) => item.text === undefined)) {
+    throw new StartupError(`${origin} must be ${kind.expected}.`);
+  }
+  const text = items.map((item) => item.text).join(",");
+  if (text === "" && guards.includes(name)) {
+    throw new StartupError(`${origin} has no value: give it one, or remove the line.`);
+  }
+  if (kinds.isLiteral(kind) && /^[“‘„].*[”’“]$/.test(text)) {
+    throw new StartupError(`${origin} is in curly quotation marks: use straight ones.`);
+  }
+  return text === "" || (!kinds.isLiteral(kind) && /^(~|null)$/.test(text)) ? undefined : text;
+}
+
+/** The one that Mosquitto ships is all comments, so there only its name tells. */
+function refuseMosquittoConf(file: TextFile): void {
+  const isNamedSo = /^mosquitto.*\.conf\b/.test(basename(file.path));
+  if (findLine(file, /^["']?[\w-]+["']?:(\s|$)/)) return;
+  if (!isNamedSo && !findLine(file, mosquittoLine)) return;
+  throw new StartupError(
+    `${file.path} is a Mosquitto configuration, and Dunlin's settings are YAML: ` +
+      `docs/from-mosquitto.md gives the name of each.`,
+  );
 }

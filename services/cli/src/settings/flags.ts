@@ -55,6 +55,9 @@ function sourcesOf(shown: readonly SettingName[]): string {
   if (shown.some((name) => schema[name].kind.placeholder === "size")) {
     lines.push("Sizes take units, as in 8MB or 32MiB.");
   }
+  if (shown.some((name) => schema[name].kind.placeholder === "seconds")) {
+    lines.push("Times are in seconds, or take units, as in 30min, 12h or 14d.");
+  }
   return `\n${lines.join("\n")}`;
 }
 

@@ -1,6 +1,7 @@
 import { homedir } from "node:os";
 import { toBytes } from "@dunlin/access";
 import { z } from "zod";
+import { toSeconds } from "./duration.ts";
 
 /**
  * A kind of value. Flags, variables and the file all supply text, so that one spelling means the
@@ -35,21 +36,27 @@ export function count(min: number, max?: number): Kind<number> {
 export const port: Kind<number> = { ...count(0, 65_535), placeholder: "port" };
 
 export function seconds(min: number, max: number): Kind<number> {
+  // Mosquitto's "2m" is two months. Where that would be in range, it could mean either.
+  const isLong = max > toSeconds("31d");
+  const units = isLong ? '30min, 12h or 14d; "m" could be minutes or months' : "90s, 5m or 1h";
   return {
     placeholder: "seconds",
-    expected: `a number of seconds ${range(min, max)}`,
+    expected: `a number of seconds ${range(min, max)} (or a time such as ${units})`,
     type: trimmed
-      .regex(/^\d+(\.\d+)? ?s?$/)
-      .transform((text) => parseFloat(text))
+      .refine((text) => !isLong || !/^[\d.]+ ?m$/.test(text))
+      .transform(toSeconds)
       .pipe(within(min, max)),
   };
 }
 
 /** For times that go into an MQTT packet. */
 export function wholeSeconds(min: number, max: number): Kind<number> {
-  const { placeholder, type } = seconds(min, max);
-  const expected = `a whole number of seconds ${range(min, max)}`;
-  return { placeholder, expected, type: type.refine(Number.isInteger) };
+  const { placeholder, expected, type } = seconds(min, max);
+  return {
+    placeholder,
+    expected: expected.replace("a number", "a whole number"),
+    type: type.refine(Number.isInteger),
+  };
 }
 
 export function size(min: string, max?: string): Kind<number> {

@@ -55,6 +55,12 @@ describe("values", () => {
     ["start --max-inbox-bytes 2kb", { "max-inbox-bytes": 2000 }],
     ["start --max-inbox-bytes=64Mi", { "max-inbox-bytes": 64 * 2 ** 20 }],
     ["start --lease 1.5 --max-keep-alive 30s", { lease: 1.5, "max-keep-alive": 30 }],
+    ["start --max-session-expiry 14d --lease 1m", { "max-session-expiry": 1_209_600, lease: 60 }],
+    ["start --max-session-expiry 1h30m --lease 1500ms", { "max-session-expiry": 5400, lease: 1.5 }],
+    [
+      "start --max-session-expiry 1y --max-keep-alive 1.1h",
+      { "max-session-expiry": 31_536_000, "max-keep-alive": 3960 },
+    ],
     ["start --host 0.0.0.0 --allow-anonymous", { "allow-anonymous": true }],
     ["start --allow-anonymous=false --password-file p", { "allow-anonymous": false }],
     ["start --host [::1]", { host: "::1" }],
@@ -106,11 +112,19 @@ describe("the file", () => {
     expect(load({ yaml })).toEqual(load({ yaml: clean }));
   });
 
-  test.for(["", "# nothing yet\n", "---\n"])("may be empty: %j", (yaml) => {
+  test.for(["# nothing yet\n", "---\n", "{}"])("may set nothing: %j", (yaml) => {
     expect(load({ yaml }).port).toBe(1883);
   });
 
+  test.for(["x-base", "defaults"])("may merge %s with <<", (key) => {
+    const yaml = `${key}: &base\n  port: 1\n  lease: 3\nport: 2\n<<: *base\n`;
+    expect(load({ yaml })).toMatchObject({ port: 2, lease: 3 });
+  });
+
   const secrets = [
+    "$uper5ecret",
+    "pa${ss}",
+    "50%off%",
     "0123",
     "1e3",
     "12345678901234567890",
@@ -151,14 +165,25 @@ describe("refusals", () => {
     [{ env: { DUNLIN_LEASE: "0.5" } }, "DUNLIN_LEASE must be a number of seconds from 1"],
     [{ yaml: "inbox-overflow: x" }, "on line 1 of FILE must be end-session or drop-oldest"],
     [{ yaml: "port: [1, 2]" }, "port on line 1 of FILE must be a whole number"],
-    [{ yaml: "port: 1\nport: 2" }, "line 2 of FILE is not valid: this key is given twice."],
+    [{ yaml: "port: 1\nport: 2" }, "FILE:2: this key is on line 1 too."],
+    [{ yaml: " \n" }, "FILE:1: the file is empty"],
+    [{ yaml: "listener 1883\nallow_anonymous true" }, "docs/from-mosquitto.md"],
+    [{ yaml: "port 1883\nconnection a\naddress b:1883" }, "FILE is a Mosquitto configuration"],
+    [{ yaml: "acl-file:\nport: 1" }, "acl-file on line 1 of FILE has no value"],
+    [{ yaml: "prot: &p 1\nhttp-port: *p" }, "prot on line 1 of FILE is not a setting"],
+    [{ yaml: "x-t: &t abc\nadmin-token: *t" }, "FILE:2: a secret is taken as written"],
+    [{ yaml: "mqtt-password: “abc”" }, "curly quotation marks"],
+    [{ args: "start --max-session-expiry 2m" }, "could be minutes or months"],
+    [{ args: "start --lease 1h30" }, "--lease must be a number of seconds"],
+    [{ args: "start --config /dev/zero" }, "it is a device, not a file."],
+    [{ args: "start --admin-token-file /dev/zero" }, "it is a device, not a file."],
     [{ yaml: "port 1883" }, 'Expected "name: value"'],
     [{ yaml: "config: other.yaml" }, "cannot be set in a file"],
     [{ args: "start --config /no/such" }, "Cannot read /no/such: no such file or directory."],
     [{ yaml: Buffer.from("data-dir: données", "latin1") }, "FILE:1: this is not UTF-8 text"],
     [{ yaml: Buffer.from("\uFEFFport: 1", "utf16le") }, "FILE:1: this is not UTF-8 text"],
-    [{ yaml: "lease: 2\nport:\u00a01" }, "no-break space on line 2 of FILE"],
-    [{ yaml: "nats-url:\n\u00a0 - a" }, "no-break space on line 2 of FILE"],
+    [{ yaml: "lease: 2\nport:\u00a01" }, "FILE:2: U+00A0 is a no-break space"],
+    [{ yaml: "nats-url:\n\u00a0 - a" }, "FILE:2: U+00A0 is a no-break space"],
     [{ env: { DUNLIN_ADMIN_TOKEN: "sésame" } }, "DUNLIN_ADMIN_TOKEN must be printable ASCII"],
     [{ env: { DUNLIN_AUTH_HOOK_TOKEN: "a " } }, "with no space at either end."],
     [
@@ -227,6 +252,36 @@ describe("secrets as files", () => {
     expect(refusal({ args: `start --admin-token-file ${path}` })).toBe(
       `${path}, named by --admin-token-file, must be one line of UTF-8 text.`,
     );
+  });
+
+  test.for([
+    "${T}",
+    "${T:-x}",
+    "$TOKEN_2",
+    "$token",
+    "$(cat t)",
+    "{{ t }}",
+    "{{.Values.t}}",
+    "${{ secrets.T }}",
+    "%T%",
+    "$env:T",
+    "<your token>",
+    "<%= t %>",
+    "#{T}#",
+    "__T__",
+    '"${T}"',
+    "!secret t",
+  ])("the placeholder %s is refused, wherever it is given", (text) => {
+    writeFileSync(path, `${text}\n`);
+    const inputs: Input[] = [
+      { yaml: `admin-token: ${text}` },
+      { env: { DUNLIN_MQTT_PASSWORD: text } },
+      { env: { DUNLIN_NATS_URL: `a,nats://me:${text}@b` } },
+      { env: { DUNLIN_NATS_URL: `nats://${text}@b` } },
+      { args: `start --jwt-secret-file ${path}` },
+      ...(text.includes(" ") ? [] : [{ args: `start --nats-token ${text}` }]),
+    ];
+    for (const input of inputs) expect(refusal(input)).toContain("holds a placeholder");
   });
 
   test("a flag's file wins over a variable's secret", () => {

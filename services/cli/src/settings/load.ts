@@ -2,6 +2,7 @@ import { StartupError } from "@dunlin/telemetry";
 import { checkTogether } from "./check-together.ts";
 import { readSettingsFile } from "./file.ts";
 import type { Given, GivenSettings } from "./given.ts";
+import { holdsPlaceholder, PLACEHOLDER_ADVICE } from "./placeholders.ts";
 import {
   type CommandName,
   schema,
@@ -49,8 +50,13 @@ export function readSettings(
 
 function parse(name: SettingName, { text, origin }: Given): unknown {
   const { type, expected, traits } = schema[name].kind;
+  const isSecret = traits?.includes("secret") ?? false;
+  const parts = traits?.includes("list") ? text.split(",") : [text];
+  if (isSecret && parts.some(holdsPlaceholder)) {
+    throw new StartupError(`${origin} ${PLACEHOLDER_ADVICE}.`);
+  }
   const result = type.safeParse(text);
   if (result.success) return result.data;
-  const got = traits?.includes("secret") ? "" : `, not ${JSON.stringify(text)}`;
+  const got = isSecret ? "" : `, not ${JSON.stringify(text)}`;
   throw new StartupError(`${origin} must be ${expected}${got}.`);
 }

@@ -1,9 +1,12 @@
-import { readFileSync } from "node:fs";
-import { describeSystemError } from "@dunlin/access";
+import { describeSystemError, readBytes } from "@dunlin/access";
 import { StartupError } from "@dunlin/telemetry";
 import type { Given, GivenSettings } from "./given.ts";
 import * as kinds from "./kinds.ts";
+import { isPlaceholder, PLACEHOLDER_ADVICE } from "./placeholders.ts";
 import { isSettingName, schema, type SettingName } from "./schema.ts";
+
+/** No password in MQTT is longer, and no header. */
+const secretBytesMax = 64 * 2 ** 10;
 
 /** Replaces each `NAME-file` of one source, for the names given, by the secret that it holds. */
 export function readSecretFiles(
@@ -28,7 +31,7 @@ export function readSecretFiles(
 function readSecret({ text, origin }: Given): string {
   let bytes: Buffer;
   try {
-    bytes = readFileSync(kinds.path.type.safeParse(text).data ?? text);
+    bytes = readBytes(kinds.path.type.safeParse(text).data ?? text, secretBytesMax);
   } catch (cause) {
     const reason = describeSystemError(cause);
     throw new StartupError(`Cannot read ${text}, named by ${origin}: ${reason}.`, { cause });
@@ -38,7 +41,10 @@ function readSecret({ text, origin }: Given): string {
 
 /** All of it, spaces too, but for a byte-order mark and the blank lines that editors add. */
 export function toSecret(bytes: Buffer, what: string): string {
-  const secret = new TextDecoder().decode(bytes).replace(/[\r\n]\s*$/, "");
-  if (/^[^\r\n\0\uFFFD]+$/.test(secret)) return secret;
-  throw new StartupError(`${what} must be one line of UTF-8 text.`);
+  const [secret = "", ...rest] = new TextDecoder().decode(bytes).split(/[\r\n]/);
+  if (!/^[^\0\uFFFD]+$/.test(secret) || rest.some((line) => line.trim() !== "")) {
+    throw new StartupError(`${what} must be one line of UTF-8 text.`);
+  }
+  if (isPlaceholder(secret)) throw new StartupError(`${what} ${PLACEHOLDER_ADVICE}.`);
+  return secret;
 }
