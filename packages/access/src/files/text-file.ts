@@ -105,6 +105,7 @@ export function unseenProblem(text: string): string | undefined {
   if (!/[^\t -~]/.test(text)) return undefined;
   const code = UNSEEN.exec(text.replace(JOINER, ""))?.[0].codePointAt(0);
   if (code === 0xa0) return "U+00A0 is a no-break space; replace it with a plain one";
+  if (code === 0x1b) return "U+001B starts a terminal's colour code; remove the code";
   if (code !== undefined) {
     const name = `U+${code.toString(16).toUpperCase().padStart(4, "0")}`;
     return `${name} looks like a space or nothing, and is not; remove it`;

@@ -4,6 +4,7 @@ import { StartupError } from "@dunlin/telemetry";
 import type { Identity } from "../access.ts";
 import { parseDocument, withoutTemplates } from "../files/document.ts";
 import type { Source } from "../files/reloading.ts";
+import { stampOf } from "../files/snapshot.ts";
 import { faultAt, refuseEmpty, type TextFile, unreadable } from "../files/text-file.ts";
 import { NameIndex } from "./name-index.ts";
 import { parsePolicyFile } from "./policy-file.ts";
@@ -48,8 +49,8 @@ export class PolicyFolder implements Source<Policies> {
   readonly setting = "policy-dir";
   /** By name, so that a change to one file does not parse them all again. */
   #parsed = new Map<string, ParsedPolicy>();
-  /** The file that stopped the last load, whose removal is a reason to try again. */
-  #stray: string | undefined;
+  /** The last search for a stray file, which is too dear to repeat at every poll. */
+  #search: { readonly stamps: string; readonly stray: string | undefined } | undefined;
 
   constructor(
     private readonly folder: string,
@@ -59,18 +60,22 @@ export class PolicyFolder implements Source<Policies> {
     private readonly warn: (warning: string) => void,
   ) {}
 
-  /** The folder is among them: it changes when a file comes that we would not read. */
+  /** A stray file is among them, so that its coming and its going are both changes. */
   paths(): string[] {
-    const read = this.#list()
-      .filter(isRead)
-      .map((name) => join(this.folder, name));
-    return [...read, this.folder, ...(this.#stray === undefined ? [] : [this.#stray])];
+    const names = this.#list();
+    const pathOf = (name: string): string => join(this.folder, name);
+    const others = names.filter((name) => !isRead(name));
+    const stamps = others.map((name) => name + stampOf(pathOf(name))).join();
+    if (this.#search?.stamps !== stamps || this.#search.stray !== undefined) {
+      this.#search = { stamps, stray: findStray(this.folder, names)?.path };
+    }
+    const { stray } = this.#search;
+    return [...names.filter(isRead).map(pathOf), ...(stray === undefined ? [] : [stray])];
   }
 
   load(): Policies {
     const names = this.#list();
     const stray = findStray(this.folder, names);
-    this.#stray = stray?.path;
     if (stray) throw new StartupError(`${stray.path} would not be read: ${stray.advice}.`);
 
     const parsed = this.#parseAll(names.filter((name) => isRead(name) && name !== ATTACHMENTS));
