@@ -86,3 +86,7 @@ test("20,000 tenants that share their limits, each with a wildcard", () => {
   const misplaced = each.filter((_, n) => tenants.tenantOf(`t${n}-a`) !== `t${n}`);
   expect([misplaced, tenants.settingsOf("t19999").connectionsMax]).toEqual([[], 5]);
 });
+
+test("a file that the parser could not hold in memory is refused", () => {
+  expect(() => load("a:\n".repeat(3_000_000))).toThrow("t:1: the file is larger than 8 MiB.");
+});

@@ -2,8 +2,8 @@ import * as yaml from "yaml";
 import type { z } from "zod";
 import { faultAt, findLine, refuseUnseen, type TextFile } from "./text-file.ts";
 
-/** The parser needs about a hundred bytes of memory for each byte of a file. */
-const CHARACTERS_MAX = 16 * 2 ** 20;
+/** The parser needs about 150 bytes of memory for each byte of a file. */
+const CHARACTERS_MAX = 8 * 2 ** 20;
 /** A few lines of aliases can stand for billions of values. */
 const VALUES_MAX = 4_000_000;
 const DEPTH_MAX = 32;
@@ -51,7 +51,7 @@ export interface DocumentEntry {
  */
 export function parseDocument(file: TextFile, onlyLine?: number): DocumentNode {
   const fault = (line: number, cause: string): Error => faultAt(file.path, onlyLine ?? line, cause);
-  if (file.text.length > CHARACTERS_MAX) throw fault(1, "the file is larger than 16 MiB");
+  if (file.text.length > CHARACTERS_MAX) throw fault(1, "the file is larger than 8 MiB");
   refuseUnseen(file, onlyLine);
 
   const lineCounter = new yaml.LineCounter();
