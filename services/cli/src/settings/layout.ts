@@ -9,10 +9,12 @@ export interface Member {
   >;
 }
 
+/** A plain listener would be a way round a required certificate, so then it must be asked for. */
 export function listenersOf(settings: Settings): ListenerName[] {
   const hasTls = settings["tls-cert"] !== undefined;
+  const hasPlain = !settings["tls-require-client-cert"];
   return (Object.keys(LISTENERS) as ListenerName[]).filter(
-    (name) => settings.listeners?.includes(name) ?? (hasTls || !LISTENERS[name].isTls),
+    (name) => settings.listeners?.includes(name) ?? (LISTENERS[name].isTls ? hasTls : hasPlain),
   );
 }
 
