@@ -101,6 +101,21 @@ test("each refusal has its status and a JSON reason, and publishes nothing", asy
   expect(await reader.receiveUntil(END)).toEqual([]);
 });
 
+test("a denial is logged with its user, topic and rule", async ({ e1 }) => {
+  await post(e1, "/topics/vault/b", "x", basic("alice"));
+
+  const { fields } = await e1.logged({ status: 403, user: "alice", topic: "vault/b" });
+  expect(fields.rule).toContain("deny vault/#");
+});
+
+test("a foreign page may publish with a password, but not anonymously", async ({ e1 }) => {
+  const status = async (options: RequestOptions) =>
+    (await post(e1, "/topics/page", "x", { ...header("origin", "file://"), ...options })).status;
+
+  expect(await status(basic("alice"))).toBe(200);
+  expect(await status({ auth: ":" })).toBe(403);
+});
+
 test("a listed page passes its browser's preflight; a foreign host opens no WebSocket", async ({
   connect,
   e1,

@@ -12,51 +12,87 @@ export interface Pair {
   readonly key: string;
 }
 
+export interface Authority {
+  readonly cert: string;
+  /** Good for a client, and for a server on loopback. */
+  issue(commonName: string, hoursLeft?: number, hoursOld?: number): Promise<Pair>;
+  /** An intermediate authority under this one. */
+  delegate(name: string): Promise<Authority>;
+  /** Another certificate for the same name and key. */
+  renew(hoursLeft: number): Promise<string>;
+  /** A revocation list. */
+  revoke(revoked?: { cert: string } | { cert: string }[], hoursLeft?: number): Promise<string>;
+}
+
+interface Signer {
+  readonly issuer: string;
+  readonly signingKey: webcrypto.CryptoKey;
+  readonly keyId: x509.Extension;
+}
+
 const newKeys = () => webcrypto.subtle.generateKey(ALGORITHM, true, ["sign", "verify"]);
-const basics = (hoursLeft: number) => ({
-  serialNumber: `01${randomBytes(8).toString("hex")}`,
-  notBefore: new Date(Date.now() - 2 * HOUR_MS),
-  notAfter: new Date(Date.now() + hoursLeft * HOUR_MS),
+const inHours = (hours: number) => new Date(Date.now() + hours * HOUR_MS);
+const basics = (hoursLeft: number, hoursOld = 2) => ({
+  // With the first bit set, DER puts a zero byte before it.
+  serialNumber: `81${randomBytes(8).toString("hex")}`,
+  notBefore: inHours(-hoursOld),
+  notAfter: inHours(hoursLeft),
   signingAlgorithm: ALGORITHM,
 });
 
 /** A certificate authority that lasts for one run. */
-export async function createAuthority(name: string) {
+export async function createAuthority(name: string, parent?: Signer): Promise<Authority> {
   const keys = await newKeys();
-  const root = await x509.X509CertificateGenerator.createSelfSigned({
-    ...basics(1),
-    name: `CN=${name}`,
-    keys,
-    extensions: [new x509.BasicConstraintsExtension(true, undefined, true)],
-  });
-  const signer = { issuer: root.subject, signingKey: keys.privateKey };
+  const keyId = await x509.AuthorityKeyIdentifierExtension.create(keys.publicKey);
+  const signer = { issuer: `CN=${name}`, signingKey: keys.privateKey, keyId };
+  const renew = async (hoursLeft: number) => {
+    const certificate = await x509.X509CertificateGenerator.create({
+      ...basics(hoursLeft),
+      ...(parent ?? signer),
+      subject: signer.issuer,
+      publicKey: keys.publicKey,
+      extensions: [
+        new x509.BasicConstraintsExtension(true, undefined, true),
+        await x509.SubjectKeyIdentifierExtension.create(keys.publicKey),
+        (parent ?? signer).keyId,
+      ],
+    });
+    return `${certificate.toString("pem")}\n`;
+  };
 
   return {
-    cert: root.toString("pem"),
+    cert: await renew(1),
+    renew,
+    delegate: (name) => createAuthority(name, signer),
 
-    /** Good for a client, and for a server on loopback. */
-    async issue(commonName: string, hoursLeft = 1): Promise<Pair> {
+    async issue(commonName, hoursLeft = 1, hoursOld) {
       const { publicKey, privateKey } = await newKeys();
       const certificate = await x509.X509CertificateGenerator.create({
-        ...basics(hoursLeft),
+        ...basics(hoursLeft, hoursOld),
         ...signer,
         subject: new x509.Name([{ CN: [commonName] }]),
         publicKey,
-        extensions: [new x509.SubjectAlternativeNameExtension([{ type: "ip", value: LOOPBACK }])],
+        extensions: [
+          new x509.SubjectAlternativeNameExtension([{ type: "ip", value: LOOPBACK }]),
+          keyId,
+        ],
       });
       const key = KeyObject.from(privateKey).export({ type: "pkcs8", format: "pem" });
-      return { cert: certificate.toString("pem"), key: key.toString() };
+      return { cert: `${certificate.toString("pem")}\n`, key: key.toString() };
     },
 
-    async revoke({ cert }: Pair): Promise<string> {
+    async revoke(revoked = [], hoursLeft = 1) {
       const list = await x509.X509CrlGenerator.create({
         ...signer,
         signingAlgorithm: ALGORITHM,
-        thisUpdate: new Date(Date.now() - HOUR_MS),
-        nextUpdate: new Date(Date.now() + HOUR_MS),
-        entries: [{ serialNumber: new x509.X509Certificate(cert).serialNumber }],
+        extensions: [keyId],
+        thisUpdate: inHours(-2),
+        nextUpdate: inHours(hoursLeft),
+        entries: [revoked]
+          .flat()
+          .map(({ cert }) => ({ serialNumber: new x509.X509Certificate(cert).serialNumber })),
       });
-      return x509.PemConverter.encode(list.rawData, "X509 CRL");
+      return `${x509.PemConverter.encode(list.rawData, "X509 CRL")}\n`;
     },
   };
 }

@@ -1,3 +1,4 @@
+import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { connect as connectTcp, type Socket } from "node:net";
 import { Duplex } from "node:stream";
@@ -76,7 +77,11 @@ test("a foreign, expired or revoked certificate is refused", async ({ connect, e
     const options = { tls: { ca, ...pair }, username: "me" };
     await expect(connect(tlsEndpoint(e1), options)).rejects.toThrow(/closed/);
   }
-  await e1.logged({ msg: "a TLS client was refused", cause: "CERT_REVOKED" });
+  const serial = new X509Certificate(revoked.cert).serialNumber;
+  const msg = "a TLS client was refused";
+  await e1.logged({ msg, cause: "CERT_REVOKED", subject: "CN=revoked", issuer: "CN=ours", serial });
+  await e1.logged({ msg, cause: "CERT_HAS_EXPIRED", subject: "CN=b" });
+  await e1.logged({ msg, subject: "CN=a", issuer: "CN=other" });
 });
 
 const V1 = Buffer.from("PROXY TCP4 192.0.2.7 192.0.2.1 5000 1883\r\n");
@@ -161,12 +166,25 @@ test("silence is timed out at every stage", async ({ cluster, defer }) => {
   await expect.poll(() => sockets.map(({ closed }) => closed)).toEqual([true, true, true]);
 });
 
-test("a certificate can be demanded", async ({ cluster, defer, connect }) => {
+test("a certificate can be demanded, and then no plain listener opens", async ({
+  cluster,
+  defer,
+  connect,
+}) => {
   const edge = await cluster.addEdge({ flags: { "tls-require-client-cert": "true" } });
   defer(() => edge.stop());
 
   await expect(connect(tlsEndpoint(edge), { tls: { ca }, username: "me" })).rejects.toThrow();
   await edge.logged({ cause: "it sent no certificate" });
+  expect([edge.port, edge.httpPort]).toEqual([0, 0]);
+});
+
+test("a plain listener that is named opens even so", async ({ cluster, defer, connect }) => {
+  const flags = { "tls-require-client-cert": "true", listeners: "mqtt,mqtts" };
+  const edge = await cluster.addEdge({ flags });
+  defer(() => edge.stop());
+
+  expect((await connect(edge, { username: "me" })).connack.reasonCode).toBe(0);
 });
 
 async function serverName(edge: Dunlin): Promise<unknown> {
@@ -191,7 +209,7 @@ test("swapped files serve new handshakes, and a mismatched pair is not taken", a
   expect(await serverName(e1)).toBe("second");
   await connect(tlsEndpoint(e1), { tls: { ca, ...(await other.issue("new")) } });
   await expect(connect(tlsEndpoint(e1), { tls: { ca, ...lamp } })).rejects.toThrow(/closed/);
-  await before.ping();
+  expect(await before.ended()).toBe(0x87);
 
   e1.expectErrors(/could not reload/);
   mount.swap({ cert: (await authority.issue("third")).cert });

@@ -155,6 +155,47 @@ test("P9 half-received messages share the edge's budget, and the stalest is give
   expect(e1.linesLike({ reason: "quota_exceeded" })).toHaveLength(1);
 });
 
+test.for(["/", "/ws", "/mqtt/", "/mqtt?token=1", "/topics/a"])(
+  "%s upgrades",
+  async (path, { connect, e1 }) => {
+    expect((await connect(e1, { transport, path })).connack.reasonCode).toBe(0);
+  },
+);
+
+test("each packet has a frame of its own, whatever its size", async ({
+  connect,
+  defer,
+  open,
+  e1,
+  ns,
+}) => {
+  const model = await open(e1, { version: 4 });
+  const socket = new WebSocket(webSocketUrl(e1), "mqtt");
+  defer(() => socket.terminate());
+  const frames: Buffer[] = [];
+  socket.on("message", (frame: Buffer) => frames.push(frame));
+  await once(socket, "open");
+  socket.send(model.encode(model.connectPacket()));
+  socket.send(
+    model.encode({ cmd: "subscribe", messageId: 1, subscriptions: [{ topic: ns, qos: 0 }] }),
+  );
+  await expect.poll(() => frames.length).toBe(2);
+  // Around each change in how a frame's length is written, and in how a payload is.
+  const around = (size: number) => Array.from({ length: 20 }, (_, index) => size - 18 + index);
+  const packets = [...around(126), ...around(65_536), 300_000, 1].map((size) => {
+    const payload = Buffer.alloc(size, "firmware");
+    return model.encode({ cmd: "publish", topic: ns, payload, qos: 0, dup: false, retain: false });
+  });
+  const publisher = await connect(e1, { version: 4 });
+
+  for (let at = 0; at < packets.length; at += 21) {
+    publisher.write(Buffer.concat(packets.slice(at, at + 21)));
+    await expect.poll(() => frames.length).toBe(2 + at + 21);
+  }
+
+  expect(frames.slice(2).map((frame, index) => frame.equals(packets[index]!))).not.toContain(false);
+});
+
 // The origin is only a header: every connection here goes to the edge on loopback.
 test("a web page may connect only from loopback or a listed origin", async ({ connect, e1 }) => {
   await connect(e1, { transport, origin: "http://localhost:5173" });

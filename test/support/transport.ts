@@ -14,24 +14,26 @@ export interface Endpoint {
 export interface TransportOptions {
   /** Over WebSocket, each write is one frame. */
   readonly transport?: "tcp" | "ws";
+  readonly path?: string;
   readonly origin?: string;
   /** More headers for the WebSocket's request. */
   readonly headers?: Record<string, string>;
   /** With this, the endpoint's ports must be its TLS ones. */
-  readonly tls?: Pick<ConnectionOptions, "ca" | "cert" | "key">;
+  readonly tls?: Pick<ConnectionOptions, "ca" | "cert" | "key" | "maxVersion">;
 }
 
-export const webSocketUrl = ({ httpPort }: Endpoint) => `ws://${LOOPBACK}:${httpPort}/mqtt`;
+export const webSocketUrl = ({ httpPort }: Endpoint, path = "/mqtt") =>
+  `ws://${LOOPBACK}:${httpPort}${path}`;
 
 export async function openTransport(to: Endpoint, options: TransportOptions): Promise<Duplex> {
-  const { origin, headers, tls } = options;
+  const { path, origin, headers, tls } = options;
   if (options.transport !== "ws") {
     const address = { port: to.port, host: LOOPBACK, noDelay: true };
     const socket = tls ? connectTls({ ...address, ...tls }) : connect(address);
     await once(socket, tls ? "secureConnect" : "connect");
     return socket;
   }
-  const url = tls ? webSocketUrl(to).replace("ws:", "wss:") : webSocketUrl(to);
+  const url = webSocketUrl(to, path).replace("ws:", tls ? "wss:" : "ws:");
   const webSocket = new WebSocket(url, "mqtt", { origin, headers, ...tls });
   await once(webSocket, "open");
   const stream = createWebSocketStream(webSocket);

@@ -1,5 +1,5 @@
 import { runMember } from "@dunlin/cluster";
-import type { Service } from "@dunlin/telemetry";
+import type { Metric, Service } from "@dunlin/telemetry";
 import { Broker } from "./broker.ts";
 import { Listeners } from "./listeners/listeners.ts";
 import type { ListenerPorts } from "./listeners/names.ts";
@@ -10,7 +10,7 @@ export interface Edge extends Service, Readonly<ListenerPorts> {
   broker(): Broker | undefined;
 }
 
-/** Binds the ports, then joins the cluster. Until it has, clients are turned away. */
+/** Binds the ports, then joins the cluster. Until it has, clients wait. */
 export async function startEdge(options: EdgeOptions): Promise<Edge> {
   let latest: Broker | undefined;
   const broker = (): Broker | undefined => (latest?.node.life.isOver ? undefined : latest);
@@ -22,7 +22,12 @@ export async function startEdge(options: EdgeOptions): Promise<Edge> {
 
   try {
     const ports = await listeners.open();
-    const member = runMember("edge", options, (node) => (latest = new Broker(node, options)));
+    const member = runMember("edge", options, (node) => {
+      latest = new Broker(node, options);
+      listeners.onJoined(latest);
+      return latest;
+    });
+    const metrics = (): Metric[] => [...member.metrics(), ...listeners.metrics()];
     const stop = async (): Promise<void> => {
       // A load balancer goes on sending clients until it has seen readiness fail.
       const delay = setTimeout(() => listeners.stopAccepting(), options.drain.delayMs);
@@ -31,7 +36,7 @@ export async function startEdge(options: EdgeOptions): Promise<Edge> {
         close();
       });
     };
-    return { ...member, ...ports, broker, stop };
+    return { ...member, ...ports, broker, metrics, stop };
   } catch (error) {
     close();
     throw error;

@@ -16,8 +16,10 @@ export function budgetFrames(
   socket: Socket,
   webSocket: WebSocket,
   stream: Duplex,
-  transfers: Transfers,
+  currentTransfers: () => Transfers | undefined,
 ): void {
+  /** Unset while the client waits for the edge to join the cluster. */
+  let transfers: Transfers | undefined;
   let partialBytes = 0;
   let hasEndedMessage = false;
   const transfer: Transfer = {
@@ -31,7 +33,8 @@ export function budgetFrames(
     },
   };
   const count = (): void => {
-    if (!stream.destroyed) transfers.hold(transfer, partialBytes + stream.readableLength);
+    transfers ??= currentTransfers();
+    if (!stream.destroyed) transfers?.hold(transfer, partialBytes + stream.readableLength);
   };
   const discount = ({ length }: Buffer): void => {
     partialBytes -= CONTROL_HEADER_BYTES + length;
@@ -50,5 +53,5 @@ export function budgetFrames(
   });
   // Before the connection takes the bytes, or for a moment they would count twice.
   stream.prependListener("data", count);
-  stream.once("close", () => transfers.release(transfer));
+  stream.once("close", () => transfers?.release(transfer));
 }

@@ -20,6 +20,8 @@ export class HttpError extends Error {
   constructor(
     readonly reason: keyof typeof STATUSES,
     message: string,
+    /** For the log alone. */
+    readonly facts?: object,
   ) {
     super(message);
   }

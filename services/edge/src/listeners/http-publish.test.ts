@@ -11,8 +11,11 @@ const MIB = 1024 * 1024;
 const options = {
   limits: { topicLevelsMax: 128 },
   access: {
-    authenticate: async () => ({ tenant: "t" }),
-    permitsOf: () => ({ allows: (_: string, topic: string) => topic !== "secret" }),
+    authenticate: async () => ({ identity: { tenant: "t" } }),
+    permitsOf: () => ({
+      allows: (_: string, topic: string) => topic !== "secret",
+      explain: () => ({ rule: "no secrets" }),
+    }),
   },
 } as unknown as EdgeOptions;
 const broker = {

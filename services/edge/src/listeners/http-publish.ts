@@ -5,6 +5,7 @@ import type { Broker } from "../broker.ts";
 import type { Peer } from "../connection/admit.ts";
 import type { EdgeOptions } from "../options.ts";
 import { topicRefusal } from "../publishing/publish-once.ts";
+import { userOf } from "../tenants/rights.ts";
 import { HttpError } from "./http-error.ts";
 import { parseAuthorization, parsePublishRequest } from "./publish-request.ts";
 
@@ -39,10 +40,13 @@ export class HttpPublisher {
     try {
       // Before the body is read, so that strangers cannot use up the room for bodies.
       const identity = await this.#authenticate(request, peer);
+      if (peer.originProblem !== undefined && userOf(identity) === undefined) {
+        throw new HttpError("forbidden", peer.originProblem);
+      }
       const { url = "", headers } = request;
       const fields = parsePublishRequest(url, headers, this.options.limits.topicLevelsMax);
       const refusal = topicRefusal(this.options.access, identity, fields);
-      if (refusal !== undefined) throw new HttpError(refusal, REFUSALS[refusal]);
+      if (refusal !== undefined) throw this.#denial(refusal, identity, fields.topic);
       body.owner = JSON.stringify([identity.tenant, identity.username, identity.commonName]);
       const bytesMax = this.#broker().streamLimits.packetBytesMax;
       await this.#read(request, body, bytesMax);
@@ -56,6 +60,15 @@ export class HttpPublisher {
       this.#requests--;
       this.#count(body, -body.bytes);
     }
+  }
+
+  #denial(refusal: "reserved" | "forbidden", identity: Identity, topic: string): HttpError {
+    const permits = this.options.access.permitsOf(identity, "");
+    const action =
+      refusal === "forbidden" && permits.allows("publish", topic) ? "retain" : "publish";
+    const rule = refusal === "reserved" ? REFUSALS.reserved : permits.explain(action, topic).rule;
+    const facts = { tenant: identity.tenant, user: userOf(identity), action, topic, rule };
+    return new HttpError(refusal, REFUSALS[refusal], facts);
   }
 
   #broker(): Broker {

@@ -9,7 +9,7 @@ import { HttpError } from "./http-error.ts";
 import { HttpPublisher } from "./http-publish.ts";
 import type { Stage } from "./stage.ts";
 import { PUBLISH_PATH } from "./publish-request.ts";
-import { webPageProblem } from "./web-pages.ts";
+import { mayOfferSecret, webPageProblem } from "./web-pages.ts";
 import { serveWebSocket } from "./websocket.ts";
 
 /** Time for a request's body, beyond the time for its headers. */
@@ -18,7 +18,6 @@ const BODY_MS_MAX = 60_000;
 const IDLE_MS_MAX = 75_000;
 
 const EXTRA_HEADERS: Partial<Record<number, Record<string, string>>> = {
-  401: { "www-authenticate": 'Basic realm="dunlin", charset="UTF-8", Bearer' },
   405: { allow: "POST, OPTIONS" },
   429: { "retry-after": "1" },
   503: { "retry-after": "1" },
@@ -45,9 +44,11 @@ export class HttpService {
     this.#server = createServer(timeouts, (request, response) => {
       void this.#serve(request, response);
     });
-    serveWebSocket(this.#server, options, currentBroker, (stream, socket, facts) =>
-      accept(stream, { ...this.#peers.get(socket)!, ...facts }),
-    );
+    serveWebSocket(this.#server, options, currentBroker, (stream, socket, facts) => {
+      const peer = this.#peers.get(socket)!;
+      this.#peers.delete(socket);
+      accept(stream, withFacts(peer, facts));
+    });
     // It never listens, and Node starts to enforce those timeouts only on this event.
     this.#server.emit("listening");
   }
@@ -67,30 +68,50 @@ export class HttpService {
     const peer = this.#peers.get(request.socket)!;
     const traceId = randomUUID();
     try {
-      this.#admit(request, response);
-      if (request.method === "POST") await this.#publisher.publish(request, peer);
+      const originProblem = this.#admit(request, response, peer);
+      if (request.method === "POST") {
+        await this.#publisher.publish(request, withFacts(peer, { originProblem }));
+      }
       reply(request, response, 200, { message: "OK", traceId });
     } catch (error) {
       if (request.readableAborted) return;
       const { log } = this.options;
       const isRefusal = error instanceof HttpError;
       if (!isRefusal) log.error({ err: error, traceId }, "an HTTP request failed");
-      const { status, reason, message } = isRefusal ? error : new HttpError("failed", "it failed");
+      const { status, reason, message, facts } = isRefusal
+        ? error
+        : new HttpError("failed", "it failed");
       // Health checks and scanners ask for other paths all day.
       const level = status === 404 ? "debug" : "info";
-      const facts = { address: peer.address, status, cause: message, traceId };
-      log[level](facts, "an HTTP request was refused");
+      log[level](
+        { address: peer.address, status, cause: message, traceId, ...facts },
+        "an HTTP request was refused",
+      );
       reply(request, response, status, { reason, message, traceId });
     }
   }
 
-  /** Lets through a POST to a topic, and a browser's question whether it may send one. */
-  #admit({ url, method, headers }: IncomingMessage, response: ServerResponse): void {
+  /**
+   * Lets through a POST to a topic, and a browser's question whether it may send one. Returns why
+   * it needs a secret of its own, if it does.
+   */
+  #admit(
+    { url, method, headers }: IncomingMessage,
+    response: ServerResponse,
+    peer: Peer,
+  ): string | undefined {
+    const lapse = peer.certificateProblem?.();
+    if (lapse !== undefined) {
+      response.setHeader("connection", "close");
+      throw new HttpError("forbidden", lapse);
+    }
     if (!url?.startsWith(PUBLISH_PATH)) {
-      throw new HttpError("not-found", "POST to /topics/{topic}, or open a WebSocket at /mqtt");
+      throw new HttpError("not-found", "POST to /topics/{topic}, or open a WebSocket");
     }
     const problem = webPageProblem(headers, this.options);
-    if (problem !== undefined) throw new HttpError("forbidden", problem);
+    const mayHaveSecret =
+      method === "OPTIONS" ? mayOfferSecret(this.options) : headers.authorization !== undefined;
+    if (problem !== undefined && !mayHaveSecret) throw new HttpError("forbidden", problem);
     if (headers.origin !== undefined) {
       response.setHeader("access-control-allow-origin", headers.origin);
       const asked = headers["access-control-request-headers"];
@@ -99,7 +120,20 @@ export class HttpService {
     if (method !== "POST" && method !== "OPTIONS") {
       throw new HttpError("method-not-allowed", "publish with POST");
     }
+    return problem;
   }
+}
+
+/** A browser offers its user's certificate for any page, so for a foreign one it proves nothing. */
+function withFacts(peer: Peer, facts: Partial<Peer>): Peer {
+  const { address, certificateProblem } = peer;
+  const certificate = facts.originProblem === undefined ? peer.certificate : undefined;
+  return { address, certificate, certificateProblem, ...facts };
+}
+
+/** Asked for Basic, a browser would ask its user, and then send that password for any page. */
+function challengeFor({ headers }: IncomingMessage): string {
+  return headers.origin === undefined ? 'Basic realm="dunlin", charset="UTF-8", Bearer' : "Bearer";
 }
 
 function reply(
@@ -109,6 +143,7 @@ function reply(
   body: object,
 ): void {
   const text = `${JSON.stringify(body)}\n`;
+  if (status === 401) response.setHeader("www-authenticate", challengeFor(request));
   response.writeHead(status, {
     "content-type": "application/json",
     "content-length": Buffer.byteLength(text),

@@ -1,14 +1,16 @@
 import { createServer, type Server, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
-import { listen } from "@dunlin/telemetry";
+import { listen, type Metric } from "@dunlin/telemetry";
 import type { Broker } from "../broker.ts";
 import type { Peer } from "../connection/admit.ts";
 import type { EdgeOptions } from "../options.ts";
 import { acceptDirectly } from "./direct-socket.ts";
 import { HttpService } from "./http.ts";
+import { Lobby } from "./lobby.ts";
 import { LISTENERS, type ListenerPorts } from "./names.ts";
 import type { Stage } from "./stage.ts";
 import { proxyStage } from "./proxy-stage.ts";
+import { shareSessions } from "./tls-sharing.ts";
 import { TlsTerminator } from "./tls-stage.ts";
 
 /** An edge's ports. Each is TCP, then perhaps a PROXY header, then perhaps TLS, then MQTT or HTTP. */
@@ -16,12 +18,14 @@ export class Listeners {
   readonly #servers: Server[] = [];
   readonly #tls: TlsTerminator | undefined;
   readonly #http: HttpService;
+  readonly #lobby: Lobby;
 
   constructor(
     private readonly options: EdgeOptions,
     private readonly currentBroker: () => Broker | undefined,
   ) {
     this.#tls = options.tls && new TlsTerminator(options.tls, options);
+    this.#lobby = new Lobby(options.limits, options.log);
     this.#http = new HttpService(options, currentBroker, this.#accept);
   }
 
@@ -44,6 +48,16 @@ export class Listeners {
     return ports;
   }
 
+  /** Called each time the edge has joined the cluster. */
+  onJoined({ node }: Broker): void {
+    if (this.#tls) shareSessions(this.#tls.sessions, node);
+    this.#lobby.release(this.#accept);
+  }
+
+  metrics(): Metric[] {
+    return this.#tls?.metrics() ?? [];
+  }
+
   /** Takes no more connections. Those that are open go on. */
   stopAccepting(): void {
     for (const server of this.#servers.splice(0)) server.close();
@@ -52,12 +66,12 @@ export class Listeners {
   close(): void {
     this.stopAccepting();
     this.#http.close();
-    this.#tls?.close();
+    this.#lobby.refuseAll();
   }
 
   readonly #accept = (socket: Duplex, peer: Peer): void => {
     const broker = this.currentBroker();
-    if (broker === undefined) return void socket.destroy();
+    if (broker === undefined) return this.#lobby.add(socket, peer);
     broker.accept(socket, peer);
     socket.resume();
   };

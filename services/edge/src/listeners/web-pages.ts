@@ -7,8 +7,9 @@ type Policy = Pick<EdgeOptions, "allowedOrigins" | "anonymousReach">;
 const LOOPBACK_NAME = /^(localhost|.+\.localhost|127(\.\d+){3}|\[::1\])$/;
 
 /**
- * Why a request must be refused, if it must. Any web page can have its visitor's browser send to
- * any address, with the visitor's certificate, and browsers leave refusing that to us.
+ * Why a request needs a password or token of its own, if it does. Any web page can have its
+ * visitor's browser send to any address, with the visitor's certificate, and browsers leave refusing
+ * that to us.
  */
 export function webPageProblem(headers: IncomingHttpHeaders, policy: Policy): string | undefined {
   const { allowedOrigins, anonymousReach } = policy;
@@ -24,6 +25,11 @@ export function webPageProblem(headers: IncomingHttpHeaders, policy: Policy): st
     if (!LOOPBACK_NAME.test(name) && !isListed) return "the host is not in allowed-origins";
   }
   return undefined;
+}
+
+/** Whether a page that has such a problem could get in with a secret, so that it is worth hearing. */
+export function mayOfferSecret({ anonymousReach }: Policy): boolean {
+  return anonymousReach === "none";
 }
 
 function isAllowedOrigin(origin: string, host: string | undefined, policy: Policy): boolean {

@@ -5,50 +5,54 @@ import { createWebSocketStream, WebSocketServer, type WebSocket } from "ws";
 import { ProtocolError, ReasonCode } from "@dunlin/protocol";
 import type { Broker } from "../broker.ts";
 import type { Peer } from "../connection/admit.ts";
+import type { Transfers } from "../delivery/transfers.ts";
 import type { EdgeOptions } from "../options.ts";
 import { budgetFrames } from "./frame-budget.ts";
-import { webPageProblem } from "./web-pages.ts";
+import { PacketFrames } from "./packet-frames.ts";
+import { mayOfferSecret, webPageProblem } from "./web-pages.ts";
 
-const PATH = "/mqtt";
 const SUBPROTOCOLS = ["mqtt", "mqttv3.1"];
 /** A frame may hold several packets, so it may be larger than any one of them. */
 const FRAME_SLACK_BYTES = 1024 * 1024;
 const READ_BYTES = 64 * 1024;
 
-/** MQTT over WebSocket, as a plain stream: packets may be split over frames or share them. */
+type Facts = Pick<Peer, "bearerToken" | "onConnect" | "originProblem">;
+
+/** MQTT over WebSocket at any path, as a plain stream: a client may split or join its packets. */
 export function serveWebSocket(
   server: Server,
   options: EdgeOptions,
   currentBroker: () => Broker | undefined,
-  accept: (stream: Duplex, socket: Socket, peer: Pick<Peer, "bearerToken" | "onConnect">) => void,
+  accept: (stream: Duplex, socket: Socket, facts: Facts) => void,
 ): void {
   const { limits, log } = options;
   const webSockets = new WebSocketServer({
     noServer: true,
-    path: PATH,
     clientTracking: false,
     maxPayload: limits.packetBytesMax + FRAME_SLACK_BYTES,
     handleProtocols: (offered) => SUBPROTOCOLS.find((name) => offered.has(name)) ?? false,
     verifyClient: ({ req: { headers } }, done) => {
       const cause = webPageProblem(headers, options);
-      if (cause === undefined) return done(true);
+      if (cause === undefined || mayOfferSecret(options)) return done(true);
       log.info({ origin: headers.origin, host: headers.host, cause }, "a web page was refused");
       done(false, 403, cause);
     },
   });
+  // Made out here, so that it does not keep each request for as long as its connection.
+  const currentTransfers = (): Transfers | undefined => currentBroker()?.transfers;
   server.on("upgrade", (request: IncomingMessage, socket: Socket, head: Buffer) => {
     webSockets.handleUpgrade(request, socket, head, (webSocket) => {
-      const stream = asStream(webSocket);
-      const transfers = currentBroker()?.transfers;
-      if (transfers !== undefined) budgetFrames(socket, webSocket, stream, transfers);
+      const stream = asStream(webSocket, socket);
+      budgetFrames(socket, webSocket, stream, currentTransfers);
       const onConnect = limitUntilConnect(socket, stream, limits.connectBytesMax + READ_BYTES);
       const bearerToken = /^bearer +(.+)$/i.exec(request.headers.authorization ?? "")?.[1];
-      accept(stream, socket, { bearerToken, onConnect });
+      const originProblem = webPageProblem(request.headers, options);
+      accept(stream, socket, { bearerToken, onConnect, originProblem });
     });
   });
 }
 
-function asStream(webSocket: WebSocket): Duplex {
+function asStream(webSocket: WebSocket, socket: Socket): Duplex {
   // Listening before the stream does, so that it is destroyed before it can pass the text on.
   webSocket.on("message", (_, isBinary) => {
     // [MQTT5-6.0.0-1] [MQTT3-6.0.0-1]
@@ -59,6 +63,18 @@ function asStream(webSocket: WebSocket): Duplex {
     stream.destroy(new ProtocolError(ReasonCode.MalformedPacket, message));
   });
   const stream = createWebSocketStream(webSocket, { allowHalfOpen: false });
+  const frames = new PacketFrames();
+  // With no compression `ws` queues nothing, so its own frames stay in order with these.
+  stream._write = (chunk: Buffer, _, done) => {
+    if (webSocket.readyState !== webSocket.OPEN) return done(new Error("the WebSocket is closed"));
+    const parts = frames.add(chunk);
+    const last = parts.pop();
+    if (last === undefined) return done();
+    socket.cork();
+    for (const part of parts) socket.write(part);
+    socket.write(last, done);
+    socket.uncork();
+  };
   return stream;
 }
 
