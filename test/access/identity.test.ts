@@ -30,8 +30,9 @@ const service = await serve(({ url, headers }, body) => {
 });
 const hanging = await serve(() => "hang");
 
+const aliceLine = await passwordFile("alice");
 const mount = new Mount({
-  passwords: await passwordFile("alice", "leaver"),
+  passwords: aliceLine + (await passwordFile("leaver")),
   acl: "pattern users/%u",
   password: "0042 #&hunter2\n",
   token: "hunter2-hook\n",
@@ -128,7 +129,8 @@ test("a client is disconnected ten seconds after its token expires, by our clock
 test("a user taken out of the password file is disconnected", async ({ connect, e1 }) => {
   const [leaver, alice] = [await connect(e1, as("leaver")), await connect(e1, as("alice"))];
 
-  await mount.reload({ passwords: await passwordFile("alice", "joiner") }, "password-file", [e1]);
+  const passwords = aliceLine + (await passwordFile("joiner"));
+  await mount.reload({ passwords }, "password-file", [e1]);
 
   expect(await leaver.ended()).toBe(0x87);
   await alice.ping();

@@ -2,7 +2,7 @@ import { beforeAll, expect, test } from "vitest";
 import { SHARD_COUNT } from "@dunlin/topic";
 import { NAMESPACE, Release } from "./support/helm.ts";
 import { LocalRelease } from "./support/local-release.ts";
-import { newFile, run } from "./support/programs.ts";
+import { newCertificate, newFile, run } from "./support/programs.ts";
 import { MONITORED } from "./support/values.ts";
 
 const MAX_CONNECTIONS = 50_000;
@@ -15,6 +15,7 @@ let panelQueries: string[];
 beforeAll(async () => {
   release = await Release.render({
     ...MONITORED,
+    tls: { existingSecret: "certificate" },
     settings: { "max-connections": MAX_CONNECTIONS },
     edge: { autoscaling: { minReplicas: 1 } },
     matcher: { replicas: 1 },
@@ -42,7 +43,8 @@ test("promtool accepts the alerts and the dashboard's queries", async () => {
 });
 
 test("every metric in a query is served by the pods that the query selects", async (context) => {
-  const local = await LocalRelease.start(release, context);
+  const secrets = { certificate: await newCertificate("mqtt.example.com") };
+  const local = await LocalRelease.start(release, context, { secrets });
   const scrape = async (tier: "edge" | "matcher") =>
     (await fetch(`http://${local.running[tier][0]!.address}:9080/metrics`)).text();
   const served = { edge: await scrape("edge"), matcher: await scrape("matcher") };

@@ -88,19 +88,13 @@ describe("files as people save them", () => {
   });
 
   test.for([
-    ["acl", "küche/#", "küche\u00a0a/#", "acl:2: U+00A0 looks like a space"],
+    ["acl", "küche/#", "küche\u00a0a/#", "acl:2: U+00A0 is a no-break space"],
     ["device.json", "devices", "gera\u0308te", "device.json:3: an accent is apart"],
     ["attachments.yaml", "007", "007\u200b", "attachments.yaml:1: U+200B"],
-    ["passwords", clean.passwords, "\n", "passwords is empty."],
-  ] as const)("what cannot be seen in %s gets a warning", ([name, from, to, cause]) => {
-    const warn = vi.spyOn(log, "warn");
-    onTestFinished(() => warn.mockRestore());
-
-    openSaved((text) => (text === clean[name] ? text.replace(from, to) : text));
-
-    expect(warn.mock.calls).toEqual([
-      [{ cause: expect.stringContaining(cause) }, expect.any(String)],
-    ]);
+    ["passwords", clean.passwords, "\n", "passwords:1: the file is empty"],
+  ] as const)("what cannot be seen in %s is refused", ([name, from, to, cause]) => {
+    const save = (text: string) => (text === clean[name] ? text.replace(from, to) : text);
+    expect(() => openSaved(save)).toThrow(cause);
   });
 
   test.for([
