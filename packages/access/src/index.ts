@@ -11,7 +11,6 @@ export {
 export { DEFAULT_TENANT } from "./defaults.ts";
 export { ConfiguredAccess } from "./configured-access.ts";
 export { toBytes } from "./files/byte-size.ts";
-export { Reloading, SettingError, type Source } from "./files/reloading.ts";
 export * from "./files/text-file.ts";
 export * from "./files/document.ts";
 export {

@@ -66,7 +66,7 @@ export class Reloading<T> implements Reloadable {
   constructor(
     private readonly source: Source<T>,
     private readonly log: Logger,
-    private readonly onReload: (value: T) => void = () => undefined,
+    private readonly onReload: (value: T) => void,
   ) {
     this.#stamps = this.#stamp();
     this.#current = source.load();

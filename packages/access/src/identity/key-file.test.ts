@@ -60,7 +60,7 @@ test.for<[string, string | Buffer, string]>([
   ["an empty file", "\n", "the file is empty"],
   ["a short key", pem(weak), "RSA of 2048 bits or more"],
   ["an empty set", '{"keys": []}', "no key that can check"],
-  ["a huge file", Buffer.alloc(2 ** 21), "too large"],
+  ["a huge file", Buffer.alloc(2 ** 21), "larger than 1 MiB"],
 ])("%s is refused by name", ([, contents, message]) => {
   expect(() => read(contents)).toThrow(message);
 });

@@ -5,12 +5,11 @@ import {
   type KeyObject,
   X509Certificate,
 } from "node:crypto";
-import { readFileSync, statSync } from "node:fs";
 import { StartupError } from "@dunlin/telemetry";
 import type { JWK } from "jose";
 import { z } from "zod";
 import { pemBlocks } from "../files/pem.ts";
-import { faultAt, readTextFile, type TextFile, unreadable } from "../files/text-file.ts";
+import { faultAt, readBytes, readTextFile, type TextFile, unreadable } from "../files/text-file.ts";
 import { KeySet } from "./key-set.ts";
 
 const FILE_BYTES_MAX = 1024 * 1024;
@@ -29,19 +28,18 @@ const jwks = z.union([
 ]);
 
 export function readKeyFile(path: string): KeySet {
-  const bytes = readBytes(path);
+  const bytes = bytesOf(path);
   const keys = new KeySet(isDer(bytes) ? [fromDer(path, bytes)] : fromText(readTextFile(path)));
   if (keys.fingerprints.size > 0) return keys;
   throw new StartupError(`${path} has no key that can check a token's signature: ${USABLE}.`);
 }
 
-function readBytes(path: string): Buffer {
+function bytesOf(path: string): Buffer {
   try {
-    if (statSync(path).size <= FILE_BYTES_MAX) return readFileSync(path);
+    return readBytes(path, FILE_BYTES_MAX);
   } catch (cause) {
     throw unreadable(path, cause);
   }
-  throw new StartupError(`${path} is over 1 MiB, which is too large for a file of keys.`);
 }
 
 /** The second byte is the sequence's length, or says that a longer length follows. */
