@@ -16,6 +16,7 @@ const test = sharingCluster({
     "password-file": passwords.path("passwords"),
     "acl-file": rules.path("acl"),
     "max-queued-bytes": "256KiB",
+    "session-owner": "client-id",
   },
 });
 

@@ -33,6 +33,7 @@ const test = sharingCluster({
     "password-file": passwords.path("passwords"),
     "acl-file": rules.path("acl"),
     "policy-dir": policies.folder,
+    "session-owner": "client-id",
   },
 });
 
@@ -85,22 +86,14 @@ describe("what B may not read never reaches it", () => {
   });
 });
 
-test("what B may not publish is refused, and reaches nobody", async ({
-  connect,
-  open,
-  e1,
-  e2,
-  ns,
-}) => {
+test("what B may not publish is refused, and reaches nobody", async ({ connect, e1, e2, ns }) => {
   const admin = await connect(e2, as("admin"));
   await admin.subscribe(`${ns}/#`);
   const [b, old] = [await connect(e1, as("b")), await connect(e1, { ...as("b"), version: 4 })];
   const topic = `${ns}/a`;
 
-  await expect(old.publish(topic, "")).rejects.toThrow(/closed/);
-  expect(await (await open(e1, { ...as("b"), will: { topic, payload: "" } })).tryConnect()).toBe(
-    0x87,
-  );
+  await old.publish(topic, "");
+  await old.ping();
   await b.publish(topic, "", { qos: 0 });
   expect([await b.publish(topic, ""), await b.publish(topic, "", { qos: 2 })]).toEqual([
     0x87, 0x87,

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { SignJWT } from "jose";
 import { expect } from "vitest";
-import { adminUrl } from "../operations/admin.ts";
+import { adminHeaders, adminUrl } from "../operations/admin.ts";
 import type { Client } from "../support/client.ts";
 import { sharingCluster } from "../support/fixtures.ts";
 import { END, topics } from "../support/messages.ts";
@@ -132,7 +132,8 @@ test("with AWS's reading, an operator sees a group's filter as it was written", 
 }) => {
   const filter = `${ns}/#`;
   await (await connect(e1, as("aws"))).subscribe(`$share/g/${filter}`);
-  const get = async (path: string) => (await fetch(adminUrl(e1, `/api/v1/${path}`))).json();
+  const get = async (path: string) =>
+    (await fetch(adminUrl(e1, `/api/v1/${path}`), { headers: adminHeaders(e1) })).json();
 
   expect(await get("groups?tenant=aws")).toMatchObject({ items: [{ filter }] });
   expect(await get(`explain?tenant=aws&topic=${ns}/a`)).toMatchObject({ groups: [{ filter }] });

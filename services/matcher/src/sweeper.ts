@@ -39,7 +39,11 @@ export class Sweeper {
   ) {
     const { life, membership } = node;
     this.deadlines = new Deadlines(life);
-    const follower = new Follower(store.sessions.stream, (entry) => this.onSession(entry));
+    const follower = new Follower(
+      store.sessions.stream,
+      (entry) => this.onSession(entry),
+      (key) => life.spawn(this.onRemoval(key)),
+    );
     // Connected sessions cost no memory here, so a death takes another pass over the bucket.
     membership.onChange((roster, previous) => {
       if (roster.epoch === previous.epoch && previous.edges.every((id) => membership.has(id)))
@@ -71,6 +75,20 @@ export class Sweeper {
     // Whichever is further on, so that a clock that steps back delays nothing.
     const nowMs = Math.max(Date.now(), (offlineSinceMs ?? 0) + offlineForMs());
     this.deadlines.setAfter(key, nextDueAtMs(record) - nowMs, tend);
+  }
+
+  /** An operator has deleted the record with NATS's own tools, which left the rest behind. */
+  private async onRemoval(key: string): Promise<void> {
+    this.deadlines.clear(key);
+    this.absences.delete(key);
+    if (!this.owns(key) || keys.inboxOfDiscard(key) !== undefined) return;
+    const { subscriptions, sessions } = this.store;
+    const found = await subscriptions.stream.keys(keys.subscriptionsOf(`${key}.*`));
+    // Read second: a new session has its record before it has a subscription.
+    const current = (await sessions.get(key))?.value.state?.inbox;
+    for (const inbox of new Set(found.map(keys.inboxOfSubscription))) {
+      if (inbox !== current) this.order(keys.discard(inbox), "discardInbox", () => inbox);
+    }
   }
 
   /** Only for a stored session with a deadline. Its last record has no state, which ends the note. */
