@@ -3,7 +3,7 @@ import { expect } from "vitest";
 import { SHORT_LEASE } from "../support/cluster.ts";
 import { sharingCluster } from "../support/fixtures.ts";
 import { END } from "../support/messages.ts";
-import { basic, passwordFile, post } from "./helpers.ts";
+import { as, basic, passwordFile, post } from "./helpers.ts";
 import { Mount } from "./mount.ts";
 
 const mount = new Mount({
@@ -116,7 +116,7 @@ test("a foreign page may publish with a password, but not anonymously", async ({
   expect(await status({ auth: ":" })).toBe(403);
 });
 
-test("a listed page passes its browser's preflight; a foreign host opens no WebSocket", async ({
+test("a listed page passes its browser's preflight; a foreign one's WebSocket needs a password", async ({
   connect,
   e1,
 }) => {
@@ -127,9 +127,10 @@ test("a listed page passes its browser's preflight; a foreign host opens no WebS
     "access-control-allow-origin": origin,
     "access-control-allow-headers": "authorization",
   });
-  await expect(
-    connect(e1, { transport: "ws", ...header("host", "other.example") }),
-  ).rejects.toThrow(/403/);
+  for (const page of [header("host", "other.example"), { origin: "file://" }]) {
+    await expect(connect(e1, { transport: "ws", ...page })).rejects.toThrow(/refused with 0x87/);
+    await connect(e1, { transport: "ws", ...page, ...as("alice") });
+  }
 });
 
 // Last, since the cluster then waits out the dead edge's lease.

@@ -1,6 +1,8 @@
 import { expect } from "vitest";
+import { SHORT_LEASE } from "../support/cluster.ts";
 import { test } from "../support/fixtures.ts";
 import { VERSIONS } from "../support/messages.ts";
+import { until } from "../support/until.ts";
 
 const TRANSPORTS = ["tcp", "ws"] as const;
 
@@ -35,4 +37,23 @@ test("a client of an edge that cannot join gets 'server unavailable', or waits a
   const published = Promise.all(TRANSPORTS.map(keepTrying));
   edge.link.heal();
   for (const code of await published) expect(code).toBeLessThan(0x80);
+});
+
+test("so does one that is waiting when its edge learns that it was taken for dead", async ({
+  connect,
+  open,
+  startCluster,
+}) => {
+  const { edges } = await startCluster({ flags: SHORT_LEASE, proxied: true });
+  const [e1, e2] = [edges[0]!, edges[1]!];
+  const { clientId } = await connect(e1);
+  e1.link.stall();
+  await until("the lease to run out", async () => (await e1.status("/readyz")) !== 200);
+  const code = (await open(e1)).tryConnect();
+  // This takeover succeeds only when e1 has been marked dead.
+  await connect(e2, { clientId });
+
+  e1.link.heal();
+
+  expect(await code).toBe(0x88);
 });

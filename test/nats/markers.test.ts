@@ -61,6 +61,8 @@ describe.for(["DEL", "PURGE"] as const)("a %s marker", (operation) => {
     await remove(cluster, "sessions", '"away"');
     const next = await cluster.addEdge();
     expect((await call(next, "listSessions", {})).items).toEqual([]);
+    const prober = await connect(next);
+    await until("no route", async () => (await prober.publish("kept", "x")) === NO_SUBSCRIBERS);
     const fresh = await connect(next, { clientId: "away", persistent: true });
     expect(fresh.connack.sessionPresent).toBe(false);
     await fresh.subscribe("$share/g/jobs");

@@ -36,7 +36,7 @@ export type {
   TenantPaging,
 } from "./links/operator-calls.ts";
 export type { Roster } from "./membership/roster.ts";
-export { keys, randomId, streams, type MemberId } from "./names.ts";
+export { keys, randomId, streams, subjects, type MemberId } from "./names.ts";
 export {
   checkFormatVersion,
   decoding,

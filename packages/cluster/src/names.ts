@@ -18,6 +18,7 @@ export const subjects = {
   link: (member: MemberId) => `dunlin.v1.link.${member}`,
   echo: (member: MemberId) => `dunlin.v1.echo.${member}`,
   rosterChanged: "dunlin.v1.roster",
+  tlsSessions: "dunlin.v1.tls",
 } as const;
 
 /** A leaf node passes on neither `$JS.API` nor `$KV`, except under the name of a domain. */

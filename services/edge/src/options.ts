@@ -55,6 +55,8 @@ export interface EdgeOptions extends ClusterOptions {
   readonly allowedOrigins: readonly string[];
   /** From where a client with no credentials is served. */
   readonly anonymousReach: "none" | "loopback" | "network";
+  /** Whether any password or token can be checked. */
+  readonly checksSecrets: boolean;
   /** Whether only a session's own user may take it over, or anyone who gives its client id. */
   readonly sessionOwner: "user" | "client-id";
   readonly shareStrategy: "round-robin" | "sticky";

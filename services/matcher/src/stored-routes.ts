@@ -81,7 +81,7 @@ export class StoredRoutes {
       if (record === undefined) continue;
       const { tenant, shareName, filter } = record;
       const shard = shardOfFilter(tenant, filter);
-      await this.node.mesh.callAny("edges", shard, "tendGroup", { tenant, shareName, filter });
+      await askAnEdge(this.node, shard, "tendGroup", () => ({ tenant, shareName, filter }));
     }
   });
 

@@ -71,6 +71,9 @@ function checkEmbedded(command: CommandName, settings: Settings): void {
   if (given) {
     throw new StartupError(`--${given} needs --nats-url: the embedded server makes its own.`);
   }
+  if (settings["nats-domain"] !== undefined) {
+    throw new StartupError("--nats-domain needs --nats-url: the embedded server has no domain.");
+  }
   if ((settings["store-replicas"] ?? 1) > 1) {
     throw new StartupError("--store-replicas above 1 needs a NATS cluster, named by --nats-url.");
   }

@@ -4,7 +4,13 @@ import { type EdgeOptions, LISTENERS } from "@dunlin/edge";
 import type { Logger, LoggerOptions } from "@dunlin/telemetry";
 import { listenersOf } from "./layout.ts";
 import type { Settings } from "./schema.ts";
-import { accessOptions, anonymousReach, natsCredentials, tlsOptions } from "./security-options.ts";
+import {
+  accessOptions,
+  anonymousReach,
+  checksSecrets,
+  natsCredentials,
+  tlsOptions,
+} from "./security-options.ts";
 
 const toMs = (seconds: number): number => Math.round(seconds * 1000);
 
@@ -37,6 +43,7 @@ export function edgeOptions(settings: Settings, log: Logger): EdgeOptions {
     })),
     tls: tlsOptions(settings),
     anonymousReach: anonymousReach(settings),
+    checksSecrets: checksSecrets(settings),
     allowedOrigins: settings["allowed-origins"] ?? [],
     sessionOwner: settings["session-owner"],
     shareStrategy: settings["share-strategy"],

@@ -9,9 +9,13 @@ function trustsCommonName(settings: Settings): boolean {
   return settings["tls-client-ca"] !== undefined && settings["tls-client-identity"] !== "none";
 }
 
-export function hasAuthentication(settings: Settings): boolean {
+export function checksSecrets(settings: Settings): boolean {
   const others = settings["password-file"] ?? settings["mqtt-user"] ?? settings["auth-hook-url"];
-  return trustsCommonName(settings) || (others ?? jwtKeys(settings)) !== undefined;
+  return (others ?? jwtKeys(settings)) !== undefined;
+}
+
+export function hasAuthentication(settings: Settings): boolean {
+  return trustsCommonName(settings) || checksSecrets(settings);
 }
 
 export function anonymousReach(settings: Settings): EdgeOptions["anonymousReach"] {

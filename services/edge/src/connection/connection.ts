@@ -208,6 +208,11 @@ export class Connection implements PacketHandler, Transfer {
 
   /** This edge is out of the cluster, and a survivor takes over the session. */
   abort(): void {
+    if (this.phase === "admitting" && this.socket.writable) {
+      const error = new ProtocolError(ReasonCode.ServerUnavailable, "this edge is rejoining");
+      const refusal = this.stream.refusal(error);
+      if (refusal !== undefined) this.socket.write(refusal);
+    }
     this.outbox?.disconnect(ReasonCode.SessionTakenOver, "the cluster took this edge for dead");
     if (this.isOpen) this.client.deliveries.close();
     this.hangUp();

@@ -9,7 +9,7 @@ import { HttpError } from "./http-error.ts";
 import { HttpPublisher } from "./http-publish.ts";
 import type { Stage } from "./stage.ts";
 import { PUBLISH_PATH } from "./publish-request.ts";
-import { mayOfferSecret, webPageProblem } from "./web-pages.ts";
+import { webPageProblem } from "./web-pages.ts";
 import { serveWebSocket } from "./websocket.ts";
 
 /** Time for a request's body, beyond the time for its headers. */
@@ -110,7 +110,7 @@ export class HttpService {
     }
     const problem = webPageProblem(headers, this.options);
     const mayHaveSecret =
-      method === "OPTIONS" ? mayOfferSecret(this.options) : headers.authorization !== undefined;
+      method === "OPTIONS" ? this.options.checksSecrets : headers.authorization !== undefined;
     if (problem !== undefined && !mayHaveSecret) throw new HttpError("forbidden", problem);
     if (headers.origin !== undefined) {
       response.setHeader("access-control-allow-origin", headers.origin);

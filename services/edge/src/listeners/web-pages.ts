@@ -27,11 +27,6 @@ export function webPageProblem(headers: IncomingHttpHeaders, policy: Policy): st
   return undefined;
 }
 
-/** Whether a page that has such a problem could get in with a secret, so that it is worth hearing. */
-export function mayOfferSecret({ anonymousReach }: Policy): boolean {
-  return anonymousReach === "none";
-}
-
 function isAllowedOrigin(origin: string, host: string | undefined, policy: Policy): boolean {
   if (policy.allowedOrigins.includes(origin)) return true;
   const page = URL.parse(origin);

@@ -9,7 +9,7 @@ import type { Transfers } from "../delivery/transfers.ts";
 import type { EdgeOptions } from "../options.ts";
 import { budgetFrames } from "./frame-budget.ts";
 import { PacketFrames } from "./packet-frames.ts";
-import { mayOfferSecret, webPageProblem } from "./web-pages.ts";
+import { webPageProblem } from "./web-pages.ts";
 
 const SUBPROTOCOLS = ["mqtt", "mqttv3.1"];
 /** A frame may hold several packets, so it may be larger than any one of them. */
@@ -33,7 +33,7 @@ export function serveWebSocket(
     handleProtocols: (offered) => SUBPROTOCOLS.find((name) => offered.has(name)) ?? false,
     verifyClient: ({ req: { headers } }, done) => {
       const cause = webPageProblem(headers, options);
-      if (cause === undefined || mayOfferSecret(options)) return done(true);
+      if (cause === undefined || options.checksSecrets) return done(true);
       log.info({ origin: headers.origin, host: headers.host, cause }, "a web page was refused");
       done(false, 403, cause);
     },
