@@ -1,6 +1,6 @@
 import { createServer, type ServerResponse } from "node:http";
-import { listen } from "@dunlin/telemetry";
 import { expect, onTestFinished, test } from "vitest";
+import { listen } from "@dunlin/runtime";
 import { LOOPBACK } from "../support/ports.ts";
 import { BUNDLE, refusal, runJob } from "./command.ts";
 

@@ -1,8 +1,8 @@
 import { readdir, truncate, writeFile } from "node:fs/promises";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
-import { listen } from "@dunlin/telemetry";
 import { expect, onTestFinished, test } from "vitest";
+import { listen } from "@dunlin/runtime";
 import manifest from "../../package.json" with { type: "json" };
 import { Child } from "../support/child.ts";
 import { natsBinary } from "../support/nats-source.ts";

@@ -1,8 +1,8 @@
 // Orders of events that the plain cases in the other files do not reach.
 import { expect } from "vitest";
-import { keys, streams } from "@dunlin/cluster";
+import { keys, streams } from "@dunlin/wire";
 import { sharingCluster } from "../support/fixtures.ts";
-import { untilUnrouted, acknowledgeInTurn, numbered, padded, texts } from "../support/messages.ts";
+import { acknowledgeInTurn, numbered, padded, texts, untilUnrouted } from "../support/messages.ts";
 
 const test = sharingCluster({ edges: 3, proxied: true, nats: { maxPayloadBytes: 2 ** 20 } });
 const oneAtATime = { manualAcks: true, properties: { receiveMaximum: 1 } };

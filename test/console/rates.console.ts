@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import { expect, test } from "vitest";
 import { takeSample } from "../../services/console/src/overview/history.ts";
 

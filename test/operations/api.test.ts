@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { request } from "node:http";
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import { describe, expect } from "vitest";
 import { endpoints } from "../../services/cli/src/admin/api/endpoints.ts";
 import { sharingCluster } from "../support/fixtures.ts";

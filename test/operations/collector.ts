@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
-import { deferred, type Deferred } from "@dunlin/cluster";
+import { deferred, type Deferred } from "@dunlin/runtime";
 import { LOOPBACK } from "../support/ports.ts";
 
 export interface ReceivedSpan {

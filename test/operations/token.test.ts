@@ -1,11 +1,11 @@
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { dirname, join } from "node:path";
-import { listen } from "@dunlin/telemetry";
 import { expect, onTestFinished } from "vitest";
+import { listen } from "@dunlin/runtime";
 import { ANY_PORTS, BUNDLE, refusal, runJob, scratchFolder, startBroker } from "../cli/command.ts";
-import { natsUrl } from "../support/nats.ts";
 import { test } from "../support/fixtures.ts";
+import { natsUrl } from "../support/nats.ts";
 import { LOOPBACK } from "../support/ports.ts";
 import { adminUrl, call, command, refused, succeed } from "./admin.ts";
 

@@ -1,7 +1,9 @@
 import { Writable } from "node:stream";
 import { expect, inject, onTestFinished, test } from "vitest";
-import { runMember, type ClusterNode, type Traffic } from "@dunlin/cluster";
+import { runMember, type Member, type Traffic } from "@dunlin/cluster";
 import { createMessage } from "@dunlin/protocol";
+import { natsConnector } from "@dunlin/nats";
+import { systemRuntime } from "@dunlin/runtime";
 import { createLogger } from "@dunlin/telemetry";
 import { natsUrl, startNats, type Nats } from "../support/nats.ts";
 import { until } from "../support/until.ts";
@@ -15,15 +17,18 @@ function fail(): never {
 
 /** A member whose handler throws on the topic "bad". `stays` has a node for each id that it had. */
 async function startMember(nats: Nats) {
-  const stays: ClusterNode[] = [];
+  const stays: Member[] = [];
   const handled: string[] = [];
   const errors: string[] = [];
   const output = new Writable({
     write: (line, _, done) => (errors.push(String(line)), done()),
   });
   const log = createLogger({ level: "error", format: "json", output });
-  const options = { natsUrls: [natsUrl(nats)], natsToken: undefined, leaseMs: 3000, log };
-  const service = runMember("edge", { ...options, storeReplicas: 1 }, (node) => {
+  const connect = natsConnector(
+    { natsUrls: [natsUrl(nats)], natsToken: undefined, storeReplicas: 1 },
+    3000,
+  );
+  const service = runMember("edge", { ...systemRuntime(log), connect, leaseMs: 3000 }, (node) => {
     stays.push(node);
     node.mesh.traffic = {
       onPublish: (_, { topic }) => void (topic === "bad" ? fail() : handled.push(topic)),
@@ -67,7 +72,7 @@ test.for(["a receipt", "an outcome"])(
 
     if (callback === "a receipt") link.publish("t", messageOn("good"), { release: fail });
     else {
-      receiver.first.life.end(); // so that the outcome comes as the link closes
+      receiver.first.scope.end(); // so that the outcome comes as the link closes
       link.deal(1, messageOn("good"), fail);
     }
 

@@ -1,11 +1,14 @@
 import { afterAll, afterEach, beforeAll, expect, inject, vi } from "vitest";
-import { Life, Scan, Stream, streams, type InboxPlace } from "@dunlin/cluster";
+import { NatsStream } from "../../packages/nats/src/stream.ts";
+import { Scan } from "../../packages/nats/src/scan.ts";
 import { createMessage } from "@dunlin/protocol";
+import { Scope, systemRuntime } from "@dunlin/runtime";
 import { dropBefore } from "@dunlin/store";
 import { createLogger } from "@dunlin/telemetry";
-import { connectToNats } from "../../packages/cluster/src/nats/connect.ts";
-import { JetStream } from "../../packages/cluster/src/nats/jetstream.ts";
-import { provision } from "../../packages/cluster/src/nats/provision.ts";
+import { streams, type InboxPlace } from "@dunlin/wire";
+import { connectToNats } from "../../packages/nats/src/connect.ts";
+import { JetStream } from "../../packages/nats/src/jetstream.ts";
+import { provision } from "../../packages/nats/src/provision.ts";
 import { encodeBatch } from "../../packages/store/src/inbox-batch.ts";
 import { test } from "../support/fixtures.ts";
 import { natsUrl, startNats, type Nats } from "../support/nats.ts";
@@ -13,15 +16,15 @@ import { natsUrl, startNats, type Nats } from "../support/nats.ts";
 const TIMEOUT_MS = 200;
 
 const log = createLogger({ level: "error", format: "json" });
-const life = new Life(log);
+const scope = new Scope(systemRuntime(log));
 let server: Nats;
 let ours: JetStream, theirs: JetStream;
 
 async function openLane(): Promise<JetStream> {
   const natsUrls = [natsUrl(server)];
-  const options = { natsUrls, natsToken: undefined, leaseMs: 0, storeReplicas: 1, log };
+  const options = { natsUrls, natsToken: undefined, storeReplicas: 1 };
   const purpose = { name: "test", pingIntervalMs: 60_000, logsOutages: false };
-  return JetStream.open(await connectToNats(options, purpose, life), life, TIMEOUT_MS);
+  return JetStream.open(await connectToNats(options, purpose, scope), scope, TIMEOUT_MS);
 }
 
 beforeAll(async () => {
@@ -33,7 +36,7 @@ beforeAll(async () => {
 afterEach(() => void vi.restoreAllMocks());
 
 afterAll(async () => {
-  life.end();
+  scope.end();
   await server.close();
 });
 
@@ -48,7 +51,7 @@ function holdNextRequest(): () => Promise<unknown> {
 }
 
 const bytes = (text: string) => Buffer.from(text);
-const textOf = async (stream: Stream, key: string) => (await stream.get(key))?.value.toString();
+const textOf = async (stream: NatsStream, key: string) => (await stream.get(key))?.value.toString();
 
 test.for([
   ["put", false],
@@ -57,8 +60,8 @@ test.for([
 ] as const)(
   "P7 a late copy of a first %s brings no erased key back (another wrote first: %s)",
   async ([method, wasWritten], { ns }) => {
-    const bucket = new Stream(ours, streams.retained);
-    if (wasWritten) await new Stream(theirs, streams.retained).put(ns, bytes("theirs"));
+    const bucket = new NatsStream(ours, streams.retained);
+    if (wasWritten) await new NatsStream(theirs, streams.retained).put(ns, bytes("theirs"));
     const arrive = holdNextRequest();
     await bucket[method](ns, bytes("ours"), 0);
     expect(await textOf(bucket, ns)).toBe("ours");
@@ -73,7 +76,7 @@ test.for([
 test("P7 a put that is always overtaken ends, and no late copy covers a newer value", async ({
   ns,
 }) => {
-  const [bucket, rival] = [ours, theirs].map((lane) => new Stream(lane, streams.retained));
+  const [bucket, rival] = [ours, theirs].map((lane) => new NatsStream(lane, streams.retained));
   const ask = ours.ask.bind(ours);
   const attempts: Parameters<typeof ask>[] = [];
   vi.spyOn(ours, "ask").mockImplementation(async (...attempt) => {
@@ -89,7 +92,7 @@ test("P7 a put that is always overtaken ends, and no late copy covers a newer va
 });
 
 test("a put that is overtaken now and then is stored", async ({ ns }) => {
-  const [bucket, rival] = [ours, theirs].map((lane) => new Stream(lane, streams.retained));
+  const [bucket, rival] = [ours, theirs].map((lane) => new NatsStream(lane, streams.retained));
 
   for (let round = 0; round < 10; round++) {
     await rival!.put(ns, bytes("rival"));
@@ -99,7 +102,7 @@ test("a put that is overtaken now and then is stored", async ({ ns }) => {
 });
 
 test("P2 a late copy of a purge spares what was appended since", async ({ ns }) => {
-  const inboxes = new Stream(ours, streams.inboxes);
+  const inboxes = new NatsStream(ours, streams.inboxes);
   const old = await inboxes.append(ns, 0, () => bytes("old"));
   const arrive = holdNextRequest();
   await inboxes.purge(ns, old + 1);
@@ -113,12 +116,12 @@ test("P2 a late copy of a purge spares what was appended since", async ({ ns }) 
 
 test("a scan reads past a value that is larger than today's max_payload", async ({ ns }) => {
   const sizes = [1, 7_000_000, 6_000_000, 2];
-  const inboxes = new Stream(await JetStream.open(theirs.nats, life, 30_000), streams.inboxes);
+  const inboxes = new NatsStream(await JetStream.open(theirs.nats, scope, 30_000), streams.inboxes);
   for (const size of sizes) await inboxes.append(ns, size, () => Buffer.alloc(size));
-  const lowered = await JetStream.open({ ...ours.nats, payloadBytesMax: 2 ** 20 }, life, 30_000);
+  const lowered = await JetStream.open({ ...ours.nats, payloadBytesMax: 2 ** 20 }, scope, 30_000);
   const read: number[] = [];
 
-  await Scan.once(new Stream(lowered, streams.inboxes), {
+  await Scan.once(new NatsStream(lowered, streams.inboxes), {
     key: ns,
     onEntry: ({ value }) => read.push(value.length),
   });
@@ -128,8 +131,11 @@ test("a scan reads past a value that is larger than today's max_payload", async 
 
 /** Four batches, of which the first three have 1, 2 and 5 unfinished messages. */
 async function partlyReadInbox(inbox: string) {
-  const patient = await JetStream.open(ours.nats, life, 30_000);
-  const [one, other] = [0, 1].map(() => new Stream(patient, streams.inboxes)) as [Stream, Stream];
+  const patient = await JetStream.open(ours.nats, scope, 30_000);
+  const [one, other] = [0, 1].map(() => new NatsStream(patient, streams.inboxes)) as [
+    NatsStream,
+    NatsStream,
+  ];
   const message = createMessage({ topic: "t", payload: "x", qos: 1, retain: false }, 0);
   const entry = { message, qos: 1 as const, retain: false, subscriptionIds: [], publisher: 0 };
   const revisions: number[] = [];

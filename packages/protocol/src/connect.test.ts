@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { NEVER_EXPIRES, ProtocolError, ReasonCode, type Connect } from "./index.ts";
+import { NEVER_EXPIRES, type Connect } from "./connect.ts";
 import {
   bytes,
   CONNECT,
@@ -12,6 +12,8 @@ import {
   Recorder,
   verdict,
 } from "./packets.testing.ts";
+import { ProtocolError } from "./protocol-error.ts";
+import { ReasonCode } from "./reason-code.ts";
 
 const rules = [
   ["MQTT 3.1 is accepted", "'MQIsdp' 03 02 0000 'id'", "ok"],

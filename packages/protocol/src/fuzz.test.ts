@@ -1,12 +1,15 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ByteWriter, decodeMessage, encodeMessage, PacketEncoder, type Message } from "./index.ts";
+import { ByteWriter } from "./byte-writer.ts";
+import { decodeMessage, encodeMessage } from "./message-codec.ts";
+import type { Message } from "./message.ts";
+import { PacketEncoder } from "./packet-encoder.ts";
 import {
   anyChunking,
   bytes,
   chunksOf,
-  connectOf,
   CONNECT,
+  connectOf,
   errorOf,
   messageOf,
   NOW_MS,

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { decodeMessage, encodeMessage } from "./index.ts";
+import { decodeMessage, encodeMessage } from "./message-codec.ts";
 import {
   anyPublish,
   anyVersion,

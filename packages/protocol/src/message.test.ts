@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { createMessage, type MessageFields } from "./index.ts";
+import { createMessage, type MessageFields } from "./create-message.ts";
 import { bytes, contentOf, messageOf, NOW_MS, verdict } from "./packets.testing.ts";
 
 const PLAIN: MessageFields = { topic: "a", payload: "", qos: 0, retain: false };

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { ByteReader, ByteWriter, readRelayed, writeRelayed } from "./index.ts";
+import { ByteReader } from "./byte-reader.ts";
+import { ByteWriter } from "./byte-writer.ts";
 import {
   bytes,
   chunksOf,
@@ -9,6 +10,7 @@ import {
   Recorder,
   verdict,
 } from "./packets.testing.ts";
+import { readRelayed, writeRelayed } from "./relay.ts";
 
 const hex = (byte: number): string => byte.toString(16).padStart(2, "0");
 

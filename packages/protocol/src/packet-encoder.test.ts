@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
-import { ByteWriter, PacketEncoder, ReasonCode, type Connack } from "./index.ts";
+import { ByteWriter } from "./byte-writer.ts";
+import { PacketEncoder, type Connack } from "./packet-encoder.ts";
 import { bytes, CONNECT, connectOf } from "./packets.testing.ts";
+import { ReasonCode } from "./reason-code.ts";
 
 const v5 = (properties: string): string => `10 {'MQTT' 05 02 0000 {${properties}} 'id'}`;
 const TERSE = v5("17 00");

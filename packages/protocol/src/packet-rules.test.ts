@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import type { ProtocolVersion, Subscribe } from "./index.ts";
 import { bytes, connected, Recorder, verdict } from "./packets.testing.ts";
-import { FILTERS_PER_PACKET_MAX } from "./subscribe.ts";
+import { FILTERS_PER_PACKET_MAX, type Subscribe } from "./subscribe.ts";
+import type { ProtocolVersion } from "./wire.ts";
 
 const MALFORMED = "malformed_packet";
 const VIOLATION = "protocol_error";

@@ -1,6 +1,5 @@
 import { describe, expect, test } from "vitest";
 import { Backlog } from "./backlog.ts";
-import { ReasonCode } from "./index.ts";
 import {
   bytes,
   chunksOf,
@@ -11,6 +10,7 @@ import {
   Recorder,
   verdict,
 } from "./packets.testing.ts";
+import { ReasonCode } from "./reason-code.ts";
 
 const PING = "c0 00";
 

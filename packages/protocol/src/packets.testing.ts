@@ -1,15 +1,11 @@
 import fc from "fast-check";
 import { generate, parser, type IPublishPacket, type Packet } from "mqtt-packet";
-import {
-  PacketStream,
-  ProtocolError,
-  reasonName,
-  type Connect,
-  type Message,
-  type PacketHandler,
-  type ProtocolVersion,
-  type StreamLimits,
-} from "./index.ts";
+import type { Connect } from "./connect.ts";
+import type { Message } from "./message.ts";
+import { PacketStream, type PacketHandler, type StreamLimits } from "./packet-stream.ts";
+import { ProtocolError } from "./protocol-error.ts";
+import { reasonName } from "./reason-code.ts";
+import type { ProtocolVersion } from "./wire.ts";
 
 export const SEEDED = { seed: 1883, numRuns: 300 };
 export const NOW_MS = 1_700_000_000_000;

@@ -1,8 +1,11 @@
 import fc from "fast-check";
 import type { IPublishPacket } from "mqtt-packet";
 import { describe, expect, test } from "vitest";
-import { ByteReader, ByteWriter, PacketEncoder, readMessage, writeMessage } from "./index.ts";
-import type { Message } from "./index.ts";
+import { ByteReader } from "./byte-reader.ts";
+import { ByteWriter } from "./byte-writer.ts";
+import { readMessage, writeMessage } from "./message-codec.ts";
+import type { Message } from "./message.ts";
+import { PacketEncoder } from "./packet-encoder.ts";
 import {
   anyChunking,
   anyPacketId,

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ByteReader, ByteWriter, readRelayed, relayVersion, writeRelayed } from "./index.ts";
+import { ByteReader } from "./byte-reader.ts";
+import { ByteWriter } from "./byte-writer.ts";
 import {
   anyPublish,
   anyVersion,
@@ -13,6 +14,7 @@ import {
   SEEDED,
   verdict,
 } from "./packets.testing.ts";
+import { readRelayed, relayVersion, writeRelayed } from "./relay.ts";
 
 test("a relayed packet gives the same message, whenever it is read", () => {
   let relayedCount = 0;

@@ -1,19 +1,20 @@
 // What an inbox holds that its reader has not finished. Only a batch's bytes tell how many messages
 // it has, so counting means reading.
-import { Scan, type Entry, type InboxPlace, type Stream } from "@dunlin/cluster";
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
+import type { InboxPlace } from "@dunlin/wire";
 import { decodeStoredBatch, type InboxEntry } from "./inbox-batch.ts";
+import type { Entry, Log } from "./ports.ts";
 
 /** Stops, with a count that is not exact, once `hasEnough` says so of what it has read. */
 export async function measureBacklog(
-  stream: Stream,
+  stream: Log,
   place: InboxPlace,
   hasEnough: (read: { bytes: number; batches: number }) => boolean,
 ): Promise<views.Backlog> {
   const unfinishedIn = unfinished(place);
   const read = { bytes: 0, batches: 0 };
   let [messages, bytes] = [0, 0];
-  const isExact = await Scan.once(stream, {
+  const isExact = await stream.scan({
     key: place.inbox,
     from: floorOf(place),
     hasEnough: () => hasEnough(read),
@@ -30,14 +31,10 @@ export async function measureBacklog(
 }
 
 /** Removes the batches before a revision. Resolves with how many unfinished messages that cost. */
-export async function dropBefore(
-  stream: Stream,
-  place: InboxPlace,
-  before: number,
-): Promise<number> {
+export async function dropBefore(stream: Log, place: InboxPlace, before: number): Promise<number> {
   const unfinishedIn = unfinished(place);
   const counts: number[] = [];
-  await Scan.once(stream, {
+  await stream.scan({
     key: place.inbox,
     from: floorOf(place),
     hasEnough: (revision) => revision + 1 >= before,

@@ -1,4 +1,4 @@
-import type { Entry, Stream } from "@dunlin/cluster";
+import type { Entry, Log } from "./ports.ts";
 
 const LANES_MAX = 16;
 const BATCHES_EACH_LANE = 4;
@@ -22,7 +22,7 @@ export class BatchFetcher {
   private spacing = 1;
 
   constructor(
-    private readonly stream: Pick<Stream, "next">,
+    private readonly stream: Pick<Log, "next">,
     private readonly inbox: string,
   ) {}
 

@@ -1,10 +1,12 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import type { ZodType } from "zod";
-import { FormatError, Records, streams, type Stream } from "@dunlin/cluster";
 import { createMessage, encodeMessage } from "@dunlin/protocol";
+import { FormatError, streams } from "@dunlin/wire";
 import { fuzz } from "../../../test/support/damage.ts";
 import { decodeBatch, encodeBatch, type InboxEntry } from "./inbox-batch.ts";
+import type { Log } from "./ports.ts";
+import { Records } from "./records.ts";
 import { decodeRetained, encodeRetained } from "./retained.ts";
 import { groupSchema, sessionSchema, subscriptionSchema } from "./schemas.ts";
 
@@ -105,7 +107,7 @@ const RECORDS: [string, ZodType<object>, object][] = [
 ];
 
 describe.for(RECORDS)("a %s record", ([, schema, record]) => {
-  const records = new Records({ names: streams.sessions } as Stream, schema);
+  const records = new Records({ names: streams.sessions } as Log, schema);
   const decode = (bytes: Buffer) => records.decode(entryOf(bytes)).value;
   const json = (value: unknown) => Buffer.from(JSON.stringify(value));
 

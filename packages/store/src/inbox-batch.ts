@@ -1,11 +1,4 @@
 import {
-  checkFormatVersion,
-  decoding,
-  FORMAT_VERSION,
-  FormatError,
-  type Entry,
-} from "@dunlin/cluster";
-import {
   ByteReader,
   ByteWriter,
   readMessage,
@@ -13,7 +6,9 @@ import {
   type Message,
   type QoS,
 } from "@dunlin/protocol";
+import { checkFormatVersion, decoding, FORMAT_VERSION, FormatError } from "@dunlin/wire";
 import { readOrigin, writeOrigin, type Origin } from "./origin.ts";
+import type { Entry } from "./ports.ts";
 
 /** A message, with all that its delivery needs: a resend is the same whatever has changed since. */
 export interface InboxEntry {

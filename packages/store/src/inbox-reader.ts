@@ -1,7 +1,9 @@
-import { FormatError, Queue, type Entry, type Stream } from "@dunlin/cluster";
 import type { QoS } from "@dunlin/protocol";
+import { Queue, type Scope } from "@dunlin/runtime";
+import { FormatError } from "@dunlin/wire";
 import { BatchFetcher } from "./batch-fetcher.ts";
 import { decodeStoredBatch, type InboxEntry } from "./inbox-batch.ts";
+import type { Entry, Log } from "./ports.ts";
 import type { Assignee, InboxProgress } from "./schemas.ts";
 import { SeenOrigins } from "./seen-origins.ts";
 import { SpentBatches } from "./spent-batches.ts";
@@ -76,14 +78,15 @@ export class InboxReader {
   private isStopped = false;
 
   constructor(
-    private readonly stream: Stream,
+    private readonly scope: Scope,
+    private readonly stream: Log,
     readonly inbox: string,
     progress: InboxProgress,
     private readonly listener: InboxListener,
   ) {
     this.head = { revision: progress.revision, offset: progress.offset, index: progress.index };
     this.fetcher = new BatchFetcher(stream, inbox);
-    this.spent = new SpentBatches(stream, inbox);
+    this.spent = new SpentBatches(scope, stream, inbox);
     this.nextRevision = progress.revision;
     this.unsureThrough = progress.unsureThrough;
     // A reader that died may not have deleted what it had finished.
@@ -238,7 +241,7 @@ export class InboxReader {
   private fetchSoon(): void {
     if (this.isFetching || !this.shouldFetch) return;
     this.isFetching = true;
-    this.stream.jetStream.life.spawn(this.fetch());
+    this.scope.spawn(this.fetch());
   }
 
   private async fetch(): Promise<void> {

@@ -1,4 +1,4 @@
-import { Scan, type Stream } from "@dunlin/cluster";
+import type { Log } from "./ports.ts";
 
 const MARKS = 64;
 
@@ -11,13 +11,13 @@ export interface Overflow {
 
 /** Measures an inbox. It reads every batch's size, so it is for occasional use. */
 export async function findOverflow(
-  stream: Stream,
+  stream: Log,
   inbox: string,
   bytesMax: number,
 ): Promise<Overflow | undefined> {
   const marks: { revision: number; bytesBefore: number }[] = [];
   let total = 0;
-  await Scan.once(stream, {
+  await stream.scan({
     key: inbox,
     sizesOnly: true,
     onEntry: ({ revision }, bytes) => {

@@ -1,6 +1,7 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
-import { Queue, StoreRefusal, type MemberId, type Stream } from "@dunlin/cluster";
+import { nextTurn, Queue, type Scope } from "@dunlin/runtime";
+import type { MemberId } from "@dunlin/wire";
 import { encodeBatch, type InboxEntry } from "./inbox-batch.ts";
+import { StoreRefusal, type Log } from "./ports.ts";
 
 const BATCH_BYTES_MAX = 128 * 1024;
 const ENTRY_OVERHEAD_BYTES = 64;
@@ -44,7 +45,8 @@ export class InboxWriter {
   private waitingEntries = 0;
 
   constructor(
-    private readonly stream: Stream,
+    private readonly scope: Scope,
+    private readonly stream: Log,
     private readonly onGrowth: (growth: Growth) => void,
   ) {}
 
@@ -60,7 +62,7 @@ export class InboxWriter {
     if (lane === undefined) {
       lane = { waiting: new Queue(), drains: new Queue(), begun: 0, ended: 0 };
       this.lanes.set(inbox, lane);
-      this.stream.jetStream.life.spawn(this.run(inbox, lane));
+      this.scope.spawn(this.run(inbox, lane));
     }
     lane.waiting.push({ entry, edges, waiter });
     lane.begun++;
@@ -75,7 +77,7 @@ export class InboxWriter {
   }
 
   private async run(inbox: string, lane: Lane): Promise<void> {
-    await nextTurn();
+    await nextTurn(this.scope.clock);
     while (lane.waiting.length > 0) {
       const count = await this.writeBatch(inbox, lane.waiting);
       lane.ended += count;

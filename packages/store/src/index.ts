@@ -1,19 +1,33 @@
 export { dropBefore, measureBacklog } from "./backlog.ts";
-export type { InboxEntry } from "./inbox-batch.ts";
+export { type InboxEntry } from "./inbox-batch.ts";
 export { InboxReader, type IndexGate, type OpenItem, type Taken } from "./inbox-reader.ts";
 export { findOverflow } from "./inbox-size.ts";
-export { InboxWriter, type AppendWaiter, type Growth } from "./inbox-writer.ts";
-export type { Origin } from "./origin.ts";
-export { Quota } from "./quota.ts";
-export { decodeRetained, type Retained } from "./retained.ts";
-export { ReplayCopies } from "./replay-copies.ts";
+export { type AppendWaiter, type Growth, InboxWriter } from "./inbox-writer.ts";
+export { insist } from "./insist.ts";
+export { type Origin } from "./origin.ts";
 export {
-  newSessionState,
-  NO_PROGRESS,
+  type Bucket,
+  type Entry,
+  type Follower,
+  type Log,
+  type ScanOptions,
+  type Storage,
+  StoreRefusal,
+  type Stream,
+  TooLarge,
+  type Usage,
+} from "./ports.ts";
+export { Quota } from "./quota.ts";
+export { Records } from "./records.ts";
+export { ReplayCopies } from "./replay-copies.ts";
+export { decodeRetained, type Retained } from "./retained.ts";
+export {
   type Assignee,
   type Ending,
   type GroupRecord,
   type InboxProgress,
+  newSessionState,
+  NO_PROGRESS,
   type ReceivedState,
   type ReplayState,
   type SessionRecord,
@@ -23,4 +37,3 @@ export {
 export { expiresAtMs, nextDueAtMs, willDueAtMs } from "./session-deadlines.ts";
 export { openStore, type Store } from "./store.ts";
 export { storedSubscriptions } from "./subscriptions.ts";
-export { insist } from "./insist.ts";

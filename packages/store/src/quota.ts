@@ -1,4 +1,5 @@
-import { accountFullness, hasSpaceFor, type Stream, type Usage } from "@dunlin/cluster";
+import type { Scope } from "@dunlin/runtime";
+import type { Capacity, Stream, Usage } from "./ports.ts";
 
 const CHECK_INTERVAL_MS = 500;
 /** A fast publisher would use up the reserve within that interval, so its writes bring a check on. */
@@ -25,26 +26,28 @@ export class Quota {
 
   /** The limit is `bytesMax`, or about four fifths of what NATS may store. */
   constructor(
-    private readonly streams: readonly [Stream, ...Stream[]],
+    private readonly scope: Scope,
+    private readonly capacity: Capacity,
+    private readonly streams: readonly Stream[],
     private readonly bytesMax: number | undefined,
   ) {
-    streams[0].jetStream.life.spawn(this.watch());
+    scope.spawn(this.watch());
   }
 
   private async watch(): Promise<never> {
-    const { life } = this.streams[0].jetStream;
+    const { scope } = this;
     for (;;) {
       const dueAtBytes = this.writtenBytes + CHECK_AFTER_BYTES;
       const usages = await Promise.all(this.streams.map((stream) => stream.usage()));
       const bytes = usages.reduce((sum, usage) => sum + usage.bytes, 0);
       const isFull = !(await this.allows(bytes, usages));
       if (isFull && !this.isFull) {
-        life.log.warn({ bytes }, "the store is full, so publishes that need it are refused");
+        scope.log.warn({ bytes }, "the store is full, so publishes that need it are refused");
       } else if (this.isFull && !isFull) {
-        life.log.info({ bytes }, "the store has room again");
+        scope.log.info({ bytes }, "the store has room again");
       }
       this.isFull = isFull;
-      await life.waitWhile(() => this.writtenBytes < dueAtBytes, CHECK_INTERVAL_MS, GLANCE_MS);
+      await scope.waitWhile(() => this.writtenBytes < dueAtBytes, CHECK_INTERVAL_MS, GLANCE_MS);
     }
   }
 
@@ -54,20 +57,21 @@ export class Quota {
 
   private async allows(bytes: number, usages: Usage[]): Promise<boolean> {
     if (usages.some((usage) => usage.bytes >= usage.bytesMax * FULLNESS_MAX)) return false;
-    const fullness = await accountFullness(this.streams[0], usages[0]!.replicas, bytes);
+    const fullness = await this.capacity.accountFullness(usages[0]!.replicas, bytes);
     if (fullness >= FULLNESS_MAX) return false;
     if (this.bytesMax !== undefined) return bytes < this.bytesMax;
     // NATS has set that much aside for them.
     if (usages.every((usage) => usage.bytesMax < Infinity)) return true;
     if (bytes < this.provenBytes) return true;
-    if (performance.now() - this.failedProbe.atMs < REPROVE_MS) return !this.failedProbe.isFull;
+    if (this.scope.clock.monotonicMs() - this.failedProbe.atMs < REPROVE_MS)
+      return !this.failedProbe.isFull;
     const wanted = bytes * PROOF_STEP;
-    const hasSpace = await hasSpaceFor(this.streams[0], bytes, wanted * (1 + SPARE_SHARE));
+    const hasSpace = await this.capacity.hasSpaceFor(bytes, wanted * (1 + SPARE_SHARE));
     if (hasSpace) this.provenBytes = wanted;
-    else this.failedProbe = { atMs: performance.now(), isFull: hasSpace === false };
+    else this.failedProbe = { atMs: this.scope.clock.monotonicMs(), isFull: hasSpace === false };
     if (hasSpace === undefined && !this.hasWarned) {
       this.hasWarned = true;
-      const { log } = this.streams[0].jetStream.life;
+      const { log } = this.scope;
       log.warn(
         "NATS allows no probe of its free space, so a full disk could go unseen: set max-store-bytes",
       );

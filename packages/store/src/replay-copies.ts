@@ -1,6 +1,7 @@
-import { StoreRefusal, type Stream } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
+import { keys } from "@dunlin/wire";
 import { decodeStoredBatch, encodeBatch } from "./inbox-batch.ts";
+import { StoreRefusal, type Log } from "./ports.ts";
 
 /**
  * Copies of the retained messages that are on their way to a persistent session, beside its inbox.
@@ -10,10 +11,10 @@ export class ReplayCopies {
   private readonly key: string;
 
   constructor(
-    private readonly stream: Stream,
+    private readonly stream: Log,
     inbox: string,
   ) {
-    this.key = `${inbox}.replay`;
+    this.key = keys.replayCopies(inbox);
   }
 
   /** Resolves with the batch's revision, or undefined if the store is full. */

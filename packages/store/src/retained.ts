@@ -1,15 +1,7 @@
-import {
-  checkFormatVersion,
-  coalesced,
-  decoding,
-  FORMAT_VERSION,
-  keys,
-  Lanes,
-  StoreRefusal,
-  type Entry,
-  type Stream,
-} from "@dunlin/cluster";
 import { ByteReader, ByteWriter, readMessage, writeMessage, type Message } from "@dunlin/protocol";
+import { coalesced, KeyedMutex } from "@dunlin/runtime";
+import { checkFormatVersion, decoding, FORMAT_VERSION, keys } from "@dunlin/wire";
+import { StoreRefusal, type Bucket, type Entry } from "./ports.ts";
 
 const SHARED_READ_BYTES_MIN = 64 * 1024;
 
@@ -37,7 +29,7 @@ export function decodeRetained({ key, revision, value }: Entry): Entry<Retained>
 }
 
 export class RetainedStore {
-  private readonly lanes = new Lanes();
+  private readonly writes = new KeyedMutex();
   /** While a client still waits for it, later ones get the same bytes rather than a copy. */
   private lastLarge: { revision: number; message: WeakRef<Message> } | undefined;
   private readonly reads = new Map<
@@ -47,12 +39,12 @@ export class RetainedStore {
   /** For each key, the write behind the one in flight. A newer value takes its place. */
   private readonly queued = new Map<string, { message: Message; stored: Promise<void> }>();
 
-  constructor(readonly stream: Stream) {}
+  constructor(readonly bucket: Bucket) {}
 
   /** The value as of the call or later. Those who want a large one at once share a read of it. */
   async get(key: string, expectedBytes: number): Promise<Entry<Retained> | undefined> {
     const read = async (): Promise<Entry<Retained> | undefined> => {
-      const entry = await this.stream.get(key, expectedBytes);
+      const entry = await this.bucket.get(key, expectedBytes);
       return entry && decodeRetained(entry);
     };
     if (expectedBytes < SHARED_READ_BYTES_MIN) return read();
@@ -79,13 +71,13 @@ export class RetainedStore {
     const key = keys.retained(tenant, message.topic);
     const write = (latest: Message): Promise<void> => {
       const value = encodeRetained({ tenant, message: latest });
-      return latest.payloadSize > 0 ? this.stream.put(key, value) : this.clear(key, value);
+      return latest.payloadSize > 0 ? this.bucket.put(key, value) : this.clear(key, value);
     };
-    if (this.lanes.pending(key) === undefined) return this.lanes.run(key, () => write(message));
+    if (this.writes.pending(key) === undefined) return this.writes.run(key, () => write(message));
 
     const next = this.queued.get(key) ?? {
       message,
-      stored: this.lanes.run(key, (): Promise<void> => {
+      stored: this.writes.run(key, (): Promise<void> => {
         this.queued.delete(key);
         return write(next.message);
       }),
@@ -98,16 +90,16 @@ export class RetainedStore {
   /** Clearing is how a full store is emptied, so it must work with no room for its own record. */
   private async clear(key: string, clearing: Buffer): Promise<void> {
     if (await this.putIfRoom(key, clearing)) return;
-    const current = await this.stream.get(key);
+    const current = await this.bucket.get(key);
     if (current === undefined) return;
-    await this.stream.erase(current.revision);
+    await this.bucket.erase(current.revision);
     // It tells the matchers. Without it they list a topic for which readers find nothing.
     await this.putIfRoom(key, clearing);
   }
 
   private async putIfRoom(key: string, value: Buffer): Promise<boolean> {
     try {
-      await this.stream.put(key, value);
+      await this.bucket.put(key, value);
       return true;
     } catch (error) {
       if (error instanceof StoreRefusal) return false;
@@ -122,11 +114,11 @@ export class RetainedStore {
   putWhileLeased(tenant: string, message: Message, whenLeased: () => Promise<void>): Promise<void> {
     const key = keys.retained(tenant, message.topic);
     const value = encodeRetained({ tenant, message });
-    return this.lanes.run(key, async () => {
+    return this.writes.run(key, async () => {
       for (;;) {
-        const current = await this.stream.get(key);
+        const current = await this.bucket.get(key);
         await whenLeased();
-        if (await this.stream.compareAndSet(key, value, current?.revision ?? 0)) return;
+        if (await this.bucket.compareAndSet(key, value, current?.revision ?? 0)) return;
       }
     });
   }

@@ -1,7 +1,7 @@
 // The JSON records of the sessions, subscriptions and groups buckets. Whatever a release has
 // written, every later release must read.
 import { z } from "zod";
-import type { Principal } from "@dunlin/cluster";
+import type { Principal } from "@dunlin/wire";
 
 const count = z.number().nonnegative();
 const qos = z.union([z.literal(0), z.literal(1), z.literal(2)]);

@@ -1,4 +1,5 @@
-import { coalesced, type Stream } from "@dunlin/cluster";
+import { coalesced, type Scope } from "@dunlin/runtime";
+import type { Log } from "./ports.ts";
 
 /** A purge costs the server a search, which pays only when it replaces this many erasures. */
 const PURGE_BATCHES_MIN = 16;
@@ -13,7 +14,8 @@ export class SpentBatches {
   private spentBefore = 0;
 
   constructor(
-    private readonly stream: Stream,
+    private readonly scope: Scope,
+    private readonly stream: Log,
     private readonly inbox: string,
   ) {}
 
@@ -29,7 +31,7 @@ export class SpentBatches {
       this.passed = this.passed.filter((revision) => !spent.has(revision));
       this.spent = this.spent.concat([...spent]);
       this.spentBefore = floorRevision;
-      this.stream.jetStream.life.spawn(this.delete());
+      this.scope.spawn(this.delete());
     };
   }
 

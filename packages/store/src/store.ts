@@ -1,4 +1,6 @@
-import { coalesced, Records, Stream, streams, type ClusterNode } from "@dunlin/cluster";
+import { coalesced } from "@dunlin/runtime";
+import type { Log, Storage } from "./ports.ts";
+import { Records } from "./records.ts";
 import { RetainedStore } from "./retained.ts";
 import {
   discardSchema,
@@ -13,7 +15,7 @@ import {
 
 export interface Store {
   readonly retained: RetainedStore;
-  readonly inboxes: Stream;
+  readonly inboxes: Log;
   /** Of any inbox, as of the call or later. */
   readonly lastInboxRevision: () => Promise<number>;
   readonly sessions: Records<SessionRecord>;
@@ -22,16 +24,14 @@ export interface Store {
   readonly groups: Records<GroupRecord>;
 }
 
-export function openStore({ control, bulk }: ClusterNode): Store {
-  const inboxes = new Stream(bulk, streams.inboxes);
-  const sessions = new Stream(control, streams.sessions);
+export function openStore({ inboxes, retained, sessions, subscriptions, groups }: Storage): Store {
   return {
-    retained: new RetainedStore(new Stream(bulk, streams.retained)),
+    retained: new RetainedStore(retained),
     inboxes,
     lastInboxRevision: coalesced(async () => (await inboxes.usage()).lastRevision),
     sessions: new Records(sessions, sessionSchema),
     discards: new Records(sessions, discardSchema),
-    subscriptions: new Records(new Stream(control, streams.subscriptions), subscriptionSchema),
-    groups: new Records(new Stream(control, streams.groups), groupSchema),
+    subscriptions: new Records(subscriptions, subscriptionSchema),
+    groups: new Records(groups, groupSchema),
   };
 }

@@ -1,4 +1,5 @@
-import { keys, type Entry } from "@dunlin/cluster";
+import { keys } from "@dunlin/wire";
+import type { Entry } from "./ports.ts";
 import type { SubscriptionRecord } from "./schemas.ts";
 import type { Store } from "./store.ts";
 
@@ -7,7 +8,7 @@ export async function storedSubscriptions(
   { subscriptions }: Store,
   inbox: string,
 ): Promise<Entry<SubscriptionRecord>[]> {
-  const storedKeys = await subscriptions.stream.keys(keys.subscriptionsOf(inbox));
+  const storedKeys = await subscriptions.bucket.keys(keys.subscriptionsOf(inbox));
   const entries = await Promise.all(storedKeys.map((key) => subscriptions.get(key)));
   return entries.flatMap((entry) => (entry === undefined || entry.value.isRemoved ? [] : entry));
 }

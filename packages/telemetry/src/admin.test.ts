@@ -1,7 +1,7 @@
 import { afterAll, expect, test } from "vitest";
+import { StartupError } from "@dunlin/runtime";
 import { startAdmin } from "./admin.ts";
 import { createLogger } from "./logger.ts";
-import { StartupError } from "./startup-error.ts";
 
 let isReady = false;
 const options = {

@@ -1,6 +1,6 @@
 import { createServer, type IncomingMessage } from "node:http";
 import { pipeline, Readable } from "node:stream";
-import { listen } from "./listen.ts";
+import { listen } from "@dunlin/runtime";
 import type { Logger } from "./logger.ts";
 
 /** A query may hold a topic and a client id of 64 KiB each, which percent-encoding triples. */

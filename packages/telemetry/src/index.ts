@@ -1,13 +1,9 @@
 export { type Reply, type Routes, startAdmin } from "./admin.ts";
-export { listen } from "./listen.ts";
+export { type FinishedSpan, type SpanExport } from "./finished-span.ts";
 export { createLogger, type Logger, type LoggerOptions, warningEvery } from "./logger.ts";
 export { gauge, Histogram, type Metric } from "./metric.ts";
-export { mergePages, type Paging, takePage } from "./paging.ts";
 export { watchProcess } from "./process-metrics.ts";
 export { PROMETHEUS_CONTENT_TYPE, renderMetrics } from "./prometheus.ts";
-export { Refusal } from "./refusal.ts";
-export type { Service } from "./service.ts";
+export { type Service } from "./service.ts";
 export { startSpanExport } from "./span-export.ts";
-export type { FinishedSpan, SpanExport } from "./spans.ts";
-export { StartupError } from "./startup-error.ts";
-export * as views from "./views.ts";
+export { Span, Spans, type TraceContext, type WatchedSpan } from "./spans.ts";

@@ -1,4 +1,4 @@
-import type { SpanExport } from "./spans.ts";
+import type { SpanExport } from "./finished-span.ts";
 
 export type Sampling = Pick<SpanExport, "sampleRatio" | "followsParent">;
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Logger, warningEvery } from "./logger.ts";
+import type { FinishedSpan, SpanExport } from "./finished-span.ts";
+import { warningEvery, type Logger } from "./logger.ts";
 import { cleanOtelVariables } from "./otel-variables.ts";
 import { readSampling } from "./sampling.ts";
-import type { FinishedSpan, SpanExport } from "./spans.ts";
 
 /** The messaging conventions are not stable yet, so spans say which edition they follow. */
 const SCHEMA_URL = "https://opentelemetry.io/schemas/1.37.0";

@@ -1,6 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { FilterTrie, matches, TopicIndex } from "./index.ts";
+import { FilterTrie } from "./filter-trie.ts";
+import { matches } from "./matches.ts";
+import { TopicIndex } from "./topic-index.ts";
 import { anyFilter, anyTopic, modelMatches, SEEDED } from "./topics.testing.ts";
 
 const cases = [

@@ -1,6 +1,6 @@
 import { setTimeout } from "node:timers/promises";
 import { inspect } from "node:util";
-import { StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
 
 /** The last line of standard error says what the operator must fix. A crash exits with 1. */
 export const refusedExitCode = 2;

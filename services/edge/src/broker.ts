@@ -1,41 +1,30 @@
 import type { Duplex } from "node:stream";
-import {
-  DRAINING,
-  Lanes,
-  Limiter,
-  Outcome,
-  type ClusterNode,
-  type Draining,
-  type Duty,
-  type Link,
-  type Traffic,
-} from "@dunlin/cluster";
 import type { Identity } from "@dunlin/access";
-import type { Metric } from "@dunlin/telemetry";
+import { Outcome, type Link, type Member, type RoleWork, type Traffic } from "@dunlin/cluster";
 import type { Message, ReasonCode, StreamLimits } from "@dunlin/protocol";
+import { KeyedMutex, Limiter, RateLimiters } from "@dunlin/runtime";
 import { openStore, Quota, type Store } from "@dunlin/store";
+import type { Metric } from "@dunlin/telemetry";
+import { DRAINING, type Draining } from "@dunlin/wire";
+import type { Peer } from "./connection/admit.ts";
 import { Connection } from "./connection/connection.ts";
 import { Connections } from "./connection/connections.ts";
 import { Budget } from "./delivery/budget.ts";
 import { Transfers } from "./delivery/transfers.ts";
-import type { Peer } from "./connection/admit.ts";
+import { Directory } from "./groups/directory.ts";
+import { Members } from "./groups/members.ts";
 import { Denials } from "./observing/denials.ts";
 import { Drops } from "./observing/drops.ts";
 import { History } from "./observing/history.ts";
 import { edgeMetrics } from "./observing/metrics.ts";
 import { Presence } from "./observing/presence.ts";
 import { Tracer } from "./observing/tracer.ts";
-import { Paces } from "./publishing/pace.ts";
-import { publishFor, publishOwn, type Published } from "./publishing/publish-once.ts";
-import { isSubscribed, listen } from "./routing/listening.ts";
-import { Readers } from "./tenants/readers.ts";
-import { Tenants } from "./tenants/tenants.ts";
-import { Directory } from "./groups/directory.ts";
-import { Members } from "./groups/members.ts";
 import { Operations } from "./operations/operations.ts";
 import type { EdgeLimits, EdgeOptions } from "./options.ts";
 import { Origins } from "./publishing/origins.ts";
+import { publishFor, publishOwn, type Published } from "./publishing/publish-once.ts";
 import { Announcer } from "./routing/announcer.ts";
+import { isSubscribed, tap } from "./routing/listening.ts";
 import { LocalSubscribers } from "./routing/local-subscribers.ts";
 import { Lookups } from "./routing/lookups.ts";
 import { Matchers } from "./routing/matchers.ts";
@@ -44,6 +33,8 @@ import { TopicCache } from "./routing/topic-cache.ts";
 import { discardInbox } from "./sessions/discard.ts";
 import { Inboxes } from "./sessions/inboxes.ts";
 import { Sessions } from "./sessions/sessions.ts";
+import { Readers } from "./tenants/readers.ts";
+import { Tenants } from "./tenants/tenants.ts";
 
 /** What storing a message can add to its packet: a topic that came as an alias, and our fields. */
 const STORAGE_MARGIN_BYTES = 128 * 1024;
@@ -51,7 +42,7 @@ const REPLAY_PAGES_AT_ONCE = 32;
 const SWEEP_MS = 2000;
 
 /** The parts of an edge that all its connections share, for one stay in the cluster. */
-export class Broker implements Duty, Traffic {
+export class Broker implements RoleWork, Traffic {
   readonly limits: EdgeLimits;
   readonly streamLimits: StreamLimits;
   readonly store: Store;
@@ -63,7 +54,7 @@ export class Broker implements Duty, Traffic {
   readonly denials: Denials;
   readonly tracer: Tracer;
   readonly presence = new Presence(this);
-  readonly paces: Paces;
+  readonly paces: RateLimiters;
   readonly connections: Connections;
   readonly budget: Budget;
   readonly transfers: Transfers;
@@ -80,7 +71,7 @@ export class Broker implements Duty, Traffic {
   readonly operations: Operations;
   readonly origins = new Origins();
   /** Orders the changes to each subscription. */
-  readonly lanes = new Lanes();
+  readonly lanes = new KeyedMutex();
   readonly replayLimiter = new Limiter(REPLAY_PAGES_AT_ONCE);
   /** What all clients have sent that is not yet settled. */
   heldBytes = 0;
@@ -89,26 +80,31 @@ export class Broker implements Duty, Traffic {
   private readonly chores = new Set<Promise<unknown>>();
 
   constructor(
-    readonly node: ClusterNode,
+    readonly node: Member,
     readonly options: EdgeOptions,
   ) {
     const limits = (this.limits = options.limits);
-    const { payloadBytesMax } = node.bulk.nats;
+    const { payloadBytesMax } = node.transport;
     const storableBytes = payloadBytesMax - Math.min(STORAGE_MARGIN_BYTES, payloadBytesMax / 4);
     const packetBytesMax = Math.min(limits.packetBytesMax, Math.floor(storableBytes));
     if (packetBytesMax < limits.packetBytesMax) {
       node.log.info({ packetBytesMax }, "packet size is limited by NATS's max_payload");
     }
     this.streamLimits = { ...limits, packetBytesMax };
-    this.store = openStore(node);
-    this.quota = new Quota([this.store.inboxes, this.store.retained.stream], limits.storeBytesMax);
+    this.store = openStore(node.storage);
+    this.quota = new Quota(
+      node.scope,
+      node.storage.capacity,
+      [this.store.inboxes, this.store.retained.bucket],
+      limits.storeBytesMax,
+    );
     this.tenants = new Tenants(node, options.access);
-    this.drops = new Drops(node.life, this.tenants, this.history);
-    this.denials = new Denials(node.life);
+    this.drops = new Drops(node.scope, this.tenants, this.history);
+    this.denials = new Denials(node.scope);
     this.readers = new Readers(options.access, this.drops, this.denials);
     this.tracer = new Tracer(this);
-    this.paces = new Paces(limits);
-    this.connections = new Connections(node.life, limits, options.drain.connectionsPerSecond);
+    this.paces = new RateLimiters(limits);
+    this.connections = new Connections(node.scope, limits, options.drain.connectionsPerSecond);
     this.budget = new Budget(limits.outboxBudgetBytes);
     this.transfers = new Transfers(limits.outboxBudgetBytes);
     this.matchers = new Matchers(node);
@@ -134,8 +130,8 @@ export class Broker implements Duty, Traffic {
     this.sessions = new Sessions(this);
     this.operations = new Operations(this);
 
-    node.life.onEnd(options.access.onRulesChanged(() => this.onRulesChanged()));
-    node.life.every(SWEEP_MS, () => this.local.sweep());
+    node.scope.onEnd(options.access.onRulesChanged(() => this.onRulesChanged()));
+    node.scope.every(SWEEP_MS, () => this.local.sweep());
     node.mesh.traffic = this;
     node.mesh.serve({
       tendSession: (request) => this.chore(() => this.sessions.tend(request)),
@@ -159,7 +155,7 @@ export class Broker implements Duty, Traffic {
 
   async publishFor(identity: Identity, message: Message, traceparent?: string): Promise<Published> {
     if (this.isStopping) return "unavailable";
-    const interrupted = this.node.life.race(publishFor(this, identity, message, traceparent));
+    const interrupted = this.node.scope.race(publishFor(this, identity, message, traceparent));
     return (await this.track(interrupted)) ?? "unavailable";
   }
 
@@ -176,7 +172,7 @@ export class Broker implements Duty, Traffic {
     filter: string,
     onMessage: (message: Message) => void,
   ): Promise<() => void> {
-    return listen(this, tenant, filter, onMessage);
+    return tap(this, tenant, filter, onMessage);
   }
 
   rebalance(count: number, perSecond: number): Promise<number> {
@@ -192,7 +188,7 @@ export class Broker implements Duty, Traffic {
     const { delayMs, connectionsPerSecond } = this.options.drain;
     this.isDraining = true;
     // A load balancer goes on sending clients until it has seen readiness fail.
-    if (delayMs > 0) await this.node.life.sleep(delayMs);
+    if (delayMs > 0) await this.node.scope.sleep(delayMs);
     this.isStopping = true;
     await this.connections.closeAll(connectionsPerSecond);
     await Promise.allSettled(this.chores);

@@ -13,7 +13,7 @@ export interface Edge extends Service, Readonly<ListenerPorts> {
 /** Binds the ports, then joins the cluster. Until it has, clients wait. */
 export async function startEdge(options: EdgeOptions): Promise<Edge> {
   let latest: Broker | undefined;
-  const broker = (): Broker | undefined => (latest?.node.life.isOver ? undefined : latest);
+  const broker = (): Broker | undefined => (latest?.node.scope.isOver ? undefined : latest);
   const listeners = new Listeners(options, broker);
   const close = (): void => {
     listeners.close();

@@ -1,6 +1,6 @@
-import { keys, Scan } from "@dunlin/cluster";
+import type { views } from "@dunlin/admin";
 import { expiresAtMs, type Store } from "@dunlin/store";
-import type { views } from "@dunlin/telemetry";
+import { keys } from "@dunlin/wire";
 
 /** A result is kept for this many times as long as it took, which caps its share of our time. */
 const KEPT_FACTOR = 20;
@@ -27,7 +27,7 @@ export type OfflineSessions = Map<string, views.OfflineSession[]>;
 export async function readOfflineSessions({ sessions }: Store): Promise<OfflineSessions> {
   // A record that is rewritten during the pass comes twice.
   const byKey = new Map<string, [string, views.OfflineSession]>();
-  await Scan.once(sessions.stream, {
+  await sessions.bucket.scan({
     onEntry: (entry) => {
       if (keys.inboxOfDiscard(entry.key) !== undefined) return;
       const record = sessions.decode(entry).value;

@@ -1,4 +1,5 @@
-import { DRAINING, type ClusterNode, type Request } from "@dunlin/cluster";
+import type { Member } from "@dunlin/cluster";
+import { DRAINING, type CallRequest } from "@dunlin/wire";
 
 const ALL_DRAINING_RETRY_MS = 250;
 
@@ -6,16 +7,16 @@ export type Chore = "tendSession" | "discardInbox" | "tendGroup";
 
 /** Has the edge that `pick` selects do the work, or the next one that is not stopping. */
 export async function askAnEdge<Name extends Chore>(
-  { mesh, membership, life }: ClusterNode,
+  { mesh, membership, scope }: Member,
   pick: number,
   chore: Name,
-  request: () => Request<Name>,
+  request: () => CallRequest<Name>,
 ): Promise<void> {
   for (
     let tries = 1;
     (await mesh.callAny("edges", pick + tries, chore, request())) === DRAINING;
     tries++
   ) {
-    if (tries % membership.roster.edges.length === 0) await life.sleep(ALL_DRAINING_RETRY_MS);
+    if (tries % membership.roster.edges.length === 0) await scope.sleep(ALL_DRAINING_RETRY_MS);
   }
 }

@@ -1,4 +1,4 @@
-import type { Life } from "@dunlin/cluster";
+import type { Scope } from "@dunlin/runtime";
 
 const TIMER_MS_MAX = 2 ** 31 - 1;
 
@@ -6,8 +6,8 @@ const TIMER_MS_MAX = 2 ** 31 - 1;
 export class Deadlines {
   private readonly timers = new Map<string, NodeJS.Timeout>();
 
-  constructor(life: Life) {
-    life.onEnd(() => this.timers.forEach(clearTimeout));
+  constructor(scope: Scope) {
+    scope.onEnd(() => this.timers.forEach(clearTimeout));
   }
 
   set(key: string, atMs: number, onDue: () => void): void {

@@ -8,7 +8,7 @@ import { Sweeper } from "./sweeper.ts";
 
 export function startMatcher(options: ClusterOptions): Service {
   return runMember("matcher", options, (node) => {
-    const store = openStore(node);
+    const store = openStore(node.storage);
     const shards = new Shards(node, store);
     const retained = new RetainedIndex(node, store);
     new Sweeper(node, store);

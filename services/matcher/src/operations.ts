@@ -1,20 +1,15 @@
 import { hostname } from "node:os";
-import {
-  keys,
-  Limiter,
-  Scan,
-  type ClusterNode,
-  type InboxPlace,
-  type ListedGroup,
-  type TenantPaging,
-} from "@dunlin/cluster";
+import { takePage, type views } from "@dunlin/admin";
+import type { Member } from "@dunlin/cluster";
+import { Limiter } from "@dunlin/runtime";
 import { measureBacklog, type GroupRecord, type Store } from "@dunlin/store";
-import { gauge, takePage, type Metric, type views } from "@dunlin/telemetry";
+import { gauge, type Metric } from "@dunlin/telemetry";
 import { shardOfKey } from "@dunlin/topic";
+import { keys, type InboxPlace, type ListedGroup, type TenantPaging } from "@dunlin/wire";
 import { rationed, readOfflineSessions } from "./census.ts";
+import { ownershipOf } from "./owned-shards.ts";
 import type { RetainedIndex } from "./retained-index.ts";
 import { childrenOf } from "./retained-tree.ts";
-import { ownershipOf } from "./owned-shards.ts";
 import type { Shards } from "./shards.ts";
 
 const BACKLOGS_AT_ONCE = 4;
@@ -32,13 +27,13 @@ export class Operations {
   private gauges: Metric[] = [];
 
   constructor(
-    private readonly node: ClusterNode,
+    private readonly node: Member,
     private readonly store: Store,
     shards: Shards,
     retained: RetainedIndex,
   ) {
     const joinedAtMs = Date.now();
-    node.life.spawn(this.refreshGauges());
+    node.scope.spawn(this.refreshGauges());
     node.mesh.serve({
       matcherStatus: () => ({
         id: node.id,
@@ -78,7 +73,7 @@ export class Operations {
 
   /** A scrape never waits for the store: it gets what was read after the scrape before it. */
   metrics(): Metric[] {
-    this.node.life.spawn(this.refreshGauges());
+    this.node.scope.spawn(this.refreshGauges());
     return this.gauges;
   }
 
@@ -90,7 +85,7 @@ export class Operations {
     for (const group of groups) backlogs.push((await this.backlogOf(group)).messages);
     const [inboxes, retained] = await Promise.all([
       store.inboxes.usage(),
-      store.retained.stream.usage(),
+      store.retained.bucket.usage(),
     ]);
     return [
       gauge(
@@ -133,7 +128,7 @@ export class Operations {
   private async readGroups(): Promise<KeyedGroup[]> {
     const { groups } = this.store;
     const records = new Map<string, GroupRecord>();
-    await Scan.once(groups.stream, {
+    await groups.bucket.scan({
       onEntry: (entry) => records.set(entry.key, groups.decode(entry).value),
       onRemoval: (key) => records.delete(key),
     });

@@ -1,4 +1,5 @@
-import type { MemberId, Roster } from "@dunlin/cluster";
+import type { Roster } from "@dunlin/cluster";
+import type { MemberId } from "@dunlin/wire";
 
 /** Shard → the epoch since which a matcher has owned it without a break. */
 export type Ownership = ReadonlyMap<number, number>;

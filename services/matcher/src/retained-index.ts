@@ -1,15 +1,16 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Member } from "@dunlin/cluster";
+import { coalesced } from "@dunlin/runtime";
 import {
-  coalesced,
-  Follower,
-  keys,
-  type Answer,
-  type ClusterNode,
+  decodeRetained,
   type Entry,
-} from "@dunlin/cluster";
-import { decodeRetained, type Retained, type Store } from "@dunlin/store";
+  type Follower,
+  type Retained,
+  type Store,
+} from "@dunlin/store";
 import { gauge, type Metric } from "@dunlin/telemetry";
 import { TopicIndex } from "@dunlin/topic";
+import { keys, type Answer } from "@dunlin/wire";
 import { Deadlines } from "./deadlines.ts";
 
 const PAGE_TOPIC_BYTES_MAX = 64 * 1024;
@@ -34,17 +35,16 @@ export class RetainedIndex {
   private readonly follower: Follower;
 
   constructor(
-    private readonly node: ClusterNode,
+    private readonly node: Member,
     private readonly store: Store,
   ) {
-    this.deadlines = new Deadlines(node.life);
-    this.follower = new Follower(
-      store.retained.stream,
+    this.deadlines = new Deadlines(node.scope);
+    this.follower = store.retained.bucket.follow(
       (entry) => this.apply(decodeRetained(entry)),
       (key) => {
         this.deadlines.clear(key);
         this.marked.set(key, this.searchCount);
-        node.life.spawn(this.dropMarked());
+        node.scope.spawn(this.dropMarked());
       },
     );
     node.mesh.serve({
@@ -95,7 +95,7 @@ export class RetainedIndex {
     const endsAtMs = payloadSize > 0 ? expiresAtMs || Infinity : Date.now() + CLEARING_KEPT_MS;
     this.deadlines.set(key, endsAtMs, () => {
       this.forget(tenant, topic);
-      this.node.life.spawn(this.erase(revision));
+      this.node.scope.spawn(this.erase(revision));
     });
   }
 
@@ -131,7 +131,7 @@ export class RetainedIndex {
   /** An erasure leaves no trace, so a matcher that missed the entry would list its topic for good. */
   private async erase(revision: number): Promise<void> {
     await this.allCaughtUp();
-    await this.store.retained.stream.erase(revision);
+    await this.store.retained.bucket.erase(revision);
   }
 
   private readonly allCaughtUp = coalesced(async (): Promise<void> => {

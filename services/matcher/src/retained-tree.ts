@@ -1,4 +1,4 @@
-import type { Paging, views } from "@dunlin/telemetry";
+import type { Paging, views } from "@dunlin/admin";
 import type { TopicIndex } from "@dunlin/topic";
 
 /** As a cursor, a topic with this after it passes all that is under that topic, and nothing else. */

@@ -1,3 +1,5 @@
+import type { QoS } from "@dunlin/protocol";
+import { FilterTrie } from "@dunlin/topic";
 import type {
   GroupTarget,
   InboxTarget,
@@ -6,9 +8,7 @@ import type {
   Principal,
   Targets,
   Topics,
-} from "@dunlin/cluster";
-import type { QoS } from "@dunlin/protocol";
-import { FilterTrie } from "@dunlin/topic";
+} from "@dunlin/wire";
 
 /** One reason for a filter to be routed. Its key is unique among those of the filter. */
 export type Subscriber = { readonly key: string } & (

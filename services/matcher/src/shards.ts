@@ -1,14 +1,9 @@
-import {
-  coalesced,
-  MOVED,
-  type ClusterNode,
-  type EdgeRoute,
-  type MemberId,
-  type Moved,
-} from "@dunlin/cluster";
+import type { Member } from "@dunlin/cluster";
+import { coalesced } from "@dunlin/runtime";
 import type { Store } from "@dunlin/store";
 import type { Metric } from "@dunlin/telemetry";
 import { shardOfFilter } from "@dunlin/topic";
+import { MOVED, type EdgeRoute, type MemberId, type Moved } from "@dunlin/wire";
 import { keptShards, ownershipOf, type Ownership } from "./owned-shards.ts";
 import { RouteTrie, type Subscriber } from "./route-trie.ts";
 import { StoredRoutes } from "./stored-routes.ts";
@@ -24,16 +19,16 @@ export class Shards {
   private lookupCount = 0;
 
   constructor(
-    private readonly node: ClusterNode,
+    private readonly node: Member,
     store: Store,
   ) {
-    const { membership, mesh, life } = node;
+    const { membership, mesh, scope } = node;
     this.stored = new StoredRoutes(node, store, this.trie);
     membership.onEdgeLoss(() => this.forgetDeadEdges());
     membership.onChange((roster, previous) => {
-      if (roster.epoch !== previous.epoch) life.spawn(this.rebuild());
+      if (roster.epoch !== previous.epoch) scope.spawn(this.rebuild());
     });
-    life.spawn(this.rebuild());
+    scope.spawn(this.rebuild());
 
     mesh.serve({
       lookUp: async ({ epoch, topics, traces }) => {

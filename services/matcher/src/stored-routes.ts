@@ -1,14 +1,8 @@
-import {
-  batched,
-  coalesced,
-  Follower,
-  keys,
-  type ClusterNode,
-  type Entry,
-  type ScopedFilter,
-} from "@dunlin/cluster";
-import type { Store, SubscriptionRecord } from "@dunlin/store";
+import type { Member } from "@dunlin/cluster";
+import { batched, coalesced, systemClock } from "@dunlin/runtime";
+import type { Entry, Follower, Store, SubscriptionRecord } from "@dunlin/store";
 import { shardOfFilter } from "@dunlin/topic";
+import { keys, type ScopedFilter } from "@dunlin/wire";
 import { askAnEdge } from "./chores.ts";
 import type { RouteTrie, Subscriber } from "./route-trie.ts";
 
@@ -21,23 +15,22 @@ export class StoredRoutes {
   private readonly follower: Follower;
   /** Keys that were removed with NATS's own tools, and may still be in the trie. */
   private readonly marked = new Set<string>();
-  private readonly announce = batched(async (filters: ScopedFilter[]) => {
+  private readonly announce = batched(systemClock, async (filters: ScopedFilter[]) => {
     await this.node.mesh.callEdges("invalidate", filters);
     await this.node.membership.refresh();
   });
 
   constructor(
-    private readonly node: ClusterNode,
+    private readonly node: Member,
     private readonly store: Store,
     private readonly trie: RouteTrie,
   ) {
     const { subscriptions } = store;
-    this.follower = new Follower(
-      subscriptions.stream,
+    this.follower = subscriptions.bucket.follow(
       (entry) => this.apply(subscriptions.decode(entry)),
       (key) => {
         this.marked.add(key);
-        node.life.spawn(this.dropMarked());
+        node.scope.spawn(this.dropMarked());
       },
     );
   }
@@ -63,11 +56,11 @@ export class StoredRoutes {
     if (!this.shards.has(shard)) return;
     if (!isRemoved) return this.trie.add(tenant, filter, subscriberOf(entry));
     this.trie.remove(tenant, filter, entry.key);
-    this.node.life.spawn(this.finishRemoval(entry, shard));
+    this.node.scope.spawn(this.finishRemoval(entry, shard));
   }
 
   private readonly dropMarked = coalesced(async (): Promise<void> => {
-    await this.node.life.sleep(GATHER_MS);
+    await this.node.scope.sleep(GATHER_MS);
     await this.caughtUp();
     if (this.marked.size === 0) return;
     const removed = this.trie.removeKeys(this.marked);

@@ -1,15 +1,8 @@
-import {
-  coalesced,
-  Follower,
-  keys,
-  Limiter,
-  Scan,
-  type ClusterNode,
-  type Entry,
-  type Request,
-} from "@dunlin/cluster";
-import { nextDueAtMs, type SessionRecord, type Store } from "@dunlin/store";
+import type { Member } from "@dunlin/cluster";
+import { coalesced, Limiter } from "@dunlin/runtime";
+import { nextDueAtMs, type Entry, type SessionRecord, type Store } from "@dunlin/store";
 import { shardOfKey } from "@dunlin/topic";
+import { keys, type CallRequest } from "@dunlin/wire";
 import { askAnEdge, type Chore } from "./chores.ts";
 import { Deadlines } from "./deadlines.ts";
 
@@ -34,24 +27,23 @@ export class Sweeper {
   private readonly absences = new Map<string, Absence>();
 
   constructor(
-    private readonly node: ClusterNode,
+    private readonly node: Member,
     private readonly store: Store,
   ) {
-    const { life, membership } = node;
-    this.deadlines = new Deadlines(life);
-    const follower = new Follower(
-      store.sessions.stream,
+    const { scope, membership } = node;
+    this.deadlines = new Deadlines(scope);
+    const follower = store.sessions.bucket.follow(
       (entry) => this.onSession(entry),
-      (key) => life.spawn(this.onRemoval(key)),
+      (key) => scope.spawn(this.onRemoval(key)),
     );
     // Connected sessions cost no memory here, so a death takes another pass over the bucket.
     membership.onChange((roster, previous) => {
       if (roster.epoch === previous.epoch && previous.edges.every((id) => membership.has(id)))
         return;
       follower.restart();
-      life.spawn(this.sweepGroups());
+      scope.spawn(this.sweepGroups());
     });
-    life.spawn(this.sweepGroups());
+    scope.spawn(this.sweepGroups());
   }
 
   private onSession(entry: Entry): void {
@@ -83,7 +75,7 @@ export class Sweeper {
     this.absences.delete(key);
     if (!this.owns(key) || keys.inboxOfDiscard(key) !== undefined) return;
     const { subscriptions, sessions } = this.store;
-    const found = await subscriptions.stream.keys(keys.subscriptionsOf(`${key}.*`));
+    const found = await subscriptions.bucket.keys(keys.subscriptionsOf(`${key}.*`));
     // Read second: a new session has its record before it has a subscription.
     const current = (await sessions.get(key))?.value.state?.inbox;
     for (const inbox of new Set(found.map(keys.inboxOfSubscription))) {
@@ -104,7 +96,7 @@ export class Sweeper {
   }
 
   private readonly sweepGroups = coalesced(() =>
-    Scan.once(this.store.groups.stream, {
+    this.store.groups.bucket.scan({
       onEntry: (entry) => {
         if (!this.owns(entry.key)) return;
         const { dispatcher, tenant, shareName, filter } = this.store.groups.decode(entry).value;
@@ -117,9 +109,9 @@ export class Sweeper {
   );
 
   private whenDead(holder: { edge: string; rosterRevision: number }, act: () => void): void {
-    const { membership, life } = this.node;
+    const { membership, scope } = this.node;
     if (membership.has(holder.edge)) return;
-    life.spawn(
+    scope.spawn(
       membership.isAlive(holder.edge, holder.rosterRevision).then((isAlive) => isAlive || act()),
     );
   }
@@ -128,7 +120,11 @@ export class Sweeper {
     return this.node.membership.ownsShard(shardOfKey(key));
   }
 
-  private order<Name extends Chore>(key: string, chore: Name, request: () => Request<Name>): void {
+  private order<Name extends Chore>(
+    key: string,
+    chore: Name,
+    request: () => CallRequest<Name>,
+  ): void {
     const name = `${chore} ${key}`;
     if (this.queued.has(name)) return;
     this.queued.add(name);
@@ -137,7 +133,7 @@ export class Sweeper {
       return askAnEdge(this.node, shardOfKey(key), chore, request);
     });
     done.catch((error: unknown) => {
-      if (this.node.life.isOver) return;
+      if (this.node.scope.isOver) return;
       this.node.log.warn({ chore, cause: String(error) }, "a cleanup failed; it will be retried");
       this.deadlines.setAfter(name, RETRY_MS, () => this.order(key, chore, request));
     });

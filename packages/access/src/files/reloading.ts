@@ -1,4 +1,5 @@
-import { type Logger, StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
+import type { Logger } from "@dunlin/telemetry";
 import { ChangeDetector } from "./change-detector.ts";
 import { areSame, Snapshot, stampOf, type Stamps } from "./snapshot.ts";
 

@@ -1,6 +1,6 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { getSystemErrorMap } from "node:util";
-import { StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
 
 export interface TextFile {
   readonly path: string;

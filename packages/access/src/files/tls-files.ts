@@ -1,11 +1,12 @@
 import type { KeyObject, X509Certificate } from "node:crypto";
 import { createSecureContext } from "node:tls";
-import { type Logger, StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
+import type { Logger } from "@dunlin/telemetry";
 import { ClientTrust } from "./client-trust.ts";
 import { SettingError, type Source } from "./reloading.ts";
 import { CERTIFICATE, PRIVATE_KEY, readAll, REVOCATION_LIST } from "./tls-formats.ts";
 import { Dates, isInDate, missingLists } from "./tls-lapses.ts";
-import type { RevocationList } from "./x509.ts";
+import { oneLine, type RevocationList } from "./x509.ts";
 
 export { type ClientChain, ClientTrust } from "./client-trust.ts";
 export { oneLine } from "./x509.ts";

@@ -1,7 +1,7 @@
 // Certificates, keys and revocation lists, from a file in PEM or DER.
-import { createPrivateKey, type KeyObject, X509Certificate } from "node:crypto";
+import { createPrivateKey, X509Certificate, type KeyObject } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
-import { StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
 import { pemBlocks } from "./pem.ts";
 import { faultAt, readTextFile, unreadable } from "./text-file.ts";
 import { derElements, fieldsOf, RevocationList } from "./x509.ts";

@@ -1,15 +1,15 @@
 import {
   createPrivateKey,
   createPublicKey,
+  X509Certificate,
   type JsonWebKey,
   type KeyObject,
-  X509Certificate,
 } from "node:crypto";
-import { StartupError } from "@dunlin/telemetry";
 import type { JWK } from "jose";
 import { z } from "zod";
+import { StartupError } from "@dunlin/runtime";
 import { pemBlocks } from "../files/pem.ts";
-import { faultAt, readBytes, readTextFile, type TextFile, unreadable } from "../files/text-file.ts";
+import { faultAt, readBytes, readTextFile, unreadable, type TextFile } from "../files/text-file.ts";
 import { KeySet } from "./key-set.ts";
 
 const FILE_BYTES_MAX = 1024 * 1024;

@@ -1,11 +1,11 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
 import type { Identity } from "../access.ts";
 import { parseDocument, withoutTemplates } from "../files/document.ts";
 import type { Source } from "../files/reloading.ts";
 import { stampOf } from "../files/snapshot.ts";
-import { faultAt, refuseEmpty, type TextFile, unreadable } from "../files/text-file.ts";
+import { faultAt, refuseEmpty, unreadable, type TextFile } from "../files/text-file.ts";
 import { NameIndex } from "./name-index.ts";
 import { parsePolicyFile } from "./policy-file.ts";
 import { Policy } from "./policy.ts";

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { FrameKind, type Frame } from "@dunlin/wire";
 import { Channel, CREDIT_BYTES } from "./channel.ts";
-import { FrameKind, type Frame } from "./frame.ts";
 
 const BODY_BYTES_MAX = CREDIT_BYTES / 8;
 const NOISE = Buffer.from(Array.from({ length: 3 * BODY_BYTES_MAX }, (_, at) => at % 251));

@@ -1,5 +1,5 @@
-import { Queue } from "../flow/queue.ts";
-import { FrameKind, type Frame } from "./frame.ts";
+import { Queue } from "@dunlin/runtime";
+import { FrameKind, type Frame } from "@dunlin/wire";
 
 /** Bytes on their way to one peer. Beyond it, frames wait here and publishers are held up. */
 export const CREDIT_BYTES = 2 * 1024 * 1024;

@@ -1,9 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { decodeFrame, encodeFrame, FormatError } from "@dunlin/wire";
 import { fuzz } from "../../../../test/support/damage.ts";
-import { FormatError } from "../nats/errors.ts";
 import { Channel } from "./channel.ts";
-import { decodeFrame, encodeFrame } from "./frame.ts";
 
 const count = fc.integer({ min: 0, max: 2 ** 48 - 1 });
 const anyEnvelope = fc.record({

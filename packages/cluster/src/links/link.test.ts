@@ -1,9 +1,8 @@
 import { expect, test, vi } from "vitest";
 import { ByteReader, createMessage, Message, ProtocolError, readRelayed } from "@dunlin/protocol";
+import { FormatError, type Frame } from "@dunlin/wire";
 import { fuzz } from "../../../../test/support/damage.ts";
-import { FormatError } from "../nats/errors.ts";
 import { CREDIT_BYTES } from "./channel.ts";
-import type { Frame } from "./frame.ts";
 import { Link, Outcome, type Traffic } from "./link.ts";
 
 const properties = { messageExpiryInterval: 60, userProperties: [["k", "v"]] } as const;
@@ -28,6 +27,7 @@ function open() {
   const link: Link = new Link("peer", {
     bodyBytesMax: 64 * 1024,
     traffic: new Proxy({} as Traffic, { get: (_, name: string) => hear(name) }),
+    nowMs: Date.now,
     flushSoon() {},
     transmit: (_, frame) => frames.push(frame),
     onCall: hear("onCall"),

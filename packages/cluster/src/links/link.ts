@@ -1,8 +1,12 @@
 import type { Message } from "@dunlin/protocol";
-import type { MemberId } from "../names.ts";
+import {
+  BatchReader,
+  BatchWriter,
+  type Frame,
+  type MemberId,
+  type RecordHandler,
+} from "@dunlin/wire";
 import { Channel, CREDIT_BYTES } from "./channel.ts";
-import type { Frame } from "./frame.ts";
-import { BatchReader, BatchWriter, type RecordHandler } from "./records.ts";
 
 export const Outcome = {
   Done: 0,
@@ -34,6 +38,7 @@ export interface Traffic {
 export interface LinkHost {
   readonly bodyBytesMax: number;
   readonly traffic: Traffic;
+  nowMs(): number;
   flushSoon(link: Link): void;
   transmit(peer: MemberId, frame: Frame): void;
   onCall(from: Link, ticket: number, call: unknown): void;
@@ -67,7 +72,7 @@ export class Link {
     this.channel = new Channel({
       bodyBytesMax: host.bodyBytesMax,
       transmit: (frame) => host.transmit(peer, frame),
-      deliver: (batch) => new BatchReader(batch, handler).readAll(),
+      deliver: (batch) => new BatchReader(batch, handler, host.nowMs()).readAll(),
     });
   }
 

@@ -1,16 +1,21 @@
-import type { Life } from "../flow/life.ts";
-import type { Membership } from "../membership/membership.ts";
-import { membersOf } from "../membership/roster.ts";
-import { subjects, type MemberId } from "../names.ts";
-import type { Nats } from "../nats/connect.ts";
-import type { Answer, CallName, EdgeCalls, Handlers, Request } from "./calls.ts";
+import type { Scope } from "@dunlin/runtime";
 import {
   decodeFrame,
   encodeFrame,
   FRAME_HEADER_BYTES,
+  subjects,
+  type Answer,
+  type CallName,
+  type CallRequest,
+  type EdgeCalls,
   type Envelope,
   type Frame,
-} from "./frame.ts";
+  type Handlers,
+  type MemberId,
+} from "@dunlin/wire";
+import type { Membership } from "../membership/membership.ts";
+import { membersOf } from "../membership/roster.ts";
+import type { Transport } from "../ports.ts";
 import { Link, type LinkHost, type Traffic } from "./link.ts";
 
 const TICK_MS = 100;
@@ -42,25 +47,21 @@ export class Mesh implements LinkHost {
   private dirty: Link[] = [];
 
   constructor(
-    private readonly nats: Nats,
+    private readonly transport: Transport,
     private readonly membership: Membership,
-    private readonly life: Life,
+    private readonly scope: Scope,
   ) {
-    this.bodyBytesMax = Math.min(FRAME_BYTES_MAX, nats.payloadBytesMax) - FRAME_HEADER_BYTES;
-    nats.connection.subscribe(subjects.link(membership.id), {
-      callback: (error, message) => {
-        if (error !== null) return life.report(error);
-        const { buffer, byteOffset, length } = message.data;
-        try {
-          this.receive(decodeFrame(Buffer.from(buffer, byteOffset, length)));
-        } catch (cause) {
-          life.report(cause); // the frame was unreadable, and has reached no link
-        }
-      },
+    this.bodyBytesMax = Math.min(FRAME_BYTES_MAX, transport.payloadBytesMax) - FRAME_HEADER_BYTES;
+    transport.subscribe(subjects.link(membership.id), (bytes) => {
+      try {
+        this.receive(decodeFrame(bytes));
+      } catch (cause) {
+        scope.report(cause); // the frame was unreadable, and has reached no link
+      }
     });
     membership.onChange(() => this.followRoster());
     this.followRoster();
-    life.every(TICK_MS, () => this.links.forEach((link) => link.tick()));
+    scope.every(TICK_MS, () => this.links.forEach((link) => link.tick()));
   }
 
   /** Undefined for a member that has left. */
@@ -78,10 +79,10 @@ export class Mesh implements LinkHost {
   call<Name extends CallName>(
     peer: MemberId,
     name: Name,
-    request: Request<Name>,
+    request: CallRequest<Name>,
   ): Promise<Answer<Name> | undefined> {
     return new Promise((resolve, reject) => {
-      this.life.signal.throwIfAborted();
+      this.scope.signal.throwIfAborted();
       const link = this.links.get(peer);
       if (link === undefined) return resolve(undefined);
       link.call([name, request] satisfies Call, (value) => {
@@ -93,7 +94,10 @@ export class Mesh implements LinkHost {
   }
 
   /** Resolves when every edge, this one included, has answered or left. */
-  async callEdges<Name extends keyof EdgeCalls>(name: Name, request: Request<Name>): Promise<void> {
+  async callEdges<Name extends keyof EdgeCalls>(
+    name: Name,
+    request: CallRequest<Name>,
+  ): Promise<void> {
     await Promise.all(this.membership.roster.edges.map((edge) => this.call(edge, name, request)));
   }
 
@@ -102,7 +106,7 @@ export class Mesh implements LinkHost {
     role: "edges" | "matchers",
     pick: number,
     name: Name,
-    request: Request<Name>,
+    request: CallRequest<Name>,
   ): Promise<Answer<Name>> {
     for (;;) {
       const members = this.membership.roster[role];
@@ -118,12 +122,16 @@ export class Mesh implements LinkHost {
   /** Resolves when the edges have everything that we sent them. */
   async drained(): Promise<void> {
     const isBusy = (edge: MemberId): boolean => this.links.get(edge)?.isIdle === false;
-    while (this.membership.roster.edges.some(isBusy)) await this.life.sleep(10);
+    while (this.membership.roster.edges.some(isBusy)) await this.scope.sleep(10);
+  }
+
+  nowMs(): number {
+    return this.scope.clock.nowMs();
   }
 
   flushSoon(link: Link): void {
     if (this.dirty.push(link) > 1) return;
-    setImmediate(() => {
+    this.scope.clock.nextTurn(() => {
       const { dirty } = this;
       this.dirty = [];
       for (const each of dirty) each.flush();
@@ -131,15 +139,15 @@ export class Mesh implements LinkHost {
   }
 
   transmit(peer: MemberId, frame: Frame): void {
-    if (this.life.isOver) return;
+    if (this.scope.isOver) return;
     const envelope = {
       sender: this.membership.id,
       rosterRevision: this.membership.revision,
       frame,
     };
     if (peer === envelope.sender) queueMicrotask(() => this.receive(envelope));
-    else if (this.nats.isUp)
-      this.nats.connection.publish(subjects.link(peer), encodeFrame(envelope));
+    else if (this.transport.isUp)
+      this.transport.publish(subjects.link(peer), encodeFrame(envelope));
   }
 
   onCall(from: Link, ticket: number, call: unknown): void {
@@ -161,7 +169,7 @@ export class Mesh implements LinkHost {
       return this.guarded(() => this.links.get(envelope.sender)?.receive(envelope.frame));
     }
     this.early.set(envelope.sender, envelope);
-    this.life.spawn(this.membership.refresh());
+    this.scope.spawn(this.membership.refresh());
   }
 
   private followRoster(): void {
@@ -193,9 +201,9 @@ export class Mesh implements LinkHost {
     try {
       work();
     } catch (err) {
-      if (this.life.isOver) return;
-      this.life.log.error({ err }, "a link's work failed; this process rejoins under a new id");
-      this.life.end();
+      if (this.scope.isOver) return;
+      this.scope.log.error({ err }, "a link's work failed; this process rejoins under a new id");
+      this.scope.end();
     }
   }
 }

@@ -1,7 +1,7 @@
-import type { Life } from "../flow/life.ts";
-import { coalesced, deferred } from "../flow/promises.ts";
-import { keys, subjects, type MemberId } from "../names.ts";
-import type { JetStream } from "../nats/jetstream.ts";
+import { coalesced, deferred, type Scope } from "@dunlin/runtime";
+import type { Bucket } from "@dunlin/store";
+import { keys, subjects, type MemberId } from "@dunlin/wire";
+import type { Transport } from "../ports.ts";
 import { Registry } from "./registry.ts";
 import { EMPTY_ROSTER, membersOf, withMember, type Role, type Roster } from "./roster.ts";
 
@@ -14,10 +14,9 @@ export class Membership {
   roster = EMPTY_ROSTER;
   revision = 0;
   private readonly registry: Registry;
-  private readonly life: Life;
   private readonly listeners: RosterListener[] = [];
   /** Each peer's lease as we last saw it, and since when. */
-  private readonly sightings = new Map<MemberId, { revision: number; sinceMs: number }>();
+  private readonly peerLeases = new Map<MemberId, { revision: number; sinceMs: number }>();
   private members = new Set<MemberId>();
   private changed = deferred();
   private renewed = deferred();
@@ -28,11 +27,12 @@ export class Membership {
 
   constructor(
     readonly id: MemberId,
-    private readonly jetStream: JetStream,
+    private readonly scope: Scope,
+    members: Bucket,
+    private readonly transport: Transport,
     private readonly leaseMs: number,
   ) {
-    this.registry = new Registry(jetStream);
-    this.life = jetStream.life;
+    this.registry = new Registry(members, transport);
   }
 
   async join(role: Role): Promise<void> {
@@ -41,11 +41,9 @@ export class Membership {
     await this.registry.change((roster) => withMember(roster, this.id, role));
     await this.renew();
     await this.refresh();
-    this.life.signal.throwIfAborted();
-    this.jetStream.nats.connection.subscribe(subjects.rosterChanged, {
-      callback: () => this.life.spawn(this.refresh()),
-    });
-    this.life.spawn(this.keepRenewing().finally(() => this.isLeaving || this.life.end()));
+    this.scope.signal.throwIfAborted();
+    this.transport.subscribe(subjects.rosterChanged, () => this.scope.spawn(this.refresh()));
+    this.scope.spawn(this.keepRenewing().finally(() => this.isLeaving || this.scope.end()));
   }
 
   async leave(): Promise<void> {
@@ -56,7 +54,7 @@ export class Membership {
 
   /** False once peers could have marked us dead. Until it is true again we must not act. */
   hasLease(): boolean {
-    return performance.now() - this.renewedAtMs < this.leaseMs && !this.life.isOver;
+    return this.scope.clock.monotonicMs() - this.renewedAtMs < this.leaseMs && !this.scope.isOver;
   }
 
   async whenLeased(): Promise<void> {
@@ -109,22 +107,22 @@ export class Membership {
   private async keepRenewing(): Promise<void> {
     const watchPeers = coalesced(() => this.watchPeers());
     for (;;) {
-      await this.life.sleep(this.leaseMs / RENEWALS_EACH_TERM);
+      await this.scope.sleep(this.leaseMs / RENEWALS_EACH_TERM);
       if (this.isLeaving) return;
       await this.renew();
-      this.life.spawn(watchPeers());
+      this.scope.spawn(watchPeers());
     }
   }
 
   private async renew(): Promise<void> {
     const { leases } = this.registry;
     // Peers count from when they see the write, so counting from before it errs on the safe side.
-    const startedAtMs = performance.now();
+    const startedAtMs = this.scope.clock.monotonicMs();
     const lease = { isAlive: true, renewals: ++this.renewals };
     const revision = await leases.compareAndSet(keys.lease(this.id), lease, this.leaseRevision);
     if (revision === undefined || this.isLeaving) return this.expelled();
     // An outage that held us up held up our peers too: give them a full term again.
-    if (!this.isRenewingSteadily()) this.sightings.clear();
+    if (!this.isRenewingSteadily()) this.peerLeases.clear();
     this.leaseRevision = revision;
     this.renewedAtMs = startedAtMs;
     this.renewed.resolve();
@@ -132,12 +130,12 @@ export class Membership {
   }
 
   private isRenewingSteadily(): boolean {
-    return performance.now() - this.renewedAtMs < this.leaseMs / 2;
+    return this.scope.clock.monotonicMs() - this.renewedAtMs < this.leaseMs / 2;
   }
 
   private async watchPeers(): Promise<void> {
     await this.refresh();
-    for (const peer of this.sightings.keys()) if (!this.has(peer)) this.sightings.delete(peer);
+    for (const peer of this.peerLeases.keys()) if (!this.has(peer)) this.peerLeases.delete(peer);
     const peers = [...this.members].filter((member) => member !== this.id);
     await Promise.all(peers.map((peer) => this.watch(peer)));
   }
@@ -145,21 +143,24 @@ export class Membership {
   private async watch(peer: MemberId): Promise<void> {
     const lease = await this.registry.leases.get(keys.lease(peer));
     const revision = lease?.revision ?? 0;
-    const sighting = this.sightings.get(peer);
-    if (sighting?.revision !== revision) {
-      this.sightings.set(peer, { revision, sinceMs: performance.now() });
+    const seen = this.peerLeases.get(peer);
+    if (seen?.revision !== revision) {
+      this.peerLeases.set(peer, { revision, sinceMs: this.scope.clock.monotonicMs() });
     } else if (lease?.value.isAlive === false) {
       await this.registry.markDead(peer, revision); // whoever marked it did not finish
-    } else if (performance.now() - sighting.sinceMs >= this.leaseMs && this.isRenewingSteadily()) {
+    } else if (
+      this.scope.clock.monotonicMs() - seen.sinceMs >= this.leaseMs &&
+      this.isRenewingSteadily()
+    ) {
       if (await this.registry.markDead(peer, revision)) {
-        this.life.log.warn({ peer }, "a peer's lease ran out, so it is marked dead");
+        this.scope.log.warn({ peer }, "a peer's lease ran out, so it is marked dead");
       }
     }
   }
 
   private expelled(): void {
-    if (this.isLeaving || this.life.isOver) return;
-    this.life.log.warn("the cluster marked this process dead; it rejoins under a new id");
-    this.life.end();
+    if (this.isLeaving || this.scope.isOver) return;
+    this.scope.log.warn("the cluster marked this process dead; it rejoins under a new id");
+    this.scope.end();
   }
 }

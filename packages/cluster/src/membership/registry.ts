@@ -1,8 +1,7 @@
 import { z } from "zod";
-import { keys, streams, subjects, type MemberId } from "../names.ts";
-import type { JetStream } from "../nats/jetstream.ts";
-import { Records } from "../nats/records.ts";
-import { Stream } from "../nats/stream.ts";
+import { Records, type Bucket } from "@dunlin/store";
+import { keys, subjects, type MemberId } from "@dunlin/wire";
+import type { Transport } from "../ports.ts";
 import { EMPTY_ROSTER, rosterSchema, withoutMember, type Roster } from "./roster.ts";
 
 const leaseSchema = z.object({
@@ -16,20 +15,26 @@ export interface RosterVersion {
   readonly roster: Roster;
 }
 
+export async function readRoster(members: Bucket): Promise<RosterVersion> {
+  const entry = await new Records(members, rosterSchema).get(keys.roster);
+  return { revision: entry?.revision ?? 0, roster: entry?.value ?? EMPTY_ROSTER };
+}
+
 /** The members bucket: the roster, and a lease for each member. */
 export class Registry {
   readonly leases: Records<z.infer<typeof leaseSchema>>;
   private readonly rosters: Records<Roster>;
 
-  constructor(private readonly jetStream: JetStream) {
-    const stream = new Stream(jetStream, streams.members);
-    this.leases = new Records(stream, leaseSchema);
-    this.rosters = new Records(stream, rosterSchema);
+  constructor(
+    private readonly members: Bucket,
+    private readonly transport: Transport,
+  ) {
+    this.leases = new Records(members, leaseSchema);
+    this.rosters = new Records(members, rosterSchema);
   }
 
-  async read(): Promise<RosterVersion> {
-    const entry = await this.rosters.get(keys.roster);
-    return { revision: entry?.revision ?? 0, roster: entry?.value ?? EMPTY_ROSTER };
+  read(): Promise<RosterVersion> {
+    return readRoster(this.members);
   }
 
   async change(edit: (roster: Roster) => Roster): Promise<void> {
@@ -40,7 +45,7 @@ export class Registry {
       if (await this.rosters.compareAndSet(keys.roster, edited, revision)) break;
     }
     // Only a hint: each member also reads the roster whenever it renews its lease.
-    this.jetStream.nats.connection.publish(subjects.rosterChanged);
+    this.transport.publish(subjects.rosterChanged);
   }
 
   /** Ends a membership, unless its lease has moved on from `revision`. */

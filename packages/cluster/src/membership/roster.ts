@@ -2,7 +2,7 @@
 // compare-and-set, so every process sees the same rosters in the same order.
 import { z } from "zod";
 import { SHARD_COUNT } from "@dunlin/topic";
-import type { MemberId } from "../names.ts";
+import type { MemberId } from "@dunlin/wire";
 
 export const rosterSchema = z.object({
   edges: z.array(z.string()),

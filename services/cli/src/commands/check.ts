@@ -1,7 +1,8 @@
-import { AccessRefusal, type Action, ConfiguredAccess, TENANT_NAME } from "@dunlin/access";
-import { createLogger, type Logger, StartupError } from "@dunlin/telemetry";
-import { filterProblem, isBrokerTopic, topicProblem } from "@dunlin/topic";
 import { Argument, type Command } from "commander";
+import { AccessRefusal, ConfiguredAccess, TENANT_NAME, type Action } from "@dunlin/access";
+import { StartupError } from "@dunlin/runtime";
+import { createLogger, type Logger } from "@dunlin/telemetry";
+import { filterProblem, isBrokerTopic, topicProblem } from "@dunlin/topic";
 import { checkFiles } from "../settings/check-files.ts";
 import { addSettingFlags } from "../settings/flags.ts";
 import { loadSettings, readSettings } from "../settings/load.ts";

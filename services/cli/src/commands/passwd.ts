@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import type { Command } from "commander";
 import {
   hashPassword,
   ITERATIONS,
@@ -7,8 +8,7 @@ import {
   readTextFile,
   usernameProblem,
 } from "@dunlin/access";
-import { StartupError } from "@dunlin/telemetry";
-import type { Command } from "commander";
+import { StartupError } from "@dunlin/runtime";
 import * as kinds from "../settings/kinds.ts";
 import { readPassword } from "./read-password.ts";
 import { rewrite } from "./rewrite.ts";

@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
 import { Writable } from "node:stream";
-import { StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
 import { toSecret } from "../settings/secret-files.ts";
 
 /** The most that MQTT can carry. */

@@ -1,8 +1,9 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { constants, tmpdir } from "node:os";
 import { join } from "node:path";
-import { createLogger, StartupError } from "@dunlin/telemetry";
 import type { Command } from "commander";
+import { StartupError } from "@dunlin/runtime";
+import { createLogger } from "@dunlin/telemetry";
 import { announce, type Ports } from "../announce.ts";
 import type { Context } from "../context.ts";
 import { startEmbedded } from "../embedded/start-embedded.ts";
@@ -12,7 +13,7 @@ import { addSettingFlags } from "../settings/flags.ts";
 import type { GivenSettings } from "../settings/given.ts";
 import { loadSettings } from "../settings/load.ts";
 import { loggerOptions } from "../settings/options.ts";
-import { type SettingName, type Settings, variableOf } from "../settings/schema.ts";
+import { variableOf, type SettingName, type Settings } from "../settings/schema.ts";
 import { Simulation } from "./simulation.ts";
 import { startWindFarm } from "./wind-farm.ts";
 

@@ -1,5 +1,5 @@
 import { createInterface } from "node:readline";
-import { StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
 import { announce } from "../announce.ts";
 import type { Context } from "../context.ts";
 import { supervise } from "../processes/supervise.ts";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
 import type { Context } from "../context.ts";
 import { findNatsServer } from "../nats-binary/find.ts";
 import type { Settings } from "../settings/schema.ts";

@@ -1,6 +1,6 @@
 import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { isNatsNewEnough } from "@dunlin/cluster";
+import { isNatsNewEnough } from "@dunlin/nats";
 import { runProgram } from "../run-program.ts";
 import type { Source } from "./source.ts";
 

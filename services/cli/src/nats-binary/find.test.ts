@@ -3,8 +3,9 @@ import { mkdir, mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promis
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
-import { createLogger, listen, StartupError } from "@dunlin/telemetry";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { listen, StartupError } from "@dunlin/runtime";
+import { createLogger } from "@dunlin/telemetry";
 import { runProgram } from "../run-program.ts";
 import { findIn, type Places } from "./find.ts";
 import { releaseName, releaseSource } from "./release.ts";

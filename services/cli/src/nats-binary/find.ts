@@ -1,7 +1,8 @@
 import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
 import { delimiter, dirname, isAbsolute, join, resolve } from "node:path";
-import { isNatsNewEnough, NATS_VERSION_MIN } from "@dunlin/cluster";
-import { type Logger, StartupError } from "@dunlin/telemetry";
+import { isNatsNewEnough, NATS_VERSION_MIN } from "@dunlin/nats";
+import { StartupError } from "@dunlin/runtime";
+import type { Logger } from "@dunlin/telemetry";
 import { userFolders } from "../folders.ts";
 import { debianSource } from "./debian.ts";
 import { releaseSource, releasesUrl } from "./release.ts";

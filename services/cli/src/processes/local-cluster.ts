@@ -1,5 +1,6 @@
 import { createInterface } from "node:readline";
-import { type Logger, StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
+import type { Logger } from "@dunlin/telemetry";
 import type { Ports } from "../announce.ts";
 import type { Context } from "../context.ts";
 import { refusedExitCode } from "../exit.ts";

@@ -1,5 +1,5 @@
 import { LISTENERS } from "@dunlin/edge";
-import { StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
 import { isLoopback } from "../addresses.ts";
 import { isOneProcess, layOut, listenersOf, type Member } from "./layout.ts";
 import type { CommandName, SettingName, Settings } from "./schema.ts";

@@ -1,18 +1,18 @@
 import { basename, dirname, resolve } from "node:path";
 import {
-  type DocumentNode,
   faultAt,
   findLine,
   parseDocument,
   readTextFile,
   refuseEmpty,
-  type TextFile,
   withoutTemplates,
+  type DocumentNode,
+  type TextFile,
 } from "@dunlin/access";
-import { StartupError } from "@dunlin/telemetry";
-import { type GivenSettings, unknownSetting } from "./given.ts";
+import { StartupError } from "@dunlin/runtime";
+import { unknownSetting, type GivenSettings } from "./given.ts";
 import * as kinds from "./kinds.ts";
-import { isSettingName, schema, type SettingName, settingNames } from "./schema.ts";
+import { isSettingName, schema, settingNames, type SettingName } from "./schema.ts";
 
 const fileBytesMax = 2 ** 20;
 

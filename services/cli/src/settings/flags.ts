@@ -1,13 +1,13 @@
-import { StartupError } from "@dunlin/telemetry";
-import { type Command, Option } from "commander";
-import { type GivenSettings, unknownSetting } from "./given.ts";
+import { Option, type Command } from "commander";
+import { StartupError } from "@dunlin/runtime";
+import { unknownSetting, type GivenSettings } from "./given.ts";
 import {
-  type CommandName,
   groups,
   schema,
-  type SettingName,
   settingsUsedBy,
   variableOf,
+  type CommandName,
+  type SettingName,
 } from "./schema.ts";
 import type { Setting } from "./setting.ts";
 

@@ -1,6 +1,6 @@
-import { StartupError } from "@dunlin/telemetry";
 import { distance } from "fastest-levenshtein";
-import { type SettingName, settingNames } from "./schema.ts";
+import { StartupError } from "@dunlin/runtime";
+import { settingNames, type SettingName } from "./schema.ts";
 
 /** A value as the user wrote it. */
 export interface Given {

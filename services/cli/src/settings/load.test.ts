@@ -1,12 +1,12 @@
 import { mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
-import { StartupError } from "@dunlin/telemetry";
 import { Command } from "commander";
 import { afterAll, describe, expect, test } from "vitest";
+import { StartupError } from "@dunlin/runtime";
 import { addSettingFlags } from "./flags.ts";
 import { loadSettings } from "./load.ts";
-import { type CommandName, schema, settingNames, type Settings } from "./schema.ts";
+import { schema, settingNames, type CommandName, type Settings } from "./schema.ts";
 import { toVariables } from "./variables.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "dunlin-settings-"));

@@ -1,15 +1,15 @@
-import { StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
 import { checkTogether } from "./check-together.ts";
 import { readSettingsFile } from "./file.ts";
 import type { Given, GivenSettings } from "./given.ts";
 import { holdsPlaceholder, PLACEHOLDER_ADVICE } from "./placeholders.ts";
 import {
-  type CommandName,
   schema,
-  type SettingName,
   settingNames,
-  type Settings,
   settingsUsedBy,
+  type CommandName,
+  type SettingName,
+  type Settings,
 } from "./schema.ts";
 import { readSecretFiles } from "./secret-files.ts";
 import { readVariables } from "./variables.ts";

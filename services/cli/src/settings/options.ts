@@ -1,6 +1,8 @@
 import { ConfiguredAccess } from "@dunlin/access";
 import type { ClusterOptions } from "@dunlin/cluster";
-import { type EdgeOptions, LISTENERS } from "@dunlin/edge";
+import { LISTENERS, type EdgeOptions } from "@dunlin/edge";
+import { natsConnector, type NatsOptions } from "@dunlin/nats";
+import { systemRuntime } from "@dunlin/runtime";
 import type { Logger, LoggerOptions } from "@dunlin/telemetry";
 import { listenersOf } from "./layout.ts";
 import type { Settings } from "./schema.ts";
@@ -21,15 +23,18 @@ export function loggerOptions(settings: Settings): LoggerOptions {
   };
 }
 
-export function clusterOptions(settings: Settings, log: Logger): ClusterOptions {
+export function natsOptions(settings: Settings): NatsOptions {
   return {
     natsUrls: settings["nats-url"] ?? [],
     ...natsCredentials(settings),
     natsDomain: settings["nats-domain"],
-    leaseMs: toMs(settings.lease),
     storeReplicas: settings["store-replicas"],
-    log,
   };
+}
+
+export function clusterOptions(settings: Settings, log: Logger): ClusterOptions {
+  const leaseMs = toMs(settings.lease);
+  return { ...systemRuntime(log), leaseMs, connect: natsConnector(natsOptions(settings), leaseMs) };
 }
 
 export function edgeOptions(settings: Settings, log: Logger): EdgeOptions {

@@ -1,5 +1,5 @@
 import { describeSystemError, readBytes } from "@dunlin/access";
-import { StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
 import type { Given, GivenSettings } from "./given.ts";
 import * as kinds from "./kinds.ts";
 import { isPlaceholder, PLACEHOLDER_ADVICE } from "./placeholders.ts";

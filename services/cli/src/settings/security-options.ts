@@ -1,7 +1,8 @@
-import { type AccessOptions, readTextFile, readTlsFiles } from "@dunlin/access";
-import type { ClusterOptions } from "@dunlin/cluster";
+import { readTextFile, readTlsFiles, type AccessOptions } from "@dunlin/access";
 import type { EdgeOptions } from "@dunlin/edge";
-import { type Logger, StartupError } from "@dunlin/telemetry";
+import type { NatsOptions } from "@dunlin/nats";
+import { StartupError } from "@dunlin/runtime";
+import type { Logger } from "@dunlin/telemetry";
 import { isLoopback } from "../addresses.ts";
 import type { Settings } from "./schema.ts";
 
@@ -73,7 +74,7 @@ export function tlsOptions(settings: Settings): EdgeOptions["tls"] {
   };
 }
 
-type NatsCredentials = Pick<ClusterOptions, "natsToken" | "natsUser" | "natsCreds" | "natsTls">;
+type NatsCredentials = Pick<NatsOptions, "natsToken" | "natsUser" | "natsCreds" | "natsTls">;
 
 /** Reads the files once now, so that a bad one stops the start instead of looking like an outage. */
 export function natsCredentials(settings: Settings): NatsCredentials {

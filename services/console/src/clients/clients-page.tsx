@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import { usePages } from "../api/use-pages.ts";

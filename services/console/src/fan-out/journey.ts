@@ -1,6 +1,6 @@
 // Spans say what each process did. A journey is one message's spans, arranged as the places that
 // it went: its publisher's edge, other edges, share groups, and at last subscribers.
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 
 const ATTRIBUTES = {
   topic: "messaging.destination.name",

@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import { type Journey, journeysOf } from "./journey.ts";
 
 /** Past these, the oldest are forgotten. */

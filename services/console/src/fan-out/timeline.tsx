@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { counted, latency, words } from "../parts/format.ts";
 import { Table } from "../parts/table.tsx";

@@ -1,5 +1,5 @@
 // Nested lists, which the style sheet draws as a tree from left to right.
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
 import { counted, latency, words } from "../parts/format.ts";

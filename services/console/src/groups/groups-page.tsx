@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { usePages } from "../api/use-pages.ts";
 import { backlog, counted, number, size } from "../parts/format.ts";

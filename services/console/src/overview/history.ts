@@ -1,5 +1,5 @@
 // The API gives counters as they stand. Rates, and the charts' past, are worked out here.
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import { useMemo, useRef } from "preact/hooks";
 
 const WINDOW_MS = 5 * 60_000;

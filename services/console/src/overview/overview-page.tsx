@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { compact, duration, number, size, words } from "../parts/format.ts";
 import { Card } from "../parts/layout.tsx";

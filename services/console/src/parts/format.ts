@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 
 const whole = new Intl.NumberFormat("en");
 const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });

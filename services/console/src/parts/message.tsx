@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { size, visible } from "./format.ts";
 import { Facts } from "./layout.tsx";

@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { useRef } from "preact/hooks";
 import type { Paging } from "../api/use-pages.ts";

@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { number, words } from "./format.ts";
 import { Table } from "./table.tsx";

@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { token } from "../api/client.ts";
 import { type Query, useQuery } from "../api/use-query.ts";

@@ -1,5 +1,5 @@
 import type { Output } from "@dunlin/cli/api";
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { call } from "../api/client.ts";
 import { useAction } from "../api/use-action.ts";

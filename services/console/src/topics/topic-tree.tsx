@@ -1,6 +1,6 @@
 // Only the way to the chosen topic is open, a page at each level. So rows and requests grow with
 // that topic's depth, and not with the number of topics.
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { usePages } from "../api/use-pages.ts";
 import { moveWithArrows } from "../parts/arrow-keys.ts";

@@ -1,11 +1,10 @@
 import { randomUUID, type X509Certificate } from "node:crypto";
 import { AccessRefusal, type Login } from "@dunlin/access";
-import { keys, type ReleaseCause } from "@dunlin/cluster";
 import { encodeMessage, ProtocolError, ReasonCode, type Connect } from "@dunlin/protocol";
 import { isBrokerTopic } from "@dunlin/topic";
+import { keys, type ReleaseCause } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { EdgeLimits } from "../options.ts";
-
 import { Rights, userOf } from "../tenants/rights.ts";
 import { Client, sessionExpiry } from "./client.ts";
 import type { Connection } from "./connection.ts";

@@ -187,7 +187,7 @@ export class Client {
     this.stored?.feed.close();
     // Whatever fails here, the session must be let go, or its client could never come back.
     const { node, sessions, limits } = this.broker;
-    const report = (error: unknown): void => node.life.report(error);
+    const report = (error: unknown): void => node.scope.report(error);
     await this.ingress.answered().catch(report);
     onAnswered?.();
     await this.subscriptions.close().catch(report);

@@ -1,5 +1,4 @@
 import type { Duplex } from "node:stream";
-import { FormatError, StoreRefusal } from "@dunlin/cluster";
 import {
   PacketEncoder,
   PacketStream,
@@ -14,6 +13,8 @@ import {
   type Subscribe,
   type Unsubscribe,
 } from "@dunlin/protocol";
+import { StoreRefusal } from "@dunlin/store";
+import { FormatError } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { Transfer } from "../delivery/transfers.ts";
 import { ClaimLost } from "../sessions/claim.ts";
@@ -99,7 +100,7 @@ export class Connection implements PacketHandler, Transfer {
       (client) => this.onAdmitted(client),
       (error: unknown) => this.onNotAdmitted(error),
     );
-    node.life.spawn(admitted.finally(() => this.broker.connections.endAdmission()));
+    node.scope.spawn(admitted.finally(() => this.broker.connections.endAdmission()));
   }
 
   onPublish(message: Message, packetId: number): void {
@@ -187,9 +188,9 @@ export class Connection implements PacketHandler, Transfer {
 
   /** Ends the connection once what is in flight has finished, or has had its chance. */
   async dismiss(error: ProtocolError): Promise<void> {
-    const { life } = this.broker.node;
+    const { scope } = this.broker.node;
     const waitWhile = (isBusy: () => boolean): Promise<void> =>
-      life.waitWhile(() => this.isOpen && isBusy(), FINISH_MS_MAX, FINISH_POLL_MS);
+      scope.waitWhile(() => this.isOpen && isBusy(), FINISH_MS_MAX, FINISH_POLL_MS);
     await waitWhile(() => !this.client.isQuiet);
     // A busy publisher is never quiet. Read no more, so that all we have read is acknowledged.
     if (this.isOpen) this.stream.close();
@@ -298,7 +299,7 @@ export class Connection implements PacketHandler, Transfer {
       broker.history.addDisconnect(session, farewell.reason, farewell.cause);
     }
     if (phase !== "open") return broker.connections.delete(this);
-    broker.node.life.spawn(
+    broker.node.scope.spawn(
       this.client
         .leave(farewell, mayBeReading ? () => this.hangUp() : undefined)
         .finally(() => broker.connections.delete(this)),
@@ -327,7 +328,7 @@ export class Connection implements PacketHandler, Transfer {
     const isUnavailable =
       cause instanceof FormatError || cause instanceof StoreRefusal || cause instanceof ClaimLost;
     if (isUnavailable) return new ProtocolError(ReasonCode.ServerUnavailable, cause.message);
-    this.broker.node.life.report(cause);
+    this.broker.node.scope.report(cause);
     return new ProtocolError(ReasonCode.ServerUnavailable, "the broker failed");
   }
 }

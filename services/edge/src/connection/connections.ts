@@ -1,5 +1,5 @@
-import { coalesced, deferred, type Deferred, type Life } from "@dunlin/cluster";
 import { ProtocolError, ReasonCode } from "@dunlin/protocol";
+import { coalesced, deferred, type Deferred, type Scope } from "@dunlin/runtime";
 import type { EdgeLimits } from "../options.ts";
 import type { Client } from "./client.ts";
 import type { Connection } from "./connection.ts";
@@ -17,17 +17,17 @@ export class Connections {
   private emptied: Deferred<void> | undefined;
 
   constructor(
-    private readonly life: Life,
+    private readonly scope: Scope,
     private readonly limits: EdgeLimits,
     private readonly disconnectsPerSecond: number,
   ) {
     // Time is counted in ticks, so a stall of our own process is not taken for clients' silence.
-    life.every(TICK_MS, () => {
+    scope.every(TICK_MS, () => {
       const nowMs = Date.now();
       for (const connection of this.all) connection.onTick(TICK_MS, nowMs);
     });
-    life.every(RECHECK_MS, () => this.recheckCredentials());
-    life.onEnd(() => this.all.forEach((connection) => connection.abort()));
+    scope.every(RECHECK_MS, () => this.recheckCredentials());
+    scope.onEnd(() => this.all.forEach((connection) => connection.abort()));
   }
 
   /** Past the maximum, some sockets are still accepted, so that their clients can be told why. */
@@ -74,7 +74,7 @@ export class Connections {
 
   /** Ends the connections whose clients could no longer connect as they did. */
   recheckCredentials(): void {
-    this.life.spawn(this.endRefused());
+    this.scope.spawn(this.endRefused());
   }
 
   private readonly endRefused = coalesced(() => {
@@ -98,9 +98,9 @@ export class Connections {
     const dismissals: Promise<void>[] = [];
     for (const connection of connections) {
       const earlyMs = startedAtMs + (dismissals.length * 1000) / perSecond - performance.now();
-      if (earlyMs >= 1) await this.life.sleep(earlyMs);
+      if (earlyMs >= 1) await this.scope.sleep(earlyMs);
       if (!this.all.has(connection)) continue;
-      dismissals.push(end(connection).catch((cause: unknown) => this.life.report(cause)));
+      dismissals.push(end(connection).catch((cause: unknown) => this.scope.report(cause)));
     }
     await Promise.all(dismissals);
   }

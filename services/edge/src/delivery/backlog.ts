@@ -1,10 +1,10 @@
-import { Queue } from "@dunlin/cluster";
 import { ProtocolError, ReasonCode, type Message, type QoS } from "@dunlin/protocol";
+import { Queue } from "@dunlin/runtime";
 import type { Broker } from "../broker.ts";
 import type { Client } from "../connection/client.ts";
 import { PLACE_BYTES, type Backlogged, type Kept } from "./budget.ts";
-import type { Ticket } from "./ticket.ts";
 import type { Source } from "./deliveries.ts";
+import type { Ticket } from "./ticket.ts";
 
 interface Waiting {
   readonly kept: Kept;

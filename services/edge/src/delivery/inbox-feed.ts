@@ -1,11 +1,12 @@
-import { deferred, Queue, type Deferred, type FormatError } from "@dunlin/cluster";
+import { deferred, Queue, type Deferred } from "@dunlin/runtime";
 import {
   InboxReader,
-  type InboxProgress,
   type InboxEntry,
+  type InboxProgress,
   type OpenItem,
   type Taken,
 } from "@dunlin/store";
+import type { FormatError } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { Client } from "../connection/client.ts";
 import type { DropReason } from "../observing/drops.ts";
@@ -38,7 +39,13 @@ export class InboxFeed implements Source, Transfer {
     private readonly stored: StoredSession,
     progress: InboxProgress,
   ) {
-    this.reader = new InboxReader(broker.store.inboxes, client.inbox!, progress, this);
+    this.reader = new InboxReader(
+      broker.node.scope,
+      broker.store.inboxes,
+      client.inbox!,
+      progress,
+      this,
+    );
     this.packetIds = new InboxPacketIds(this.reader, progress, (onSaved) => {
       void client.after(stored.save(), () => {
         onSaved();

@@ -1,6 +1,7 @@
-import { keys, Outcome, type GroupName } from "@dunlin/cluster";
+import { Outcome } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
 import type { Assignee, InboxReader } from "@dunlin/store";
+import { keys, type GroupName } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import { Attribute } from "../observing/attributes.ts";
 import type { DropReason } from "../observing/drops.ts";
@@ -58,7 +59,11 @@ export class Dealer {
 
   /** For a group that is closing. Resolves when each job is finished, or back in the queue. */
   async recall(): Promise<void> {
-    await this.broker.node.life.waitWhile(() => this.dealt.size > 0, SETTLE_MS_MAX, SETTLE_POLL_MS);
+    await this.broker.node.scope.waitWhile(
+      () => this.dealt.size > 0,
+      SETTLE_MS_MAX,
+      SETTLE_POLL_MS,
+    );
     for (const [job, seat] of this.dealt) this.reclaim(job, seat);
     await Promise.all(this.moves);
   }
@@ -135,7 +140,7 @@ export class Dealer {
   private move(job: Job, assignee: Assignee, seat: Seat | undefined): void {
     const moved = this.moveToInbox(job, assignee, seat).finally(() => this.moves.delete(moved));
     this.moves.add(moved);
-    this.broker.node.life.spawn(moved);
+    this.broker.node.scope.spawn(moved);
   }
 
   /** The choice of member is stored first, so that a later dispatcher makes the same move (P3). */

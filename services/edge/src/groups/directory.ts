@@ -1,5 +1,7 @@
-import { keys, randomId, type GroupName, type Link, type MemberId } from "@dunlin/cluster";
+import type { Link } from "@dunlin/cluster";
+import { systemRandom } from "@dunlin/runtime";
 import { NO_PROGRESS, type GroupRecord } from "@dunlin/store";
+import { keys, randomId, type GroupName, type MemberId } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { Waiter } from "../routing/topic-cache.ts";
 import { Dispatcher } from "./dispatcher.ts";
@@ -24,7 +26,7 @@ export class Directory {
   private isHandingOver = false;
 
   constructor(private readonly broker: Broker) {
-    const { mesh, membership, life } = broker.node;
+    const { mesh, membership, scope } = broker.node;
     mesh.serve({
       holdsGroup: async (group) => (await this.openDispatcher(group)) !== undefined,
       forgetDispatcher: (group) => {
@@ -40,7 +42,7 @@ export class Directory {
         return null;
       },
     });
-    life.onEnd(() => this.dispatchers.forEach((dispatcher) => dispatcher.abort()));
+    scope.onEnd(() => this.dispatchers.forEach((dispatcher) => dispatcher.abort()));
     membership.onChange(() => {
       for (const [group, { link }] of this.listings)
         if (link?.isClosed) this.listings.delete(group);
@@ -80,15 +82,15 @@ export class Directory {
   private listing(group: string, name: GroupName | undefined): Listing {
     const known = this.listings.get(group);
     if (known !== undefined) return known;
-    const { mesh, life } = this.broker.node;
+    const { mesh, scope } = this.broker.node;
     const found = this.locate(group, name)
       .then(
         async (edge) => {
           listing.link = edge === undefined ? undefined : mesh.link(edge);
-          if (edge === undefined) await life.sleep(MISSING_RETRY_MS);
+          if (edge === undefined) await scope.sleep(MISSING_RETRY_MS);
         },
         async (error: unknown) => {
-          await life.sleep(FAILED_RETRY_MS);
+          await scope.sleep(FAILED_RETRY_MS);
           throw error;
         },
       )
@@ -100,7 +102,7 @@ export class Directory {
       });
     const listing: Listing = { link: undefined, found, waiters: new Set() };
     this.listings.set(group, listing);
-    life.spawn(found);
+    scope.spawn(found);
     return listing;
   }
 
@@ -118,7 +120,7 @@ export class Directory {
       }
       const wanted = record ?? (name && newRecord(name));
       if (wanted === undefined) return undefined;
-      if (this.isHandingOver) await node.life.ended;
+      if (this.isHandingOver) await node.scope.ended;
       if (await this.claim(group, wanted, revision)) return node.id;
     }
   }
@@ -150,5 +152,12 @@ export class Directory {
 }
 
 function newRecord({ tenant, shareName, filter }: GroupName): GroupRecord {
-  return { tenant, shareName, filter, cursor: "", series: randomId(), progress: NO_PROGRESS };
+  return {
+    tenant,
+    shareName,
+    filter,
+    cursor: "",
+    series: randomId(systemRandom),
+    progress: NO_PROGRESS,
+  };
 }

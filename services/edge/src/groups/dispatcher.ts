@@ -1,18 +1,18 @@
+import { Outcome } from "@dunlin/cluster";
+import type { Message } from "@dunlin/protocol";
+import { InboxReader, type GroupRecord } from "@dunlin/store";
 import {
   keys,
-  Outcome,
   type FormatError,
   type GroupMember,
   type GroupName,
   type MemberId,
-} from "@dunlin/cluster";
-import type { Message } from "@dunlin/protocol";
-import { InboxReader, type GroupRecord } from "@dunlin/store";
+} from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { Backlogged } from "../delivery/budget.ts";
-import { MemberRights } from "./member-rights.ts";
 import { Dealer, type Table } from "./dealer.ts";
 import { GroupQueue } from "./group-queue.ts";
+import { MemberRights } from "./member-rights.ts";
 import { Rotation } from "./rotation.ts";
 import { StoredGroup } from "./stored-group.ts";
 
@@ -48,6 +48,7 @@ export class Dispatcher implements Table, Backlogged {
     const { tenant, shareName, filter } = record;
     this.name = { tenant, shareName, filter };
     this.reader = new InboxReader(
+      broker.node.scope,
       broker.store.inboxes,
       keys.groupInbox(group),
       record.progress,
@@ -59,7 +60,7 @@ export class Dispatcher implements Table, Backlogged {
     this.dealer = new Dealer(broker, this);
     this.reader.sweepLeftovers();
     broker.inboxes.readers.set(this.reader.inbox, this.reader);
-    broker.node.life.spawn(this.gatherMembers());
+    broker.node.scope.spawn(this.gatherMembers());
   }
 
   /** Takes a live message, and returns the outcome for its publisher. */
@@ -142,7 +143,7 @@ export class Dispatcher implements Table, Backlogged {
     this.isDealDue = true;
     queueMicrotask(() => {
       this.isDealDue = this.hasJustEvicted = false;
-      const { membership, life } = this.broker.node;
+      const { membership, scope } = this.broker.node;
       const hasLease = membership.hasLease();
       if (hasLease && this.departed === undefined && this.closed === undefined) this.dealOrIdle();
       this.account();
@@ -153,7 +154,7 @@ export class Dispatcher implements Table, Backlogged {
         this.isDealDue = false;
         this.onChange();
       });
-      life.spawn(leased);
+      scope.spawn(leased);
     });
   }
 
@@ -166,9 +167,9 @@ export class Dispatcher implements Table, Backlogged {
   private evictLaggards(): boolean {
     if (this.departed !== undefined || this.closed !== undefined) return false;
     if (this.hasJustEvicted) return true;
-    const { mesh, life } = this.broker.node;
+    const { mesh, scope } = this.broker.node;
     const laggards = new Set(this.rotation.laggards());
-    for (const { edge, member } of laggards) life.spawn(mesh.call(edge, "evictMember", member.id));
+    for (const { edge, member } of laggards) scope.spawn(mesh.call(edge, "evictMember", member.id));
     this.rotation.remove((seat) => laggards.has(seat));
     this.onChange();
     return (this.hasJustEvicted = laggards.size > 0 || this.rotation.size === 0);
@@ -211,7 +212,8 @@ export class Dispatcher implements Table, Backlogged {
       return this.dealer.dealAll();
     }
     this.dropUnstored();
-    const retire = (): void => node.life.spawn(this.close(() => matchers.isGroupStored(this.name)));
+    const retire = (): void =>
+      node.scope.spawn(this.close(() => matchers.isGroupStored(this.name)));
     this.idleTimer ??= setTimeout(retire, IDLE_MS).unref();
   }
 

@@ -1,5 +1,5 @@
-import { Queue } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
+import { Queue } from "@dunlin/runtime";
 import type { InboxReader, OpenItem } from "@dunlin/store";
 import type { Seat } from "./rotation.ts";
 

@@ -1,5 +1,5 @@
 import type { Access } from "@dunlin/access";
-import type { GroupName, Principal } from "@dunlin/cluster";
+import type { GroupName, Principal } from "@dunlin/wire";
 import { filterAsWritten } from "../tenants/filters.ts";
 import { Rights } from "../tenants/rights.ts";
 

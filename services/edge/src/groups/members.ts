@@ -1,5 +1,6 @@
-import { keys, Outcome, type GroupMember, type GroupName } from "@dunlin/cluster";
+import { Outcome } from "@dunlin/cluster";
 import { ProtocolError, ReasonCode, type Message } from "@dunlin/protocol";
+import { keys, type GroupMember, type GroupName } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { Client } from "../connection/client.ts";
 import { Deal } from "../delivery/deal.ts";
@@ -28,7 +29,7 @@ export class Members {
   private lastId = 0;
 
   constructor(private readonly broker: Broker) {
-    const { mesh, membership, life } = broker.node;
+    const { mesh, membership, scope } = broker.node;
     mesh.serve({
       evictMember: (id) => {
         const cause = "its share group has too much waiting for it";
@@ -44,7 +45,7 @@ export class Members {
     });
     // A dispatcher that has left may have had a backlog, which no publisher would come asking about.
     membership.onEdgeLoss(() => {
-      for (const { name } of this.byGroup.values()) life.spawn(broker.directory.find(name));
+      for (const { name } of this.byGroup.values()) scope.spawn(broker.directory.find(name));
     });
   }
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { keys, type GroupMember } from "@dunlin/cluster";
 import { createMessage, type QoS } from "@dunlin/protocol";
+import { keys, type GroupMember } from "@dunlin/wire";
 import { Rotation, type Seat } from "./rotation.ts";
 
 const WINDOW = 2;

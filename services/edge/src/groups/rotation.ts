@@ -1,6 +1,6 @@
-import type { GroupMember, MemberId } from "@dunlin/cluster";
 import type { QoS } from "@dunlin/protocol";
 import { mix } from "@dunlin/topic";
+import type { GroupMember, MemberId } from "@dunlin/wire";
 import type { Rights } from "../tenants/rights.ts";
 import type { Job } from "./group-queue.ts";
 

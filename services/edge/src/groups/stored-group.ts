@@ -1,4 +1,4 @@
-import { coalesced } from "@dunlin/cluster";
+import { coalesced } from "@dunlin/runtime";
 import {
   insist,
   type GroupRecord,
@@ -34,7 +34,7 @@ export class StoredGroup {
 
   saveSoon(): void {
     if (this.timer !== undefined || this.isReleased) return;
-    this.timer = setTimeout(() => this.broker.node.life.spawn(this.save()), LAZY_SAVE_MS).unref();
+    this.timer = setTimeout(() => this.broker.node.scope.spawn(this.save()), LAZY_SAVE_MS).unref();
   }
 
   /** The same for every dispatcher that moves this message, so a member's inbox takes it once. */
@@ -51,7 +51,7 @@ export class StoredGroup {
         inboxes.writer.append(inbox, entry, node.membership.roster.edges, waiter);
       });
       if (revision !== undefined) return revision;
-      await node.life.sleep(REFUSED_RETRY_MS);
+      await node.scope.sleep(REFUSED_RETRY_MS);
     }
   }
 
@@ -90,13 +90,13 @@ export class StoredGroup {
     const checkpoint = this.reader.checkpoint();
     const { progress } = checkpoint;
     const record = { ...this.record, dispatcher, cursor: this.rotation.cursor, progress };
-    const revision = await insist(node.life, () =>
+    const revision = await insist(node.scope, () =>
       store.groups.compareAndSet(this.group, record, this.revision),
     );
     // Our release may have landed, and the next claim after it. Otherwise only a peer that takes us
     // for dead would write the record, and then we must not deal on.
-    if (revision === undefined && dispatcher !== undefined) node.life.end();
-    node.life.signal.throwIfAborted();
+    if (revision === undefined && dispatcher !== undefined) node.scope.end();
+    node.scope.signal.throwIfAborted();
     if (revision === undefined) return;
     this.revision = revision;
     checkpoint.onSaved();

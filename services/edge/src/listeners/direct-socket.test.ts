@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { connect, createServer, type Socket } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { listen } from "@dunlin/telemetry";
+import { listen } from "@dunlin/runtime";
 import { acceptDirectly } from "./direct-socket.ts";
 
 /** Our end of a connection, all that it hears, and the client's end. */

@@ -1,15 +1,16 @@
 import { createServer, type Server, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
-import { listen, type Metric } from "@dunlin/telemetry";
+import type { Metric } from "@dunlin/telemetry";
 import type { Broker } from "../broker.ts";
 import type { Peer } from "../connection/admit.ts";
 import type { EdgeOptions } from "../options.ts";
+import { listen } from "@dunlin/runtime";
 import { acceptDirectly } from "./direct-socket.ts";
 import { HttpService } from "./http.ts";
 import { Lobby } from "./lobby.ts";
 import { LISTENERS, type ListenerPorts } from "./names.ts";
-import type { Stage } from "./stage.ts";
 import { proxyStage } from "./proxy-stage.ts";
+import type { Stage } from "./stage.ts";
 import { shareSessions } from "./tls-sharing.ts";
 import { TlsTerminator } from "./tls-stage.ts";
 
@@ -50,7 +51,7 @@ export class Listeners {
 
   /** Called each time the edge has joined the cluster. */
   onJoined({ node }: Broker): void {
-    if (this.#tls) shareSessions(this.#tls.sessions, node);
+    if (this.#tls) shareSessions(this.#tls.sessions, node.transport, node.scope);
     this.#lobby.release(this.#accept);
   }
 

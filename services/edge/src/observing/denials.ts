@@ -1,6 +1,6 @@
 import type { Action } from "@dunlin/access";
-import type { Life } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
+import type { Scope } from "@dunlin/runtime";
 import { isBrokerTopic } from "@dunlin/topic";
 import { userOf, type Rights } from "../tenants/rights.ts";
 
@@ -16,8 +16,8 @@ const RESERVED = "the topic belongs to the broker";
 export class Denials {
   private readonly logged = new Map<Rights, Set<string>>();
 
-  constructor(private readonly life: Life) {
-    life.every(PERIOD_MS, () => this.logged.clear());
+  constructor(private readonly scope: Scope) {
+    scope.every(PERIOD_MS, () => this.logged.clear());
   }
 
   /** `resource` is a topic, a filter or, for "connect", the client id. */
@@ -32,7 +32,7 @@ export class Denials {
     const isReserved = action === "publish" && isBrokerTopic(resource);
     const rule = isReserved ? RESERVED : permits.explain(action, resource).rule;
     const facts = { tenant, clientId, user: userOf(identity), action, rule };
-    this.life.log.warn(action === "connect" ? facts : { ...facts, topic }, msg);
+    this.scope.log.warn(action === "connect" ? facts : { ...facts, topic }, msg);
   }
 
   logPublish(rights: Rights, { topic }: Pick<Message, "topic">, msg?: string): void {

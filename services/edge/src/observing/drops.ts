@@ -1,5 +1,6 @@
-import { keys, type Life } from "@dunlin/cluster";
 import { reasonName, type ReasonCode } from "@dunlin/protocol";
+import type { Scope } from "@dunlin/runtime";
+import { keys } from "@dunlin/wire";
 import type { Tenants } from "../tenants/tenants.ts";
 import type { History } from "./history.ts";
 
@@ -44,14 +45,14 @@ export class Drops {
   private readonly denied = new Map<Loser, number>();
 
   constructor(
-    private readonly life: Life,
+    private readonly scope: Scope,
     private readonly tenants: Tenants,
     private readonly history: History,
   ) {
-    life.every(REPORT_INTERVAL_MS, () => this.report());
-    life.every(DENIED_REPORT_INTERVAL_MS, () => this.reportDenied());
+    scope.every(REPORT_INTERVAL_MS, () => this.report());
+    scope.every(DENIED_REPORT_INTERVAL_MS, () => this.reportDenied());
     // After the others that hear of the end, since they drop what they held.
-    life.onEnd(() => queueMicrotask(() => (this.report(), this.reportDenied())));
+    scope.onEnd(() => queueMicrotask(() => (this.report(), this.reportDenied())));
   }
 
   count(reason: DropReason, loser: Loser, count = 1): void {
@@ -100,7 +101,7 @@ export class Drops {
       "clientId" in loser
         ? { clientId: loser.clientId }
         : { shareName: loser.shareName, filter: loser.filter };
-    this.life.log.warn({ tenant: loser.tenant, ...who, reason, count }, "messages dropped");
+    this.scope.log.warn({ tenant: loser.tenant, ...who, reason, count }, "messages dropped");
     if (reason === "not_authorized") this.denied.set(loser, 0);
   }
 }

@@ -1,5 +1,5 @@
 import QuickLRU from "quick-lru";
-import { keys } from "@dunlin/cluster";
+import { keys } from "@dunlin/wire";
 import type { DropReason } from "./drops.ts";
 
 /** Up to twice as many are kept. Those with the oldest news are forgotten first. */

@@ -1,5 +1,5 @@
-import type { Span, Spans } from "@dunlin/cluster";
 import type { Message, QoS } from "@dunlin/protocol";
+import type { Span, Spans } from "@dunlin/telemetry";
 import type { Fate, Ticket } from "../delivery/ticket.ts";
 import { Attribute } from "./attributes.ts";
 import type { DropReason } from "./drops.ts";

@@ -1,8 +1,7 @@
-import { newTraceId, type Span, type TraceContext } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
-import type { FinishedSpan } from "@dunlin/telemetry";
+import { RateLimiter } from "@dunlin/runtime";
+import type { FinishedSpan, Span, TraceContext } from "@dunlin/telemetry";
 import type { Broker } from "../broker.ts";
-import { Pace } from "../publishing/pace.ts";
 import { Attribute, NAME_ATTRIBUTES } from "./attributes.ts";
 import { Watches, type WatchRequest } from "./watches.ts";
 
@@ -22,8 +21,8 @@ export class Tracer {
   isActive: boolean;
   private readonly watches: Watches;
   /** Apart, so that clients who ask to be traced cannot crowd out an operator. */
-  private readonly exportPace: Pace;
-  private readonly watchPace: Pace;
+  private readonly exportPace: RateLimiter;
+  private readonly watchPace: RateLimiter;
   private untilNextSample: number;
 
   constructor(private readonly broker: Broker) {
@@ -32,8 +31,8 @@ export class Tracer {
     this.watches = new Watches(broker, () => {
       this.isActive = spanExport !== undefined || !this.watches.isEmpty;
     });
-    this.exportPace = new Pace(tracing.rateMax, undefined);
-    this.watchPace = new Pace(tracing.rateMax, undefined);
+    this.exportPace = new RateLimiter(tracing.rateMax, undefined);
+    this.watchPace = new RateLimiter(tracing.rateMax, undefined);
     this.untilNextSample = this.nextGap();
     if (tracing.hidesNames) broker.node.spans.hidden = NAME_ATTRIBUTES;
   }
@@ -64,7 +63,7 @@ export class Tracer {
     if (watches.length > 0 && this.watchPace.admit(0, Date.now()) > 0) watches = [];
     if (!isExported && watches.length === 0) return undefined;
 
-    const traceId = parent?.traceId ?? newTraceId();
+    const traceId = parent?.traceId ?? this.broker.node.spans.newTraceId();
     const context = { traceId, spanId: parent?.spanId, isExported, watches };
     const span = this.broker.node.spans.begin(context, "publish", "server", {
       [Attribute.operationName]: "publish",

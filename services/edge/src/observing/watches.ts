@@ -1,7 +1,8 @@
-import { keys, randomId, type TraceWatch } from "@dunlin/cluster";
+import { systemRandom } from "@dunlin/runtime";
 import { storedSubscriptions } from "@dunlin/store";
 import type { FinishedSpan } from "@dunlin/telemetry";
 import { matches } from "@dunlin/topic";
+import { keys, randomId, type TraceWatch } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 
 /** How often a watch is told again to every edge, new ones too, with its client's latest filters. */
@@ -66,18 +67,18 @@ export class Watches {
     if (this.listeners.size >= WATCHES_MAX) {
       throw new RangeError(`This edge is already serving ${WATCHES_MAX} live traces.`);
     }
-    const { id: edge, life, mesh } = this.broker.node;
+    const { id: edge, scope, mesh } = this.broker.node;
     const { tenant, filter, clientId } = request;
-    const id = edge + randomId();
+    const id = edge + randomId(systemRandom);
     const session = clientId === undefined ? undefined : keys.session(tenant, clientId);
     this.listeners.set(id, onSpan);
     let watch: TraceWatch = { id, edge, tenant, filter, session, sessionFilters: [] };
     const keepRenewing = async (): Promise<void> => {
-      while (await life.sleep(RENEW_MS).then(() => this.listeners.has(id)))
+      while (await scope.sleep(RENEW_MS).then(() => this.listeners.has(id)))
         watch = await this.tell(watch);
     };
     const stop = (): void => {
-      if (this.listeners.delete(id)) life.spawn(mesh.callEdges("unwatchTraces", id));
+      if (this.listeners.delete(id)) scope.spawn(mesh.callEdges("unwatchTraces", id));
     };
     try {
       watch = { ...watch, sessionFilters: await this.storedFilters(session) };
@@ -87,7 +88,7 @@ export class Watches {
       stop();
       throw error;
     }
-    life.spawn(keepRenewing());
+    scope.spawn(keepRenewing());
     return stop;
   }
 

@@ -1,12 +1,12 @@
-import type { Answer, CallName, Request } from "@dunlin/cluster";
-import { Refusal } from "@dunlin/telemetry";
+import { Refusal } from "@dunlin/admin";
+import type { Answer, CallName, CallRequest } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 
 /** The answers of every edge that has one. An edge that hangs holds this up until its lease ends. */
 export async function askEdges<Name extends CallName>(
   { node }: Broker,
   name: Name,
-  request: Request<Name>,
+  request: CallRequest<Name>,
 ): Promise<NonNullable<Answer<Name>>[]> {
   const asked = node.membership.roster.edges.map((edge) => node.mesh.call(edge, name, request));
   const answers: (Answer<Name> | undefined)[] = await Promise.all(asked);
@@ -17,7 +17,7 @@ export async function askEdges<Name extends CallName>(
 export async function askMatcher<Name extends CallName>(
   broker: Broker,
   name: Name,
-  request: Request<Name>,
+  request: CallRequest<Name>,
 ): Promise<Answer<Name>> {
   needMatcher(broker);
   return broker.node.mesh.callAny("matchers", 0, name, request);

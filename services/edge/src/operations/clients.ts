@@ -1,7 +1,7 @@
-import { keys, type ClientName, type ClientSearch, type ConnectedClient } from "@dunlin/cluster";
+import { mergePages, Refusal, takePage, type views } from "@dunlin/admin";
 import { decodeMessage, ProtocolError, ReasonCode } from "@dunlin/protocol";
 import { expiresAtMs, storedSubscriptions, type SessionRecord } from "@dunlin/store";
-import { mergePages, Refusal, takePage, type views } from "@dunlin/telemetry";
+import { keys, type ClientName, type ClientSearch, type ConnectedClient } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { Client } from "../connection/client.ts";
 import type { Wish } from "../subscribing/subscriptions.ts";

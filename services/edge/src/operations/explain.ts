@@ -1,6 +1,6 @@
-import { keys, type ClientName, type GroupTarget, type Hypothesis } from "@dunlin/cluster";
+import { takePage, type views } from "@dunlin/admin";
 import type { SessionRecord } from "@dunlin/store";
-import { takePage, type views } from "@dunlin/telemetry";
+import { keys, type ClientName, type GroupTarget, type Hypothesis } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { Client } from "../connection/client.ts";
 import { filterAsWritten } from "../tenants/filters.ts";

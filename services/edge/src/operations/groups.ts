@@ -1,5 +1,5 @@
-import type { TenantPaging } from "@dunlin/cluster";
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
+import type { TenantPaging } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import { filterAsWritten } from "../tenants/filters.ts";
 import { askMatcher } from "./asking.ts";

@@ -1,7 +1,7 @@
 // Messages as JSON, and back.
 import { isUtf8 } from "node:buffer";
+import { Refusal, type views } from "@dunlin/admin";
 import { ByteReader, createMessage, Property, ProtocolError, type Message } from "@dunlin/protocol";
-import { Refusal, type views } from "@dunlin/telemetry";
 import { isBrokerTopic, topicProblem } from "@dunlin/topic";
 import type { Broker } from "../broker.ts";
 

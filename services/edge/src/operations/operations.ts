@@ -1,13 +1,14 @@
+import { Refusal, type Paging, type views } from "@dunlin/admin";
+import { isFailure, ReasonCode, type Message } from "@dunlin/protocol";
+import type { FinishedSpan } from "@dunlin/telemetry";
+import { filterProblem } from "@dunlin/topic";
 import {
   keys,
+  type CallRequest,
   type ClientName,
   type ClientSearch,
-  type Request,
   type TenantPaging,
-} from "@dunlin/cluster";
-import { isFailure, ReasonCode, type Message } from "@dunlin/protocol";
-import { Refusal, type FinishedSpan, type Paging, type views } from "@dunlin/telemetry";
-import { filterProblem } from "@dunlin/topic";
+} from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { WatchRequest } from "../observing/watches.ts";
 import { filterAsRouted } from "../tenants/filters.ts";
@@ -41,7 +42,7 @@ export class Operations {
 
   /** Aborts when this edge's stay in the cluster ends, and with it all that was begun here. */
   get signal(): AbortSignal {
-    return this.broker.node.life.signal;
+    return this.broker.node.scope.signal;
   }
 
   /** Call once a subscription is routed. */
@@ -83,14 +84,14 @@ export class Operations {
   }
 
   listRetained(
-    request: Request<"pageRetained">,
+    request: CallRequest<"pageRetained">,
     payloadBytesMax: number,
   ): Promise<views.Page<views.Message>> {
     const filter = request.filter && this.readFilter(request.tenant, request.filter);
     return listRetained(this.broker, { ...request, filter }, payloadBytesMax);
   }
 
-  browseRetained(request: Request<"browseRetained">): Promise<views.Page<views.TopicNode>> {
+  browseRetained(request: CallRequest<"browseRetained">): Promise<views.Page<views.TopicNode>> {
     return askMatcher(this.broker, "browseRetained", request);
   }
 

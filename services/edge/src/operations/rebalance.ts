@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import type { Broker } from "../broker.ts";
 import { askEdges } from "./asking.ts";
 

@@ -1,6 +1,6 @@
-import { keys, type Request } from "@dunlin/cluster";
+import { Refusal, type views } from "@dunlin/admin";
 import type { Message } from "@dunlin/protocol";
-import { Refusal, type views } from "@dunlin/telemetry";
+import { keys, type CallRequest } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import { askMatcher } from "./asking.ts";
 import { viewOf } from "./messages.ts";
@@ -10,7 +10,7 @@ const PAGE_BYTES = 4 * 1024 * 1024;
 
 export async function listRetained(
   broker: Broker,
-  request: Request<"pageRetained">,
+  request: CallRequest<"pageRetained">,
   payloadBytesMax: number,
 ): Promise<views.Page<views.Message>> {
   const page = await askMatcher(broker, "pageRetained", request);

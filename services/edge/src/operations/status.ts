@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Answer, MemberId } from "@dunlin/cluster";
-import { mergePages, takePage, views, type Paging } from "@dunlin/telemetry";
+import { mergePages, takePage, views, type Paging } from "@dunlin/admin";
+import type { Answer, MemberId } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import { askEdges } from "./asking.ts";
 

@@ -1,5 +1,5 @@
-import { batched, deferred, type Deferred } from "@dunlin/cluster";
 import { createMessage } from "@dunlin/protocol";
+import { batched, deferred, systemClock, type Deferred } from "@dunlin/runtime";
 import manifest from "../../../../package.json" with { type: "json" };
 import type { Broker } from "../broker.ts";
 import { askEdges } from "./asking.ts";
@@ -44,7 +44,7 @@ const isSysFilter = (filter: string): boolean => filter.startsWith("$SYS/");
 export class Sys {
   private readonly joinedAtMs = Date.now();
   private readonly reporters = new Map<string, Reporter>();
-  private readonly ask = batched((tenants: string[]) => {
+  private readonly ask = batched(systemClock, (tenants: string[]) => {
     const { mesh } = this.broker.node;
     return Promise.all(
       [...new Set(tenants)].map((tenant) => mesh.callAny("edges", 0, "reportSys", tenant)),
@@ -63,7 +63,7 @@ export class Sys {
   }
 
   onSubscribed(tenant: string, filter: string): void {
-    if (isSysFilter(filter)) this.broker.node.life.spawn(this.ask(tenant));
+    if (isSysFilter(filter)) this.broker.node.scope.spawn(this.ask(tenant));
   }
 
   private want(tenant: string): null {
@@ -72,21 +72,21 @@ export class Sys {
       running.isWanted = true;
       running.wanted.resolve();
     } else {
-      this.broker.node.life.spawn(this.keepReporting(tenant));
+      this.broker.node.scope.spawn(this.keepReporting(tenant));
     }
     return null;
   }
 
   private async keepReporting(tenant: string): Promise<void> {
-    const { life } = this.broker.node;
+    const { scope } = this.broker.node;
     const reporter: Reporter = { wanted: deferred(), isWanted: true };
     this.reporters.set(tenant, reporter);
     try {
       for (;;) {
         Object.assign(reporter, { wanted: deferred(), isWanted: false });
         if (!(await this.report(tenant)) && !reporter.isWanted) return;
-        await life.sleep(GAP_MS);
-        await Promise.race([reporter.wanted.promise, life.sleep(INTERVAL_MS - GAP_MS)]);
+        await scope.sleep(GAP_MS);
+        await Promise.race([reporter.wanted.promise, scope.sleep(INTERVAL_MS - GAP_MS)]);
       }
     } finally {
       this.reporters.delete(tenant);

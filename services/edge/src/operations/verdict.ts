@@ -1,9 +1,9 @@
 // What would become of a message for one client. It does no I/O.
 import type { Permits } from "@dunlin/access";
-import type { Hypothesis } from "@dunlin/cluster";
+import type { views } from "@dunlin/admin";
 import type { QoS } from "@dunlin/protocol";
-import type { views } from "@dunlin/telemetry";
 import { matches } from "@dunlin/topic";
+import type { Hypothesis } from "@dunlin/wire";
 import type { Wish } from "../subscribing/subscriptions.ts";
 
 export type Judgement = Omit<views.Verdict, keyof views.History>;

@@ -1,9 +1,10 @@
-import { randomId } from "@dunlin/cluster";
+import { systemRandom } from "@dunlin/runtime";
 import type { Origin } from "@dunlin/store";
+import { randomId } from "@dunlin/wire";
 
 /** Gives out the origins of this edge's QoS 2 messages. */
 export class Origins {
-  private series = randomId();
+  private series = randomId(systemRandom);
   private next = 0;
   /** Numbers that a publisher's resend could still have routed again. */
   private unsettled = new Set<number>();
@@ -24,7 +25,7 @@ export class Origins {
   /** This origin may come back at any time, so its series' floor must stay below it for good. */
   abandon({ series }: Origin): void {
     if (series !== this.series) return;
-    this.series = randomId();
+    this.series = randomId(systemRandom);
     this.next = this.floor = 0;
     this.unsettled = new Set();
   }

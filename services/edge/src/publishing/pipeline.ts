@@ -1,11 +1,11 @@
-import { deferred, Queue, StoreRefusal, type Deferred } from "@dunlin/cluster";
 import { ReasonCode } from "@dunlin/protocol";
+import { deferred, Queue, type Deferred, type RateLimiter } from "@dunlin/runtime";
+import { StoreRefusal } from "@dunlin/store";
 import type { Broker } from "../broker.ts";
 import type { Publisher } from "../routing/router.ts";
 import { UsedLinks } from "../routing/used-links.ts";
 import type { Stats } from "../tenants/stats.ts";
 import type { Tenant } from "../tenants/tenants.ts";
-import type { Pace } from "./pace.ts";
 import { Publication } from "./publication.ts";
 
 /** What a held message or request costs besides its own bytes. */
@@ -48,7 +48,7 @@ export class Pipeline implements Publisher {
   private runningRequests = 0;
   private heldBytes = 0;
   private countedBytes = 0;
-  private readonly pace: Pace | undefined;
+  private readonly pace: RateLimiter | undefined;
   /** When the next message may go on, once a rate limit has given it a turn. */
   private turnAtMs = 0;
   /** One message at a time is timed, which keeps the clock off the path of the rest. */
@@ -231,12 +231,12 @@ export class Pipeline implements Publisher {
   private sleep(ms: number | "until-leased"): void {
     if (this.isAsleep) return;
     this.isAsleep = true;
-    const { life, membership } = this.broker.node;
-    const awake = (ms === "until-leased" ? membership.whenLeased() : life.sleep(ms)).then(() => {
+    const { scope, membership } = this.broker.node;
+    const awake = (ms === "until-leased" ? membership.whenLeased() : scope.sleep(ms)).then(() => {
       this.isAsleep = false;
       this.resume();
     });
-    life.spawn(awake);
+    scope.spawn(awake);
   }
 }
 

@@ -1,6 +1,7 @@
-import type { Receipt, Span } from "@dunlin/cluster";
+import type { Receipt } from "@dunlin/cluster";
 import { ReasonCode, reasonName, type Message } from "@dunlin/protocol";
 import type { AppendWaiter, Origin } from "@dunlin/store";
+import type { Span } from "@dunlin/telemetry";
 import { Attribute } from "../observing/attributes.ts";
 import type { CachedTopic } from "../routing/topic-cache.ts";
 

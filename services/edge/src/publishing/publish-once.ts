@@ -1,8 +1,10 @@
 // Messages with no connection behind them: HTTP requests, wills, and the broker's own.
 import type { Access, Identity } from "@dunlin/access";
-import { deferred, keys, StoreRefusal } from "@dunlin/cluster";
 import { ReasonCode, type Message } from "@dunlin/protocol";
+import { deferred } from "@dunlin/runtime";
+import { StoreRefusal } from "@dunlin/store";
 import { isBrokerTopic } from "@dunlin/topic";
+import { keys } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { Sender } from "../observing/tracer.ts";
 import { UsedLinks } from "../routing/used-links.ts";

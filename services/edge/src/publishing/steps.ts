@@ -1,6 +1,6 @@
 // What publishing shares, whether or not a connection is behind it.
-import { StoreRefusal } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
+import { StoreRefusal } from "@dunlin/store";
 import type { Broker } from "../broker.ts";
 import type { Sender } from "../observing/tracer.ts";
 

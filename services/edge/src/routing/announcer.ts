@@ -1,11 +1,7 @@
-import {
-  batched,
-  type ClusterNode,
-  type EdgeRoute,
-  type MemberId,
-  type ScopedFilter,
-} from "@dunlin/cluster";
+import type { Member } from "@dunlin/cluster";
+import { batched, systemClock } from "@dunlin/runtime";
 import { shardOfFilter } from "@dunlin/topic";
+import type { EdgeRoute, MemberId, ScopedFilter } from "@dunlin/wire";
 import { GATHER_MS, type Matchers } from "./matchers.ts";
 
 const PAGE_ROUTES_MAX = 5000;
@@ -27,20 +23,28 @@ export class Announcer {
   /** Where each rebuilding matcher has got to. */
   private readonly listings = new Map<MemberId, Iterator<Interest, undefined>>();
 
-  private readonly announceChange = batched(async (changes: [EdgeRoute, boolean][]) => {
-    await this.matchers.changeRoutes(changes);
-    const filters = changes.map(([[tenant, filter]]): ScopedFilter => [tenant, filter]);
-    await this.node.mesh.callEdges("invalidate", filters);
-  }, GATHER_MS);
+  private readonly announceChange = batched(
+    systemClock,
+    async (changes: [EdgeRoute, boolean][]) => {
+      await this.matchers.changeRoutes(changes);
+      const filters = changes.map(([[tenant, filter]]): ScopedFilter => [tenant, filter]);
+      await this.node.mesh.callEdges("invalidate", filters);
+    },
+    GATHER_MS,
+  );
 
   /** Call after storing or removing a persistent subscription to this filter. */
-  readonly announceStored = batched(async (filters: ScopedFilter[]) => {
-    await this.matchers.loadSubscriptions(filters);
-    await this.node.mesh.callEdges("invalidate", filters);
-  }, GATHER_MS);
+  readonly announceStored = batched(
+    systemClock,
+    async (filters: ScopedFilter[]) => {
+      await this.matchers.loadSubscriptions(filters);
+      await this.node.mesh.callEdges("invalidate", filters);
+    },
+    GATHER_MS,
+  );
 
   constructor(
-    private readonly node: ClusterNode,
+    private readonly node: Member,
     private readonly matchers: Matchers,
   ) {
     node.mesh.serve({
@@ -66,7 +70,7 @@ export class Announcer {
   release(route: EdgeRoute): void {
     const key = keyOf(route);
     const interest = this.interests.get(key)!;
-    if (--interest.holders === 0) this.node.life.spawn(this.reconcile(key, interest));
+    if (--interest.holders === 0) this.node.scope.spawn(this.reconcile(key, interest));
   }
 
   private reconcile(key: string, interest: Interest): Promise<void> {

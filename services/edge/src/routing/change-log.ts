@@ -1,5 +1,5 @@
-import type { ScopedFilter } from "@dunlin/cluster";
 import { FilterTrie } from "@dunlin/topic";
+import type { ScopedFilter } from "@dunlin/wire";
 
 const GENERATION_BYTES_MAX = 8 * 1024 * 1024;
 const NODE_BYTES = 100;

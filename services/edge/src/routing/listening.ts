@@ -1,11 +1,12 @@
 // The broker's own interest in topics, with no client behind it.
-import { deferred, type EdgeRoute } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
+import { deferred } from "@dunlin/runtime";
+import type { EdgeRoute } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { LocalSubscription, Subscriber } from "./local-subscribers.ts";
 
 /** Subscribes at QoS 0. Resolves, with the way to stop, once the whole cluster routes to it. */
-export async function listen(
+export async function tap(
   { local, announcer }: Broker,
   tenant: string,
   filter: string,

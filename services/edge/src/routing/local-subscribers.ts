@@ -1,5 +1,5 @@
-import type { Spans } from "@dunlin/cluster";
 import type { Message, QoS } from "@dunlin/protocol";
+import type { Spans } from "@dunlin/telemetry";
 import { FilterTrie } from "@dunlin/topic";
 import type { Ticket } from "../delivery/ticket.ts";
 import { WITHHELD_NAMED_MAX, type Drops } from "../observing/drops.ts";

@@ -1,4 +1,6 @@
-import type { ClusterNode, ScopedFilter, Span } from "@dunlin/cluster";
+import type { Member } from "@dunlin/cluster";
+import type { Span } from "@dunlin/telemetry";
+import type { ScopedFilter } from "@dunlin/wire";
 import { Attribute } from "../observing/attributes.ts";
 import { ChangeLog } from "./change-log.ts";
 import type { Matchers } from "./matchers.ts";
@@ -15,7 +17,7 @@ export class Lookups {
   private readonly repeats = new Set<Promise<void>>();
 
   constructor(
-    private readonly node: ClusterNode,
+    private readonly node: Member,
     private readonly matchers: Matchers,
     private readonly cache: TopicCache,
     private readonly onChange: (tenant: string, filter: string) => void,
@@ -52,7 +54,7 @@ export class Lookups {
   }
 
   private readonly lookUpMisses = (): void =>
-    this.node.life.spawn(this.lookUp(this.misses.splice(0)));
+    this.node.scope.spawn(this.lookUp(this.misses.splice(0)));
 
   private revalidate(topic: CachedTopic): boolean {
     if (topic.route === undefined) return false;
@@ -84,7 +86,7 @@ export class Lookups {
     if (overtaken.length > 0) {
       const repeat = this.lookUp(overtaken).finally(() => this.repeats.delete(repeat));
       this.repeats.add(repeat);
-      this.node.life.spawn(repeat);
+      this.node.scope.spawn(repeat);
     }
     for (const waiter of waiters) waiter.resume();
   }

@@ -1,17 +1,17 @@
+import type { Member } from "@dunlin/cluster";
+import { batched, systemClock } from "@dunlin/runtime";
+import { SHARD_COUNT, shardOfFilter, shardOfKey, shardsOfTopic } from "@dunlin/topic";
 import {
-  batched,
   keys,
   MOVED,
   type Answer,
-  type ClusterNode,
   type EdgeRoute,
   type GroupName,
   type MemberId,
   type Moved,
   type ScopedFilter,
   type Targets,
-} from "@dunlin/cluster";
-import { SHARD_COUNT, shardOfFilter, shardOfKey, shardsOfTopic } from "@dunlin/topic";
+} from "@dunlin/wire";
 
 const FAILED_RETRY_MS = 1000;
 /** A round trip to the matchers costs as much as a thousand messages, so subscribers share them. */
@@ -31,16 +31,20 @@ interface Share<Item, Result> {
 
 /** Puts questions to the matchers that own the shards concerned, again if the shards move. */
 export class Matchers {
-  private readonly probeRetained = batched(async (filters: ScopedFilter[]) => {
-    const pick = shardOfKey(filters[0]![1]);
-    const answer = await this.node.mesh.callAny("matchers", pick, "hasRetained", filters);
-    return {
-      revision: answer.revision,
-      found: new Set(filters.filter((_, at) => answer.found[at])),
-    };
-  }, GATHER_MS);
+  private readonly probeRetained = batched(
+    systemClock,
+    async (filters: ScopedFilter[]) => {
+      const pick = shardOfKey(filters[0]![1]);
+      const answer = await this.node.mesh.callAny("matchers", pick, "hasRetained", filters);
+      return {
+        revision: answer.revision,
+        found: new Set(filters.filter((_, at) => answer.found[at])),
+      };
+    },
+    GATHER_MS,
+  );
 
-  constructor(private readonly node: ClusterNode) {}
+  constructor(private readonly node: Member) {}
 
   /** For each topic, the targets of each filter that matches. Topics share those objects. */
   async lookUp(topics: readonly Topic[], traces: string[]): Promise<(readonly Targets[])[]> {
@@ -126,11 +130,11 @@ export class Matchers {
     shardsOf: (item: Item) => number[],
     ask: (matcher: MemberId, epoch: number, items: Item[]) => Promise<Result | Moved | undefined>,
   ): Promise<Share<Item, Result>[]> {
-    const { membership, life } = this.node;
+    const { membership, scope } = this.node;
     // Whoever waits for this has no other way to go on, so even a matcher's failure is waited out.
     const pause = (error: unknown): Promise<undefined> => {
-      life.report(error);
-      return life.sleep(FAILED_RETRY_MS).then(() => undefined);
+      scope.report(error);
+      return scope.sleep(FAILED_RETRY_MS).then(() => undefined);
     };
     for (;;) {
       while (membership.roster.matchers.length === 0) await membership.nextChange();

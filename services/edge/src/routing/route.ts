@@ -1,12 +1,11 @@
+import type { Link, Member } from "@dunlin/cluster";
 import {
   keys,
-  type ClusterNode,
   type GroupTarget,
   type InboxTarget,
-  type Link,
   type MemberId,
   type Targets,
-} from "@dunlin/cluster";
+} from "@dunlin/wire";
 import { byTarget, Recipient, type Options } from "./recipient.ts";
 
 /** Where a topic goes, besides this edge's own subscribers. */
@@ -26,7 +25,7 @@ export class RouteBuilder {
   private route: Route | undefined;
   private longer: Map<Targets, RouteBuilder> | undefined;
 
-  routeFor(filters: readonly Targets[], node: ClusterNode, depth = 0): Route {
+  routeFor(filters: readonly Targets[], node: Member, depth = 0): Route {
     const filter = filters[depth];
     if (filter === undefined) return (this.route ??= buildRoute(filters, node));
     let next = (this.longer ??= new Map<Targets, RouteBuilder>()).get(filter);
@@ -37,7 +36,7 @@ export class RouteBuilder {
   }
 }
 
-function buildRoute(filters: readonly Targets[], { id, mesh }: ClusterNode): Route {
+function buildRoute(filters: readonly Targets[], { id, mesh }: Member): Route {
   const edges: MemberId[] = [];
   const links: Link[] = [];
   for (const targets of filters) {

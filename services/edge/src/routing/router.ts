@@ -1,21 +1,20 @@
+import { Outcome } from "@dunlin/cluster";
+import { ReasonCode, type Message } from "@dunlin/protocol";
+import type { InboxEntry, InboxWriter } from "@dunlin/store";
+import { Histogram, type Spans } from "@dunlin/telemetry";
 import {
   keys,
-  Outcome,
   type GroupTarget,
   type InboxTarget,
   type MemberId,
   type Principal,
-  type Spans,
-} from "@dunlin/cluster";
-import { ReasonCode, type Message } from "@dunlin/protocol";
-import type { InboxEntry, InboxWriter } from "@dunlin/store";
-import { Histogram } from "@dunlin/telemetry";
+} from "@dunlin/wire";
+import type { Directory } from "../groups/directory.ts";
 import { Attribute } from "../observing/attributes.ts";
 import { traceRemaining } from "../observing/traced-ticket.ts";
+import type { Publication } from "../publishing/publication.ts";
 import type { Readers } from "../tenants/readers.ts";
 import type { Stats } from "../tenants/stats.ts";
-import type { Directory } from "../groups/directory.ts";
-import type { Publication } from "../publishing/publication.ts";
 import type { LocalSubscribers } from "./local-subscribers.ts";
 import type { Lookups } from "./lookups.ts";
 import { idsOf, lowerQos, type Grant, type Recipient } from "./recipient.ts";

@@ -1,12 +1,7 @@
-import {
-  deferred,
-  TooLarge,
-  type ClusterNode,
-  type Deferred,
-  type Records,
-  type ReleaseCause,
-} from "@dunlin/cluster";
-import { insist, type SessionRecord } from "@dunlin/store";
+import type { Member } from "@dunlin/cluster";
+import { deferred, type Deferred } from "@dunlin/runtime";
+import { insist, TooLarge, type Records, type SessionRecord } from "@dunlin/store";
+import type { ReleaseCause } from "@dunlin/wire";
 
 /** Someone else has written our session's record, which they do only when we are taken for dead. */
 export class ClaimLost extends Error {
@@ -26,7 +21,7 @@ export class Claim {
   private released: Deferred<void> | undefined;
 
   constructor(
-    private readonly node: ClusterNode,
+    private readonly node: Member,
     private readonly records: Records<SessionRecord>,
     readonly session: string,
     readonly number: number,
@@ -91,6 +86,6 @@ export class Claim {
 
   /** An owner cannot walk away from a full store: it would leave the record owned for good. */
   private insist(record: SessionRecord): Promise<boolean> {
-    return insist(this.node.life, () => this.compareAndSet(record));
+    return insist(this.node.scope, () => this.compareAndSet(record));
   }
 }

@@ -1,5 +1,7 @@
-import { Lanes, type ClusterNode, type ReleaseCause } from "@dunlin/cluster";
+import type { Member } from "@dunlin/cluster";
+import { KeyedMutex } from "@dunlin/runtime";
 import { expiresAtMs, type SessionRecord, type Store } from "@dunlin/store";
+import type { ReleaseCause } from "@dunlin/wire";
 import { Claim } from "./claim.ts";
 import type { Turn } from "./turn.ts";
 
@@ -22,11 +24,11 @@ export interface Bid {
 /** Takes sessions from their owners, on any edge, and gives up ours when asked. */
 export class Claims {
   private readonly held = new Map<number, Claim>();
-  private readonly lanes = new Lanes();
+  private readonly lanes = new KeyedMutex();
   private lastNumber = 0;
 
   constructor(
-    private readonly node: ClusterNode,
+    private readonly node: Member,
     private readonly store: Store,
   ) {
     node.mesh.serve({

@@ -1,5 +1,5 @@
-import { keys } from "@dunlin/cluster";
 import { NO_PROGRESS, ReplayCopies } from "@dunlin/store";
+import { keys } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 
 /**
@@ -16,7 +16,7 @@ export async function discardInbox(
     if (!record.isRemoved) await store.subscriptions.put(key, { ...record, isRemoved: true });
     await announcer.announceStored([record.tenant, record.filter]);
   };
-  const subscriptionKeys = await store.subscriptions.stream.keys(keys.subscriptionsOf(inbox));
+  const subscriptionKeys = await store.subscriptions.bucket.keys(keys.subscriptionsOf(inbox));
   await Promise.all(subscriptionKeys.map(removeSubscription));
   const reminder = await store.discards.get(keys.discard(inbox));
   const { ending } = reminder?.value ?? {};

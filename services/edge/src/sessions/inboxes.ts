@@ -1,5 +1,6 @@
-import { batched, keys, type InboxPlace, type MemberId } from "@dunlin/cluster";
+import { batched, systemClock } from "@dunlin/runtime";
 import { dropBefore, InboxWriter, type Growth, type InboxReader } from "@dunlin/store";
+import { keys, type InboxPlace, type MemberId } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import { Overflows } from "./overflows.ts";
 
@@ -9,12 +10,12 @@ export class Inboxes {
   readonly readers = new Map<string, InboxReader>();
 
   /** Resolves when no edge is still writing to the inbox by a route from before the call. */
-  readonly drainWriters = batched((inboxes: string[]) =>
+  readonly drainWriters = batched(systemClock, (inboxes: string[]) =>
     this.broker.node.mesh.callEdges("drainInboxes", inboxes),
   );
 
-  private readonly wakeReaders = batched((growths: Growth[]) => {
-    const { mesh, membership, life, id } = this.broker.node;
+  private readonly wakeReaders = batched(systemClock, (growths: Growth[]) => {
+    const { mesh, membership, scope, id } = this.broker.node;
     const news = new Map<MemberId, [string, number][]>();
     for (const { inbox, revision, edges } of growths) {
       // A route does not say which edge dispatches a group.
@@ -25,13 +26,13 @@ export class Inboxes {
           news.set(edge, [[inbox, revision]]);
       }
     }
-    for (const [edge, grown] of news) life.spawn(mesh.call(edge, "inboxesGrew", grown));
+    for (const [edge, grown] of news) scope.spawn(mesh.call(edge, "inboxesGrew", grown));
   });
 
   constructor(private readonly broker: Broker) {
     const { mesh, membership } = broker.node;
     const overflows = new Overflows(broker);
-    this.writer = new InboxWriter(broker.store.inboxes, (growth) => {
+    this.writer = new InboxWriter(broker.node.scope, broker.store.inboxes, (growth) => {
       this.readers.get(growth.inbox)?.grew(growth.revision);
       void this.wakeReaders(growth);
       overflows.onGrowth(growth);

@@ -1,4 +1,3 @@
-import { keys, Scan, type GroupName, type InboxPlace } from "@dunlin/cluster";
 import {
   dropBefore,
   findOverflow,
@@ -6,6 +5,7 @@ import {
   type Growth,
   type InboxProgress,
 } from "@dunlin/store";
+import { keys, type GroupName, type InboxPlace } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { Loser } from "../observing/drops.ts";
 import { discardInbox } from "./discard.ts";
@@ -32,7 +32,7 @@ export class Overflows {
     if (Math.random() * limits.inboxBytesMax >= bytes * MEASUREMENTS_EACH_LIMIT) return;
     const isUnderWay = this.measuring.has(inbox);
     this.measuring.set(inbox, true);
-    if (!isUnderWay) node.life.spawn(this.measureWhileDue(inbox));
+    if (!isUnderWay) node.scope.spawn(this.measureWhileDue(inbox));
   }
 
   private async measureWhileDue(inbox: string): Promise<void> {
@@ -91,7 +91,7 @@ export class Overflows {
   ): Promise<(GroupName & { progress: InboxProgress }) | undefined> {
     const { store, directory } = this.broker;
     let name: GroupName | undefined;
-    await Scan.once(store.subscriptions.stream, {
+    await store.subscriptions.bucket.scan({
       hasEnough: () => name !== undefined,
       onEntry: (entry) => {
         const { tenant, shareName, filter, isRemoved } = store.subscriptions.decode(entry).value;

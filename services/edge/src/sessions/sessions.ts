@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Identity } from "@dunlin/access";
-import { keys, Limiter, type DueSession, type ReleaseCause } from "@dunlin/cluster";
 import { ProtocolError, ReasonCode } from "@dunlin/protocol";
+import { Limiter, systemRandom } from "@dunlin/runtime";
 import {
   expiresAtMs,
   insist,
@@ -11,6 +11,7 @@ import {
   type Ending,
   type SessionRecord,
 } from "@dunlin/store";
+import { keys, type DueSession, type ReleaseCause } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import { CONNECTION_LOST } from "../connection/farewell.ts";
 import { userOf } from "../tenants/rights.ts";
@@ -137,7 +138,7 @@ export class Sessions {
     const nowMs = Math.max(Date.now(), (offlineSinceMs ?? 0) + offlineForMs);
     const earlyMs = found.owner === undefined ? nextDueAtMs(found) - nowMs : 0;
     const waitMs = Math.min(Math.max(earlyMs, 0), EARLY_WAIT_MS_MAX);
-    if (waitMs > 0) await this.broker.node.life.sleep(waitMs);
+    if (waitMs > 0) await this.broker.node.scope.sleep(waitMs);
     const claim = await this.claims.win(session, {
       cause: undefined,
       isWanted: (record) => record !== undefined,
@@ -212,7 +213,7 @@ export class Sessions {
   private async queueDiscard(record: SessionRecord): Promise<SessionRecord> {
     if (record.discarded === undefined) return record;
     const key = keys.discard(record.discarded);
-    await insist(this.broker.node.life, () =>
+    await insist(this.broker.node.scope, () =>
       this.broker.store.discards.put(key, { ending: record.ending }),
     );
     return { ...record, discarded: undefined, ending: undefined };
@@ -228,7 +229,8 @@ function successorOf(
 ): SessionRecord {
   let state;
   if (isResumed) state = { ...left!.state!, expirySeconds };
-  else if (expirySeconds > 0) state = newSessionState(keys.newSessionInbox(session), expirySeconds);
+  else if (expirySeconds > 0)
+    state = newSessionState(keys.newSessionInbox(session, systemRandom), expirySeconds);
   // With every field: on Node 20, a copy that adds one gets a hidden class of its own.
   return {
     tenant: identity.tenant,

@@ -1,4 +1,4 @@
-import { coalesced } from "@dunlin/cluster";
+import { coalesced } from "@dunlin/runtime";
 import type { SessionState } from "@dunlin/store";
 import type { Broker } from "../broker.ts";
 import type { Client } from "../connection/client.ts";

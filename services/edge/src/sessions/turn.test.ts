@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { Limiter } from "@dunlin/cluster";
+import { Limiter } from "@dunlin/runtime";
 import { Turn } from "./turn.ts";
 
 beforeEach(() => void vi.useFakeTimers());

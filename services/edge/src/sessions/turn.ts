@@ -1,4 +1,4 @@
-import { deferred, type Limiter } from "@dunlin/cluster";
+import { deferred, type Limiter } from "@dunlin/runtime";
 
 /** Enough to keep the store's lane of requests full. */
 export const TURNS_AT_ONCE = 256;

@@ -1,6 +1,5 @@
-import { StoreRefusal } from "@dunlin/cluster";
 import { decodeMessage, ReasonCode } from "@dunlin/protocol";
-import type { SessionRecord } from "@dunlin/store";
+import { StoreRefusal, type SessionRecord } from "@dunlin/store";
 import type { Broker } from "../broker.ts";
 import { publishOnce } from "../publishing/publish-once.ts";
 import { Rights } from "../tenants/rights.ts";

@@ -1,7 +1,8 @@
 import { hash } from "node:crypto";
-import { allEnded, deferred, FormatError, keys, Queue, type Deferred } from "@dunlin/cluster";
 import type { Message, QoS } from "@dunlin/protocol";
+import { allEnded, deferred, Queue, type Deferred } from "@dunlin/runtime";
 import { ReplayCopies, type ReplayState } from "@dunlin/store";
+import { FormatError, keys } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { Client } from "../connection/client.ts";
 import type { Source } from "../delivery/deliveries.ts";
@@ -111,7 +112,7 @@ export class Replay implements Source, Transfer {
     const onSaved = (): void => {
       for (const revision of spent) {
         if (this.copyRevisions.delete(revision))
-          this.broker.node.life.spawn(this.copies.erase(revision));
+          this.broker.node.scope.spawn(this.copies.erase(revision));
       }
     };
     return { state, onSaved };

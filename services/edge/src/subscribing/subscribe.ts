@@ -1,10 +1,10 @@
-import { allEnded } from "@dunlin/cluster";
 import {
   ReasonCode,
   type Subscribe,
   type SubscriptionRequest,
   type Unsubscribe,
 } from "@dunlin/protocol";
+import { allEnded } from "@dunlin/runtime";
 import type { Broker } from "../broker.ts";
 import type { Client } from "../connection/client.ts";
 import type { Request } from "../publishing/pipeline.ts";

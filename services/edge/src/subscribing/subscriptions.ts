@@ -1,8 +1,9 @@
 import type { Identity } from "@dunlin/access";
-import { allEnded, keys, type EdgeRoute } from "@dunlin/cluster";
 import { ReasonCode } from "@dunlin/protocol";
+import { allEnded } from "@dunlin/runtime";
 import { storedSubscriptions, type SubscriptionRecord } from "@dunlin/store";
 import { matches } from "@dunlin/topic";
+import { keys, type EdgeRoute } from "@dunlin/wire";
 import type { Broker } from "../broker.ts";
 import type { Client } from "../connection/client.ts";
 import type { LocalSubscription } from "../routing/local-subscribers.ts";

@@ -1,5 +1,5 @@
 import type { Access } from "@dunlin/access";
-import type { Principal } from "@dunlin/cluster";
+import type { Principal } from "@dunlin/wire";
 import type { Denials } from "../observing/denials.ts";
 import { WITHHELD_NAMED_MAX, type Drops } from "../observing/drops.ts";
 import { Rights } from "./rights.ts";

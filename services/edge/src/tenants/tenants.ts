@@ -1,7 +1,7 @@
 import { DEFAULT_TENANT, type Access, type TenantSettings } from "@dunlin/access";
-import { coalesced, type ClusterNode } from "@dunlin/cluster";
+import type { Member } from "@dunlin/cluster";
 import { ProtocolError, ReasonCode } from "@dunlin/protocol";
-import { paceOf, type Pace } from "../publishing/pace.ts";
+import { coalesced, rateLimiterFor, type RateLimiter } from "@dunlin/runtime";
 import { filterAsRouted } from "./filters.ts";
 import { addStats, Stats } from "./stats.ts";
 
@@ -14,7 +14,7 @@ export class Tenant {
   readonly stats = new Stats();
   settings!: TenantSettings;
   /** Shared by all its clients here. */
-  pace: Pace | undefined;
+  pace: RateLimiter | undefined;
   /** Its connections here, with those that are being admitted. */
   seats = 0;
   /** The same, with those that are still ending. While there is one, the tenant is kept. */
@@ -29,7 +29,7 @@ export class Tenant {
 
   apply(settings: TenantSettings): void {
     this.settings = settings;
-    this.pace = paceOf(settings);
+    this.pace = rateLimiterFor(settings);
   }
 
   readFilter(filter: string): string {
@@ -52,10 +52,10 @@ export class Tenants {
   });
 
   constructor(
-    private readonly node: ClusterNode,
+    private readonly node: Member,
     private readonly access: Access,
   ) {
-    node.life.every(SWEEP_MS, () => this.forgetIdle());
+    node.scope.every(SWEEP_MS, () => this.forgetIdle());
     node.mesh.serve({
       countSeats: () =>
         [...this.all.values()]

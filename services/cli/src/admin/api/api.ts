@@ -1,5 +1,6 @@
 import type { IncomingMessage } from "node:http";
-import { Refusal, type Logger, type Reply, type Routes } from "@dunlin/telemetry";
+import { Refusal } from "@dunlin/admin";
+import type { Logger, Reply, Routes } from "@dunlin/telemetry";
 import { API_PATH, endpoints, type Endpoint, type EndpointName } from "./endpoints.ts";
 import { Feed } from "./feed.ts";
 import { guard, type Exposure } from "./guard.ts";

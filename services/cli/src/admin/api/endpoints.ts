@@ -1,9 +1,9 @@
 // The admin API. The server's validation, the OpenAPI document and the commands' types all come
 // from this table. Topics and client ids travel in the query, since a path cannot carry "..".
-import { DEFAULT_TENANT, TENANT_NAME } from "@dunlin/access";
-import { views } from "@dunlin/telemetry";
-import { filterProblem, parseSubscriptionFilter, topicProblem } from "@dunlin/topic";
 import { z } from "zod";
+import { DEFAULT_TENANT, TENANT_NAME } from "@dunlin/access";
+import { views } from "@dunlin/admin";
+import { filterProblem, parseSubscriptionFilter, topicProblem } from "@dunlin/topic";
 
 export const API_PATH = "/api/v1";
 export const MESSAGES_AT_ONCE_MAX = 1000;

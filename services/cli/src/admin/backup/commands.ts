@@ -1,15 +1,16 @@
 import { Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { describeSystemError } from "@dunlin/access";
-import { Life, Snapshots } from "@dunlin/cluster";
-import { createLogger, StartupError } from "@dunlin/telemetry";
 import type { Command } from "commander";
+import { describeSystemError } from "@dunlin/access";
+import { Snapshots } from "@dunlin/nats";
+import { Scope, StartupError, systemRuntime } from "@dunlin/runtime";
+import { createLogger } from "@dunlin/telemetry";
 import { dataFolderOf, hasStore } from "../../embedded/data-folder.ts";
 import { startEmbedded } from "../../embedded/start-embedded.ts";
 import { Lifecycle } from "../../lifecycle.ts";
 import { addSettingFlags } from "../../settings/flags.ts";
 import { readSettings } from "../../settings/load.ts";
-import { clusterOptions } from "../../settings/options.ts";
+import { natsOptions } from "../../settings/options.ts";
 import type { SettingName, Settings } from "../../settings/schema.ts";
 import { exitIfOutputFails, print } from "../commands/terminal.ts";
 import { backUp, checkBackup, restore } from "./folder.ts";
@@ -83,13 +84,13 @@ async function withStore(
     const embedded = settings["nats-url"]
       ? undefined
       : await startEmbedded({ settings, lifecycle, log });
-    const life = new Life(log);
-    lifecycle.onStop(() => Promise.resolve(life.end()));
-    const options = clusterOptions({ ...settings, ...embedded?.settings }, log);
+    const scope = new Scope(systemRuntime(log));
+    lifecycle.onStop(() => Promise.resolve(scope.end()));
+    const options = natsOptions({ ...settings, ...embedded?.settings });
     const late = sleep(CONNECT_MS_MAX, undefined, { ref: false });
-    const snapshots = await lifecycle.until(Promise.race([Snapshots.open(options, life), late]));
+    const snapshots = await lifecycle.until(Promise.race([Snapshots.open(options, scope), late]));
     if (snapshots === undefined) throw new StartupError("NATS is unreachable: check nats-url.");
-    await lifecycle.until(life.guard(snapshots.findJetStream().then(() => work(snapshots))));
+    await lifecycle.until(scope.guard(snapshots.findJetStream().then(() => work(snapshots))));
     isWhole = true;
     lifecycle.finish();
   });

@@ -12,9 +12,9 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
-import { isNatsNewEnough, STORE_STREAMS, type Snapshots } from "@dunlin/cluster";
-import { StartupError } from "@dunlin/telemetry";
 import { z } from "zod";
+import { isNatsNewEnough, STORE_STREAMS, type Snapshots } from "@dunlin/nats";
+import { StartupError } from "@dunlin/runtime";
 
 const MANIFEST = "backup.json";
 

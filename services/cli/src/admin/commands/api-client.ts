@@ -1,7 +1,8 @@
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { describeSystemError } from "@dunlin/access";
-import { StartupError, type views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
+import { StartupError } from "@dunlin/runtime";
 import { reachableAt, urlOf } from "../../addresses.ts";
 import type { Settings } from "../../settings/schema.ts";
 import {

@@ -1,8 +1,8 @@
-import type { views } from "@dunlin/telemetry";
 import type { Command } from "commander";
+import type { views } from "@dunlin/admin";
 import { inTenant, printList, usingApi, withLimit } from "./command.ts";
 import { backlogText, historyRows, payloadText } from "./phrases.ts";
-import { type Cell, columns, counted, section, size, time } from "./terminal.ts";
+import { columns, counted, section, size, time, type Cell } from "./terminal.ts";
 
 interface ListOptions {
   readonly search?: string;

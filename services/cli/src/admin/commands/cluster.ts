@@ -1,5 +1,5 @@
-import type { views } from "@dunlin/telemetry";
 import type { Command } from "commander";
+import type { views } from "@dunlin/admin";
 import { inTenant, printList, usingApi, wholeNumber, withLimit } from "./command.ts";
 import { backlogText } from "./phrases.ts";
 import { counted, remark, section, size, table, time } from "./terminal.ts";

@@ -1,9 +1,9 @@
-import type { views } from "@dunlin/telemetry";
-import { type Command, InvalidArgumentError } from "commander";
+import { InvalidArgumentError, type Command } from "commander";
+import type { views } from "@dunlin/admin";
 import { addSettingFlags } from "../../settings/flags.ts";
 import { readSettings } from "../../settings/load.ts";
 import { ApiClient } from "./api-client.ts";
-import { exitIfOutputFails, type Layout, print, remark, table } from "./terminal.ts";
+import { exitIfOutputFails, print, remark, table, type Layout } from "./terminal.ts";
 
 /** A table is laid out in memory. JSON lines are printed as they come, and have no such limit. */
 const TABLE_ROWS_DEFAULT = 1000;

@@ -1,8 +1,8 @@
-import type { views } from "@dunlin/telemetry";
-import { type Command, Option } from "commander";
+import { Option, type Command } from "commander";
+import type { views } from "@dunlin/admin";
 import { inTenant, usingApi, wholeNumber } from "./command.ts";
 import { historyRows } from "./phrases.ts";
-import { type Cell, columns, counted, section } from "./terminal.ts";
+import { columns, counted, section, type Cell } from "./terminal.ts";
 
 interface Options {
   readonly client?: string;

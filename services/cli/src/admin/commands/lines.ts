@@ -1,4 +1,4 @@
-import { StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
 import { printable } from "./terminal.ts";
 
 /** Twice the largest packet, as JSON's escapes can make it, and a little more. */

@@ -1,6 +1,6 @@
 // How several commands word the same things.
-import type { views } from "@dunlin/telemetry";
-import { type Cell, counted, size, time } from "./terminal.ts";
+import type { views } from "@dunlin/admin";
+import { counted, size, time, type Cell } from "./terminal.ts";
 
 export function backlogText({ messages, bytes, isExact }: views.Backlog): string {
   if (messages === 0 && isExact) return "empty";

@@ -1,5 +1,6 @@
-import { StartupError, views } from "@dunlin/telemetry";
 import { z } from "zod";
+import { views } from "@dunlin/admin";
+import { StartupError } from "@dunlin/runtime";
 import { MESSAGES_AT_ONCE_MAX } from "../api/endpoints.ts";
 import { firstProblem } from "../api/read-request.ts";
 import type { Line } from "./lines.ts";

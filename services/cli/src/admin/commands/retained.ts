@@ -1,5 +1,6 @@
-import { StartupError, type views } from "@dunlin/telemetry";
 import type { Command } from "commander";
+import type { views } from "@dunlin/admin";
+import { StartupError } from "@dunlin/runtime";
 import type { ApiClient } from "./api-client.ts";
 import { inTenant, printList, usingApi, withLimit } from "./command.ts";
 import { linesOf } from "./lines.ts";

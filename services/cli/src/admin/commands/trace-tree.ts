@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/telemetry";
+import type { views } from "@dunlin/admin";
 import { size } from "./terminal.ts";
 
 /** Spans in order of their start, as trees. A span whose parent is not among them is a root. */

@@ -1,0 +1,160 @@
+import { deferred, Scope, StartupError, type Runtime } from "@dunlin/runtime";
+import { StoreRefusal, type Storage } from "@dunlin/store";
+import {
+  Spans,
+  type Logger,
+  type Metric,
+  type Service,
+  type SpanExport,
+  type WatchedSpan,
+} from "@dunlin/telemetry";
+import { MEMBER_ID_LENGTH, randomId, type MemberId } from "@dunlin/wire";
+import { Mesh } from "./links/mesh.ts";
+import { Membership } from "./membership/membership.ts";
+import { Registry } from "./membership/registry.ts";
+import { membersOf, type Role } from "./membership/roster.ts";
+import type { Connector, Transport } from "./ports.ts";
+
+const WIND_DOWN_MARGIN_MS = 20_000;
+const LEAVE_MS_MAX = 2000;
+const POLL_MS = 20;
+
+export interface ClusterOptions extends Runtime {
+  readonly connect: Connector;
+  readonly leaseMs: number;
+  readonly spanExport?: SpanExport | undefined;
+}
+
+/** What a service has while it is a member of the cluster. */
+export interface Member {
+  readonly id: MemberId;
+  readonly scope: Scope;
+  readonly log: Logger;
+  readonly membership: Membership;
+  readonly mesh: Mesh;
+  readonly spans: Spans;
+  readonly transport: Transport;
+  readonly storage: Storage;
+}
+
+/** A service's work under one member id. It stops abruptly when the node's scope ends. */
+export interface RoleWork {
+  isReady(): boolean;
+  metrics(): Metric[];
+  /** How long `windDown` means to take, besides what it waits for. */
+  windDownMs(): number;
+  /** Finishes or hands over what is in flight, before the lease is given back. */
+  windDown(): Promise<void>;
+}
+
+/**
+ * Keeps a process in the cluster: whenever it is marked dead, it begins again under a new id. It
+ * fails on an error from NATS that cannot pass.
+ */
+export function runMember(
+  role: Role,
+  options: ClusterOptions,
+  begin: (node: Member) => RoleWork,
+): Service {
+  const ready = deferred();
+  let isStopping = false;
+  let scope: Scope;
+  let serving: { node: Member; work: RoleWork } | undefined;
+
+  const isConnected = (): boolean =>
+    serving !== undefined && serving.node.transport.isUp && serving.node.membership.hasLease();
+  const isReady = (): boolean => !isStopping && isConnected() && serving!.work.isReady();
+
+  async function run(): Promise<never> {
+    for (let isFirst = true; !isStopping; isFirst = false) {
+      const id = randomId(options.random);
+      scope = new Scope({ ...options, log: options.log.child({ service: role, member: id }) });
+      try {
+        const node = await scope.guard(join(id, role, options, scope, isFirst));
+        serving = { node, work: begin(node) };
+        while (!isReady()) await scope.sleep(POLL_MS);
+        ready.resolve();
+        await scope.ended;
+      } catch (error) {
+        if (!scope.isOver) throw error;
+      } finally {
+        serving = undefined;
+        scope.end();
+      }
+      if (scope.failure !== undefined) throw scope.failure;
+    }
+    return deferred<never>().promise;
+  }
+
+  /** Waits for work that needs NATS, but not through an outage: peers clean up after us. */
+  async function within(ms: number, task: Promise<void>): Promise<void> {
+    let isDone = false;
+    scope.spawn(task.finally(() => (isDone = true)));
+    const deadlineMs = options.clock.monotonicMs() + ms;
+    while (!isDone && serving?.node.transport.isUp && options.clock.monotonicMs() < deadlineMs) {
+      await new Promise<void>((resolve) => options.clock.after(POLL_MS, resolve));
+    }
+  }
+
+  async function stop(): Promise<void> {
+    isStopping = true;
+    if (serving !== undefined) {
+      const { node, work } = serving;
+      await within(
+        work.windDownMs() + WIND_DOWN_MARGIN_MS,
+        work.windDown().then(() => node.mesh.drained()),
+      );
+      await within(LEAVE_MS_MAX, node.membership.leave());
+    }
+    scope.end();
+  }
+
+  const metrics = (): Metric[] => serving?.work.metrics() ?? [];
+  return { ready: ready.promise, failed: run(), isReady, metrics, stop };
+}
+
+/** For a caller that knows that no earlier process is still running. */
+export async function forgetAllMembers(options: ClusterOptions): Promise<void> {
+  const scope = new Scope(options);
+  const forget = async (): Promise<void> => {
+    const { members, transport } = await options.connect("cli", scope, true);
+    const registry = new Registry(members, transport);
+    for (const id of membersOf((await registry.read()).roster)) await registry.remove(id);
+  };
+  try {
+    await scope.guard(forget());
+  } finally {
+    scope.end();
+  }
+}
+
+async function join(
+  id: MemberId,
+  role: Role,
+  options: ClusterOptions,
+  scope: Scope,
+  isFirst: boolean,
+): Promise<Member> {
+  const lease = await options.connect(`${role} ${id}`, scope, isFirst);
+  const membership = new Membership(id, scope, lease.members, lease.transport, options.leaseMs);
+  const { transport, storage } = await lease.connectData(id, () => membership.hasLease());
+  await membership.join(role).catch((error: unknown) => {
+    if (!(error instanceof StoreRefusal)) throw error;
+    throw new StartupError(
+      "NATS has no room even for a lease: free some storage, or raise the limits of the account or its servers.",
+    );
+  });
+  const mesh = new Mesh(transport, membership, scope);
+  const commonAttributes = { "messaging.system": "mqtt", [`messaging.mqtt.${role}`]: id };
+  const spans = new Spans(scope, options.spanExport, commonAttributes, reportingOver(mesh));
+  return { id, scope, log: scope.log, membership, mesh, spans, transport, storage };
+}
+
+/** A watch's id begins with that of the edge which is watching. */
+function reportingOver(mesh: Mesh): (spans: WatchedSpan[]) => Promise<unknown> {
+  return (spans) => {
+    const edges = new Set(spans.map(([watch]) => watch.slice(0, MEMBER_ID_LENGTH)));
+    const of = (edge: MemberId): WatchedSpan[] => spans.filter(([watch]) => watch.startsWith(edge));
+    return Promise.all([...edges].map((edge) => mesh.call(edge, "reportSpans", of(edge))));
+  };
+}

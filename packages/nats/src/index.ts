@@ -1,0 +1,4 @@
+export { natsConnector } from "./connector.ts";
+export { type NatsOptions } from "./options.ts";
+export { Snapshots, STORE_STREAMS } from "./snapshot.ts";
+export { isNatsNewEnough, NATS_VERSION_MIN } from "./version.ts";

@@ -1,0 +1,65 @@
+// For an account that demands max_bytes of each stream. Each has room of its own, so full inboxes
+// take none from leases or sessions.
+import { StorageType } from "@nats-io/jetstream";
+import { CAPACITY_PROBE, streams, type StreamName } from "@dunlin/wire";
+import { allowanceOf, canReserve } from "./capacity.ts";
+import type { JetStream } from "./jetstream.ts";
+import { BRIEF_MS, Obstacle } from "./obstacles.ts";
+
+const PARTS = new Map<StreamName, number>([
+  [streams.members, 1],
+  [streams.groups, 3],
+  [streams.subscriptions, 12],
+  [streams.sessions, 16],
+  [streams.retained, 32],
+  [streams.inboxes, 64],
+]);
+const PART_COUNT = [...PARTS.values()].reduce((a, b) => a + b);
+
+/** Of what the account has free. */
+const TAKEN_SHARE = 0.8;
+const UNLIMITED_ACCOUNT_BYTES = 8 * 2 ** 30;
+/** Its smallest part holds a roster and its leases. */
+const TOTAL_BYTES_MIN = 2 * 2 ** 20;
+
+/** One attempt, for use within `request`. */
+export async function maxBytesFor(
+  jetStream: JetStream,
+  stream: StreamName,
+  replicas: number,
+): Promise<number> {
+  // The members bucket is made first, so processes that start together all take their sizes from it.
+  const first =
+    stream === streams.members
+      ? undefined
+      : await jetStream.manager.streams.info(streams.members.name);
+  const partBytes =
+    first !== undefined && first.config.max_bytes > 0
+      ? first.config.max_bytes
+      : Math.floor((await totalBytes(jetStream, replicas)) / PART_COUNT);
+  return partBytes * PARTS.get(stream)!;
+}
+
+async function totalBytes(jetStream: JetStream, replicas: number): Promise<number> {
+  const { manager } = jetStream;
+  const { bytesMax, streamBytesMax, isTiered } = allowanceOf(
+    await manager.getAccountInfo(),
+    replicas,
+  );
+  const ours = new Set([CAPACITY_PROBE, ...Object.values(streams).map(({ name }) => name)]);
+  let freeBytes = bytesMax;
+  for await (const { config } of manager.streams.list()) {
+    if (ours.has(config.name) || config.storage !== StorageType.File) continue;
+    if (isTiered && config.num_replicas !== replicas) continue;
+    freeBytes -= (Math.max(config.max_bytes, 0) * config.num_replicas) / replicas;
+  }
+  const wanted = bytesMax === Infinity ? UNLIMITED_ACCOUNT_BYTES : freeBytes * TAKEN_SHARE;
+  // The servers may have less than the account is allowed.
+  for (let bytes = Math.min(wanted, streamBytesMax); bytes >= TOTAL_BYTES_MIN; bytes /= 2) {
+    if (await canReserve(jetStream, replicas, bytes)) return bytes;
+  }
+  throw new Obstacle(
+    "NATS has too little storage free for our streams: raise the limits of the account or its servers.",
+    BRIEF_MS,
+  );
+}

@@ -1,0 +1,210 @@
+import { JetStreamApiError, type StreamInfo } from "@nats-io/jetstream";
+import { NoRespondersError } from "@nats-io/transport-node";
+import QuickLRU from "quick-lru";
+import type { Bucket, Entry, Follower, Log, ScanOptions, Usage } from "@dunlin/store";
+import { writePrefix, type StreamName } from "@dunlin/wire";
+import { codes } from "./errors.ts";
+import { BucketFollower } from "./follower.ts";
+import type { JetStream } from "./jetstream.ts";
+import { isMarker } from "./markers.ts";
+import { Obstacle, SETTLING_MS } from "./obstacles.ts";
+import { Scan } from "./scan.ts";
+import { Write, type Conflict } from "./write.ts";
+
+/** Up to twice as many are kept. The next put to a forgotten key costs one more request. */
+const REMEMBERED_KEYS = 32_768;
+/** A key that others rewrite this fast would starve us. */
+const OVERTAKEN_PUTS_MAX = 5;
+const IN_FLIGHT_RETRY_MS = 5;
+
+interface EntryOrMarker extends Entry {
+  readonly isMarker?: true;
+}
+
+interface GetReply {
+  message?: { subject: string; seq: number; data?: string; hdrs?: string };
+}
+
+/** A KV bucket or a log. Every read goes to the stream's leader: direct gets can be stale. */
+export class NatsStream implements Bucket, Log {
+  writtenBytes = 0;
+  /** The revision of our last put to each key. */
+  private readonly lastPuts = new QuickLRU<string, number>({ maxSize: REMEMBERED_KEYS });
+
+  constructor(
+    readonly jetStream: JetStream,
+    readonly names: StreamName,
+  ) {}
+
+  get name(): string {
+    return this.names.name;
+  }
+
+  scan(options: ScanOptions): Promise<boolean> {
+    return Scan.once(this, options);
+  }
+
+  follow(onEntry: (entry: Entry) => void, onRemoval?: (key: string) => void): Follower {
+    return new BucketFollower(this, onEntry, onRemoval);
+  }
+
+  async get(key: string, expectedBytes = 0): Promise<Entry | undefined> {
+    const last = await this.last(key, expectedBytes);
+    return last?.isMarker ? undefined : last;
+  }
+
+  next(key: string, revision: number): Promise<Entry | undefined> {
+    return this.read({ next_by_subj: this.names.prefix + key, seq: Math.max(revision, 1) }, 0);
+  }
+
+  /**
+   * Replaces whatever the key holds. If others keep overtaking it, it counts as made just before
+   * the last of their writes, which began after it did: nobody could tell the difference.
+   */
+  async put(key: string, value: Buffer): Promise<void> {
+    const write = this.newWrite(key, value);
+    let expected = this.lastPuts.get(key) ?? 0;
+    for (let overtaken = 0, newest = 0; overtaken < OVERTAKEN_PUTS_MAX;) {
+      const answer = await this.jetStream.request(
+        this.names.name,
+        () => this.attempt(write, expected),
+        value.length,
+      );
+      if (typeof answer === "number") return void this.lastPuts.set(key, answer);
+      const { found = expected } = answer;
+      if (found === expected) await this.jetStream.scope.sleep(IN_FLIGHT_RETRY_MS);
+      else if (found > newest) [newest, overtaken] = [found, overtaken + 1];
+      expected = found;
+    }
+  }
+
+  append(key: string, bytes: number, build: () => Buffer): Promise<number> {
+    let write: Write | undefined;
+    const attempt = (): Promise<unknown> => this.attempt((write ??= this.newWrite(key, build())));
+    // It expects nothing, so it meets no conflict.
+    return this.jetStream.request(this.names.name, attempt, bytes) as Promise<number>;
+  }
+
+  async compareAndSet(key: string, value: Buffer, revision: number): Promise<number | undefined> {
+    const write = this.newWrite(key, value);
+    const triedSinceMs = performance.now();
+    for (let expected = revision; ;) {
+      const answer = await this.jetStream.request(
+        this.names.name,
+        () => this.attempt(write, expected),
+        value.length,
+      );
+      if (typeof answer === "number") return answer;
+      // The rival may be our own earlier attempt, whose answer was lost, or still be on its way.
+      const last = await this.last(key, 0);
+      const current = last?.isMarker ? undefined : last;
+      if ((current?.revision ?? 0) !== revision) {
+        return current?.value.equals(value) ? current.revision : undefined;
+      }
+      // To the server, a marker is a revision like any other.
+      expected = last?.revision ?? 0;
+      // A leader that has lost its quorum answers like this until it steps down.
+      this.jetStream.onFailure?.(triedSinceMs);
+      await this.jetStream.scope.sleep(IN_FLIGHT_RETRY_MS);
+    }
+  }
+
+  async erase(revision: number): Promise<void> {
+    await this.call("MSG.DELETE", { seq: revision, no_erase: true }, codes.nothingToDelete);
+  }
+
+  async purge(key: string, before: number): Promise<number | undefined> {
+    if (before <= 1) return 0; // which to the server would mean everything
+    const request = { filter: this.names.prefix + key, seq: before };
+    let attempts = 0;
+    const { purged } = await this.jetStream.request(this.names.name, () => {
+      attempts++;
+      return this.callOnce<{ purged: number }>("PURGE", request);
+    });
+    return attempts === 1 ? purged : undefined;
+  }
+
+  async keys(pattern: string): Promise<string[]> {
+    const { prefix } = this.names;
+    const keys: string[] = [];
+    for (;;) {
+      const page = { subjects_filter: prefix + pattern, offset: keys.length };
+      const { state, total } = await this.call<StreamInfo>("INFO", page);
+      for (const subject in state.subjects) keys.push(subject.slice(prefix.length));
+      if (keys.length >= total || state.subjects === undefined) return keys;
+    }
+  }
+
+  async usage(): Promise<Usage> {
+    const { state, config } = await this.call<StreamInfo>("INFO", {});
+    return {
+      bytes: state.bytes,
+      bytesMax: config.max_bytes > 0 ? config.max_bytes : Infinity,
+      replicas: config.num_replicas,
+      lastRevision: state.last_seq,
+    };
+  }
+
+  private newWrite(key: string, value: Buffer): Write {
+    return new Write(
+      this.jetStream,
+      writePrefix(this.names, this.jetStream.nats.domain) + key,
+      value,
+    );
+  }
+
+  private attempt(write: Write, expected?: number): Promise<number | Conflict> {
+    this.writtenBytes += write.value.length;
+    return write.attempt(expected).catch(this.explainFailure);
+  }
+
+  /** A write finds no responder during an election, but also when its stream has been deleted. */
+  private readonly explainFailure = async (error: unknown): Promise<never> => {
+    if (!(error instanceof NoRespondersError)) throw error;
+    const { cluster } = await this.callOnce<StreamInfo>("INFO", {});
+    if (cluster !== undefined && !cluster.leader) throw error;
+    const { name, prefix } = this.names;
+    throw new Obstacle(
+      `Writes to ${prefix}> do not reach ${name}: check its subjects, and the permissions of any leaf node.`,
+      SETTLING_MS,
+    );
+  };
+
+  private last(key: string, expectedBytes: number): Promise<EntryOrMarker | undefined> {
+    return this.read({ last_by_subj: this.names.prefix + key }, expectedBytes);
+  }
+
+  private async read(query: object, expectedBytes: number): Promise<EntryOrMarker | undefined> {
+    const { message } = await this.call<GetReply>("MSG.GET", query, codes.noMessage, expectedBytes);
+    if (message === undefined) return undefined;
+    const key = message.subject.slice(this.names.prefix.length);
+    const { seq: revision, data = "", hdrs = "" } = message;
+    const value = Buffer.from(data, "base64");
+    return value.length === 0 && isMarker(Buffer.from(hdrs, "base64").toString())
+      ? { key, revision, value, isMarker: true }
+      : { key, revision, value };
+  }
+
+  /** The library's calls build an Error for each miss, and decode base64 byte by byte. */
+  private call<Reply>(
+    operation: string,
+    request: object,
+    harmlessCodes: readonly number[] = [],
+    expectedBytes = 0,
+  ): Promise<Reply> {
+    const attempt = (): Promise<Reply> => this.callOnce(operation, request, harmlessCodes);
+    return this.jetStream.request(this.names.name, attempt, expectedBytes);
+  }
+
+  private async callOnce<Reply>(
+    operation: string,
+    request: object,
+    harmlessCodes: readonly number[] = [],
+  ): Promise<Reply> {
+    const subject = `${this.jetStream.api}.STREAM.${operation}.${this.names.name}`;
+    const reply = await this.jetStream.ask<Reply>(subject, Buffer.from(JSON.stringify(request)));
+    const { error } = reply;
+    if (error && !harmlessCodes.includes(error.err_code)) throw new JetStreamApiError(error);
+    return reply;
+  }
+}

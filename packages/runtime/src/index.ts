@@ -1,0 +1,10 @@
+export { nextTurn, systemClock } from "./clock.ts";
+export { KeyedMutex } from "./keyed-mutex.ts";
+export { Limiter } from "./limiter.ts";
+export { listen } from "./listen.ts";
+export { allEnded, batched, coalesced, deferred, type Deferred } from "./promises.ts";
+export { Queue } from "./queue.ts";
+export { type Random, systemRandom } from "./random.ts";
+export { RateLimiter, rateLimiterFor, RateLimiters } from "./rate-limiter.ts";
+export { type Runtime, Scope, systemRuntime } from "./scope.ts";
+export { StartupError } from "./startup-error.ts";

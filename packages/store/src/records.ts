@@ -1,0 +1,41 @@
+import type { ZodType } from "zod";
+import { checkFormatVersion, decoding, FORMAT_VERSION } from "@dunlin/wire";
+import type { Bucket, Entry } from "./ports.ts";
+
+/** A KV bucket of JSON records, each of which starts with its format version. */
+export class Records<T extends object> {
+  constructor(
+    readonly bucket: Bucket,
+    private readonly schema: ZodType<T>,
+  ) {}
+
+  async get(key: string): Promise<Entry<T> | undefined> {
+    const entry = await this.bucket.get(key);
+    return entry && this.decode(entry);
+  }
+
+  put(key: string, record: T): Promise<void> {
+    return this.bucket.put(key, encode(record));
+  }
+
+  compareAndSet(key: string, record: T, revision: number): Promise<number | undefined> {
+    return this.bucket.compareAndSet(key, encode(record), revision);
+  }
+
+  erase(revision: number): Promise<void> {
+    return this.bucket.erase(revision);
+  }
+
+  decode({ key, revision, value }: Entry): Entry<T> {
+    const what = `record ${key} in ${this.bucket.name}`;
+    return decoding(what, () => {
+      const json = JSON.parse(value.toString()) as { v?: unknown };
+      checkFormatVersion(json.v, what);
+      return { key, revision, value: this.schema.parse(json) };
+    });
+  }
+}
+
+function encode(record: object): Buffer {
+  return Buffer.from(JSON.stringify({ v: FORMAT_VERSION, ...record }));
+}

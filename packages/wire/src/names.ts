@@ -1,0 +1,87 @@
+// Every NATS name. They are the contract between releases that run side by side, and with the store.
+import { hash } from "node:crypto";
+import type { Random } from "@dunlin/runtime";
+
+export type MemberId = string;
+export const MEMBER_ID_LENGTH = 12;
+
+export function randomId(random: Random): string {
+  return random.hex(MEMBER_ID_LENGTH / 2);
+}
+
+// A client's text may hold ".", "*" or spaces, and a subject over 4 KB drops the NATS connection.
+// 22 characters keep 132 bits of the hash.
+function token(...texts: string[]): string {
+  return hash("sha256", JSON.stringify(texts), "base64url").slice(0, 22);
+}
+
+export const subjects = {
+  link: (member: MemberId) => `dunlin.v1.link.${member}`,
+  echo: (member: MemberId) => `dunlin.v1.echo.${member}`,
+  rosterChanged: "dunlin.v1.roster",
+  tlsSessions: "dunlin.v1.tls",
+} as const;
+
+/** A leaf node passes on neither `$JS.API` nor `$KV`, except under the name of a domain. */
+export function apiPrefix(domain: string | undefined): string {
+  return domain === undefined ? "$JS.API" : `$JS.${domain}.API`;
+}
+
+/** What goes before a key, in the subject that writes to it. */
+export function writePrefix({ prefix, kind }: StreamName, domain: string | undefined): string {
+  return kind === "bucket" && domain !== undefined ? `${apiPrefix(domain)}.${prefix}` : prefix;
+}
+
+export interface StreamName {
+  readonly name: string;
+  /** A key's subject is this prefix and the key. */
+  readonly prefix: string;
+  /** A KV bucket keeps one value for each key; a log keeps them all. */
+  readonly kind: "bucket" | "log";
+}
+
+function bucket(name: string): StreamName {
+  return { name: `KV_dunlin_${name}`, prefix: `$KV.dunlin_${name}.`, kind: "bucket" };
+}
+
+export const streams = {
+  members: bucket("members"),
+  retained: bucket("retained"),
+  sessions: bucket("sessions"),
+  subscriptions: bucket("subscriptions"),
+  groups: bucket("groups"),
+  inboxes: { name: "dunlin_inboxes", prefix: "dunlin.v1.inbox.", kind: "log" },
+} as const satisfies Record<string, StreamName>;
+
+/** An empty stream that exists for a moment, to learn whether the store has room. */
+export const CAPACITY_PROBE = "dunlin_capacity_probe";
+
+const DISCARD = "discard.";
+const GROUP_INBOX = "group.";
+
+export const keys = {
+  roster: "roster",
+  lease: (member: MemberId) => `lease.${member}`,
+  retained: (tenant: string, topic: string) => token(tenant, topic),
+  session: (tenant: string, clientId: string) => token(tenant, clientId),
+  group: (tenant: string, shareName: string, filter: string) => token(tenant, shareName, filter),
+
+  /** An inbox is named for one incarnation of a session, so that a later one starts empty. */
+  newSessionInbox: (session: string, random: Random) => `${session}.${randomId(random)}`,
+  sessionOfInbox: (inbox: string) => inbox.slice(0, inbox.indexOf(".")),
+  replayCopies: (inbox: string) => `${inbox}.replay`,
+  groupInbox: (group: string) => GROUP_INBOX + group,
+  groupOfInbox: (inbox: string) => after(GROUP_INBOX, inbox),
+
+  subscription: (inbox: string, text: string) => `${inbox}.${token(text)}`,
+  subscriptionsOf: (inbox: string) => `${inbox}.*`,
+  inboxOfSubscription: (key: string) => key.slice(0, key.lastIndexOf(".")),
+
+  /** In the sessions bucket: an ended incarnation whose data is still to be removed. */
+  discard: (inbox: string) => DISCARD + inbox,
+  inboxOfDiscard: (key: string) => after(DISCARD, key),
+} as const;
+
+function after(prefix: string, key: string): string | undefined {
+  return key.startsWith(prefix) ? key.slice(prefix.length) : undefined;
+}

@@ -1,0 +1,209 @@
+// What members send each other, as bytes. A batch is a run of records, each led by its kind.
+import {
+  ByteReader,
+  ByteWriter,
+  isAtRelayed,
+  readMessage,
+  readRelayed,
+  relayVersion,
+  writeMessage,
+  writeRelayed,
+  type Message,
+} from "@dunlin/protocol";
+import { decoding, FormatError } from "./format.ts";
+
+/** A relayed packet is a record too, and its first byte is none of these. */
+const Kind = {
+  /** Names the tenant of the published messages that follow it in the batch. */
+  Tenant: 0,
+  Publish: 1,
+  Share: 2,
+  Deal: 3,
+  InboxDeal: 4,
+  Outcome: 5,
+  Call: 6,
+  Answer: 7,
+  /** The trace context of the message in the next record. */
+  Trace: 8,
+  /** Nothing: it gives a batch something to acknowledge. */
+  Mark: 9,
+  /** The MQTT version of the relayed packets that follow it in the batch. */
+  Version: 10,
+} as const;
+
+const FIRST_VERSION = 4;
+
+export interface RecordHandler {
+  onPublish(tenant: string, message: Message, nowMs: number): void;
+  onShare(ticket: number, group: string, publisher: number, message: Message): void;
+  onDeal(ticket: number, member: number, message: Message, nowMs: number): void;
+  onInboxDeal(ticket: number, member: number, revision: number, untilFinished: boolean): void;
+  onOutcome(ticket: number, outcome: number): void;
+  onCall(ticket: number, call: unknown): void;
+  onAnswer(ticket: number, answer: unknown): void;
+}
+
+export class BatchWriter {
+  private readonly writer = new ByteWriter();
+  private tenant: string | undefined;
+  private version = FIRST_VERSION;
+
+  get size(): number {
+    return this.writer.size;
+  }
+
+  publish(tenant: string, message: Message): void {
+    const { writer } = this;
+    if (tenant !== this.tenant) {
+      writer.u8(Kind.Tenant);
+      writer.text((this.tenant = tenant));
+    }
+    this.trace(message);
+    const version = relayVersion(message);
+    if (version === undefined) {
+      writer.u8(Kind.Publish);
+      return writeMessage(writer, message);
+    }
+    if (version !== this.version) {
+      writer.u8(Kind.Version);
+      writer.u8((this.version = version));
+    }
+    writeRelayed(writer, message);
+  }
+
+  share(ticket: number, group: string, publisher: number, message: Message): void {
+    this.trace(message);
+    this.begin(Kind.Share, ticket);
+    this.writer.text(group);
+    this.writer.u32(publisher);
+    writeMessage(this.writer, message);
+  }
+
+  deal(ticket: number, member: number, message: Message): void {
+    this.trace(message);
+    this.begin(Kind.Deal, ticket);
+    this.writer.f64(member);
+    writeMessage(this.writer, message);
+  }
+
+  inboxDeal(ticket: number, member: number, revision: number, untilFinished: boolean): void {
+    this.begin(Kind.InboxDeal, ticket);
+    this.writer.f64(member);
+    this.writer.f64(revision);
+    this.writer.u8(Number(untilFinished));
+  }
+
+  outcome(ticket: number, outcome: number): void {
+    this.begin(Kind.Outcome, ticket);
+    this.writer.u8(outcome);
+  }
+
+  call(ticket: number, call: unknown): void {
+    this.json(Kind.Call, ticket, call);
+  }
+
+  answer(ticket: number, answer: unknown): void {
+    this.json(Kind.Answer, ticket, answer);
+  }
+
+  mark(): void {
+    this.writer.u8(Kind.Mark);
+  }
+
+  take(): Buffer {
+    this.tenant = undefined;
+    this.version = FIRST_VERSION;
+    return this.writer.take();
+  }
+
+  private trace({ trace }: Message): void {
+    if (trace === undefined) return;
+    this.writer.u8(Kind.Trace);
+    this.writer.text(trace);
+  }
+
+  private begin(kind: number, ticket: number): void {
+    this.writer.u8(kind);
+    this.writer.u32(ticket);
+  }
+
+  private json(kind: number, ticket: number, value: unknown): void {
+    const json = Buffer.from(JSON.stringify(value));
+    this.begin(kind, ticket);
+    this.writer.u32(json.length);
+    this.writer.append(json);
+  }
+}
+
+export class BatchReader {
+  private readonly reader: ByteReader;
+  private tenant = "";
+  private version: 4 | 5 = FIRST_VERSION;
+  private trace: string | undefined;
+
+  constructor(
+    batch: Buffer,
+    private readonly handler: RecordHandler,
+    private readonly nowMs: number,
+  ) {
+    this.reader = new ByteReader(batch);
+  }
+
+  readAll(): void {
+    const { reader, handler, nowMs } = this;
+    while (reader.remaining > 0) {
+      if (!isAtRelayed(reader)) this.readRecord(reader.u8());
+      else
+        handler.onPublish(
+          this.tenant,
+          this.traced(readRelayed(reader, this.version, nowMs)),
+          nowMs,
+        );
+    }
+  }
+
+  private readRecord(kind: number): void {
+    const { reader, handler, nowMs } = this;
+    switch (kind) {
+      case Kind.Tenant:
+        return void (this.tenant = reader.text());
+      case Kind.Version:
+        return void (this.version = reader.u8() === 5 ? 5 : 4);
+      case Kind.Trace:
+        return void (this.trace = reader.text());
+      case Kind.Mark:
+        return;
+      case Kind.Publish:
+        return handler.onPublish(this.tenant, this.message(), nowMs);
+      case Kind.Share:
+        return handler.onShare(reader.u32(), reader.text(), reader.u32(), this.message());
+      case Kind.Deal:
+        return handler.onDeal(reader.u32(), reader.f64(), this.message(), nowMs);
+      case Kind.InboxDeal:
+        return handler.onInboxDeal(reader.u32(), reader.f64(), reader.f64(), reader.u8() === 1);
+      case Kind.Outcome:
+        return handler.onOutcome(reader.u32(), reader.u8());
+      case Kind.Call:
+        return handler.onCall(reader.u32(), this.json());
+      case Kind.Answer:
+        return handler.onAnswer(reader.u32(), this.json());
+      default:
+        throw new FormatError(`a frame from a peer has a record of unknown kind ${kind}`);
+    }
+  }
+
+  private message(): Message {
+    return this.traced(readMessage(this.reader));
+  }
+
+  private traced(message: Message): Message {
+    message.trace = this.trace;
+    this.trace = undefined;
+    return message;
+  }
+
+  private json(): unknown {
+    const text = this.reader.slice(this.reader.u32()).toString();
+    return decoding("a call or answer from a peer", (): unknown => JSON.parse(text));
+  }
+}
