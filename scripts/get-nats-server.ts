@@ -1,6 +1,7 @@
 // Fetches nats-server ahead of the tests, where its progress shows and no time limit runs.
 import { findNatsServer } from "@dunlin/cli";
-import { createLogger, StartupError } from "@dunlin/telemetry";
+import { StartupError } from "@dunlin/runtime";
+import { createLogger } from "@dunlin/telemetry";
 
 const log = createLogger({ level: "info", format: "pretty" });
 try {

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import type { Origin } from "@dunlin/store";
 import { SeenOrigins } from "../../packages/store/src/seen-origins.ts";
-import { Origins } from "../../services/edge/src/publishing/origins.ts";
+import { Origins } from "../../services/edge/src/publish/origins.ts";
 
 test("P3 an inbox takes each message once, however routing is repeated, reordered or abandoned", () => {
   const step = fc.tuple(

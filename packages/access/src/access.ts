@@ -30,6 +30,11 @@ export interface Identity {
   readonly isFromPasswordFile?: boolean;
 }
 
+/** Undefined for an anonymous client. */
+export function userOf({ username, commonName }: Identity): string | undefined {
+  return username ?? commonName;
+}
+
 /** A client that has proved who it is. It is kept only in memory, beside the connection. */
 export interface Login {
   readonly identity: Identity;

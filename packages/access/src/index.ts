@@ -7,6 +7,7 @@ export {
   type Login,
   type Permits,
   type TenantSettings,
+  userOf,
 } from "./access.ts";
 export { DEFAULT_TENANT } from "./defaults.ts";
 export { ConfiguredAccess } from "./configured-access.ts";

@@ -156,7 +156,7 @@ export interface EdgeCalls {
   tendGroup(name: GroupName): null | Draining;
 
   /** The connections here of each tenant that has a limit on them. */
-  countSeats(request: null): [tenant: string, seats: number][];
+  countSeats(request: null): [tenant: string, connections: number][];
 
   /** Returns the filters of the watched session, if it is connected here. */
   watchTraces(watch: TraceWatch): string[] | null;

@@ -18,8 +18,8 @@ const Kind = {
   Tenant: 0,
   Publish: 1,
   Share: 2,
-  Deal: 3,
-  InboxDeal: 4,
+  Assign: 3,
+  InboxAssign: 4,
   Outcome: 5,
   Call: 6,
   Answer: 7,
@@ -35,12 +35,12 @@ const FIRST_VERSION = 4;
 
 export interface RecordHandler {
   onPublish(tenant: string, message: Message, nowMs: number): void;
-  onShare(ticket: number, group: string, publisher: number, message: Message): void;
-  onDeal(ticket: number, member: number, message: Message, nowMs: number): void;
-  onInboxDeal(ticket: number, member: number, revision: number, untilFinished: boolean): void;
-  onOutcome(ticket: number, outcome: number): void;
-  onCall(ticket: number, call: unknown): void;
-  onAnswer(ticket: number, answer: unknown): void;
+  onShare(requestId: number, group: string, publisher: number, message: Message): void;
+  onAssign(requestId: number, member: number, message: Message, nowMs: number): void;
+  onInboxAssign(requestId: number, member: number, revision: number, untilFinished: boolean): void;
+  onOutcome(requestId: number, outcome: number): void;
+  onCall(requestId: number, call: unknown): void;
+  onAnswer(requestId: number, answer: unknown): void;
 }
 
 export class BatchWriter {
@@ -71,39 +71,39 @@ export class BatchWriter {
     writeRelayed(writer, message);
   }
 
-  share(ticket: number, group: string, publisher: number, message: Message): void {
+  share(requestId: number, group: string, publisher: number, message: Message): void {
     this.trace(message);
-    this.begin(Kind.Share, ticket);
+    this.begin(Kind.Share, requestId);
     this.writer.text(group);
     this.writer.u32(publisher);
     writeMessage(this.writer, message);
   }
 
-  deal(ticket: number, member: number, message: Message): void {
+  assign(requestId: number, member: number, message: Message): void {
     this.trace(message);
-    this.begin(Kind.Deal, ticket);
+    this.begin(Kind.Assign, requestId);
     this.writer.f64(member);
     writeMessage(this.writer, message);
   }
 
-  inboxDeal(ticket: number, member: number, revision: number, untilFinished: boolean): void {
-    this.begin(Kind.InboxDeal, ticket);
+  inboxAssign(requestId: number, member: number, revision: number, untilFinished: boolean): void {
+    this.begin(Kind.InboxAssign, requestId);
     this.writer.f64(member);
     this.writer.f64(revision);
     this.writer.u8(Number(untilFinished));
   }
 
-  outcome(ticket: number, outcome: number): void {
-    this.begin(Kind.Outcome, ticket);
+  outcome(requestId: number, outcome: number): void {
+    this.begin(Kind.Outcome, requestId);
     this.writer.u8(outcome);
   }
 
-  call(ticket: number, call: unknown): void {
-    this.json(Kind.Call, ticket, call);
+  call(requestId: number, call: unknown): void {
+    this.json(Kind.Call, requestId, call);
   }
 
-  answer(ticket: number, answer: unknown): void {
-    this.json(Kind.Answer, ticket, answer);
+  answer(requestId: number, answer: unknown): void {
+    this.json(Kind.Answer, requestId, answer);
   }
 
   mark(): void {
@@ -122,14 +122,14 @@ export class BatchWriter {
     this.writer.text(trace);
   }
 
-  private begin(kind: number, ticket: number): void {
+  private begin(kind: number, requestId: number): void {
     this.writer.u8(kind);
-    this.writer.u32(ticket);
+    this.writer.u32(requestId);
   }
 
-  private json(kind: number, ticket: number, value: unknown): void {
+  private json(kind: number, requestId: number, value: unknown): void {
     const json = Buffer.from(JSON.stringify(value));
-    this.begin(kind, ticket);
+    this.begin(kind, requestId);
     this.writer.u32(json.length);
     this.writer.append(json);
   }
@@ -177,10 +177,10 @@ export class BatchReader {
         return handler.onPublish(this.tenant, this.message(), nowMs);
       case Kind.Share:
         return handler.onShare(reader.u32(), reader.text(), reader.u32(), this.message());
-      case Kind.Deal:
-        return handler.onDeal(reader.u32(), reader.f64(), this.message(), nowMs);
-      case Kind.InboxDeal:
-        return handler.onInboxDeal(reader.u32(), reader.f64(), reader.f64(), reader.u8() === 1);
+      case Kind.Assign:
+        return handler.onAssign(reader.u32(), reader.f64(), this.message(), nowMs);
+      case Kind.InboxAssign:
+        return handler.onInboxAssign(reader.u32(), reader.f64(), reader.f64(), reader.u8() === 1);
       case Kind.Outcome:
         return handler.onOutcome(reader.u32(), reader.u8());
       case Kind.Call:

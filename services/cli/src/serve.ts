@@ -32,8 +32,7 @@ export async function serve(role: "edge" | "matcher" | "broker", context: Contex
       isStarted && !lifecycle.signal.aborted && services.every((service) => service.isReady()),
     routes: {
       ...metricsRoutes(services),
-      ...(role !== "matcher" &&
-        operatorRoutes(settings, ownToken, log, () => edge?.broker()?.operations)),
+      ...(role !== "matcher" && operatorRoutes(settings, ownToken, log, () => edge?.operations())),
     },
   });
   lifecycle.onStop(() => admin.stop());

@@ -1,13 +1,14 @@
 import { runMember } from "@dunlin/cluster";
 import type { Metric, Service } from "@dunlin/telemetry";
-import { Broker } from "./broker.ts";
+import type { Operations } from "./admin/operations.ts";
+import type { ListenerPorts } from "./listener-names.ts";
 import { Listeners } from "./listeners/listeners.ts";
-import type { ListenerPorts } from "./listeners/names.ts";
 import type { EdgeOptions } from "./options.ts";
+import { Broker } from "./wiring.ts";
 
 export interface Edge extends Service, Readonly<ListenerPorts> {
   /** Unset while the edge is not a member of the cluster. */
-  broker(): Broker | undefined;
+  operations(): Operations | undefined;
 }
 
 /** Binds the ports, then joins the cluster. Until it has, clients wait. */
@@ -24,7 +25,7 @@ export async function startEdge(options: EdgeOptions): Promise<Edge> {
     const ports = await listeners.open();
     const member = runMember("edge", options, (node) => {
       latest = new Broker(node, options);
-      listeners.onJoined(latest);
+      listeners.onJoined(node.transport, node.scope);
       return latest;
     });
     const metrics = (): Metric[] => [...member.metrics(), ...listeners.metrics()];
@@ -36,7 +37,7 @@ export async function startEdge(options: EdgeOptions): Promise<Edge> {
         close();
       });
     };
-    return { ...member, ...ports, broker, metrics, stop };
+    return { ...member, ...ports, operations: () => broker()?.operations, metrics, stop };
   } catch (error) {
     close();
     throw error;

@@ -1,4 +1,4 @@
-export type { Broker } from "./broker.ts";
+export type { Operations } from "./admin/operations.ts";
 export { startEdge, type Edge } from "./edge.ts";
-export { type ListenerName, type ListenerPorts, LISTENERS } from "./listeners/names.ts";
+export { type ListenerName, type ListenerPorts, LISTENERS } from "./listener-names.ts";
 export type { EdgeLimits, EdgeOptions } from "./options.ts";

@@ -1,6 +1,6 @@
 import type { Access } from "@dunlin/access";
 import type { ClusterOptions } from "@dunlin/cluster";
-import type { ListenerName } from "./listeners/names.ts";
+import type { ListenerName } from "./listener-names.ts";
 
 export interface EdgeLimits {
   readonly packetBytesMax: number;

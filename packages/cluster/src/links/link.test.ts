@@ -44,8 +44,8 @@ function sendOneOfEach(link: Link, onReply: (reply: unknown) => void): void {
   link.publish("north", MESSAGE, { release: () => onReply("received") });
   link.publish("south", MESSAGE, undefined);
   link.share("group", 7, MESSAGE, onReply);
-  link.deal(8, MESSAGE, onReply);
-  link.dealByInbox(9, 10, true, onReply);
+  link.assign(8, MESSAGE, onReply);
+  link.assignByInbox(9, 10, true, onReply);
   link.call(["name", { n: 1 }], onReply);
 }
 
@@ -63,8 +63,8 @@ test("records arrive in order, and each reply finds whoever waits for it, once",
     expect.arrayContaining(["onPublish", "north", "a/é hello"]),
     expect.arrayContaining(["onPublish", "south", "a/é hello"]),
     expect.arrayContaining(["onShare", 1, "group", 7, "a/é hello"]),
-    expect.arrayContaining(["onDeal", 2, 8, "a/é hello"]),
-    ["onInboxDeal", 3, 9, 10, true],
+    expect.arrayContaining(["onAssign", 2, 8, "a/é hello"]),
+    ["onInboxAssign", 3, 9, 10, true],
     ["onCall", 4, ["name", { n: 1 }]],
   ]);
   expect(replies).toEqual(["received", "answer", Outcome.Declined]);

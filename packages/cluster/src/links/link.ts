@@ -21,14 +21,14 @@ export interface Receipt {
   release(): void;
 }
 
-/** What an edge does with the messages that reach it. A ticket of 0 asks for no outcome. */
+/** What an edge does with the messages that reach it. A request id of 0 asks for no outcome. */
 export interface Traffic {
   onPublish(tenant: string, message: Message, nowMs: number): void;
-  onShare(from: Link, ticket: number, group: string, publisher: number, message: Message): void;
-  onDeal(from: Link, ticket: number, member: number, message: Message, nowMs: number): void;
-  onInboxDeal(
+  onShare(from: Link, requestId: number, group: string, publisher: number, message: Message): void;
+  onAssign(from: Link, requestId: number, member: number, message: Message, nowMs: number): void;
+  onInboxAssign(
     from: Link,
-    ticket: number,
+    requestId: number,
     member: number,
     revision: number,
     untilFinished: boolean,
@@ -41,7 +41,7 @@ export interface LinkHost {
   nowMs(): number;
   flushSoon(link: Link): void;
   transmit(peer: MemberId, frame: Frame): void;
-  onCall(from: Link, ticket: number, call: unknown): void;
+  onCall(from: Link, requestId: number, call: unknown): void;
 }
 
 /** Everything that we send to one peer, as records in one batch for each turn of the event loop. */
@@ -51,7 +51,7 @@ export class Link {
   private readonly batch = new BatchWriter();
   private batchReceipts: Receipt[] = [];
   private isDirty = false;
-  private lastTicket = 0;
+  private lastRequestId = 0;
   private readonly outcomes = new Map<number, (outcome: number) => void>();
   private readonly answers = new Map<number, (answer: unknown) => void>();
   private readonly heldUp = new Set<{ resume(): void }>();
@@ -63,11 +63,11 @@ export class Link {
     const handler: RecordHandler = {
       onPublish: (tenant, message, nowMs) => host.traffic.onPublish(tenant, message, nowMs),
       onShare: (...fields) => host.traffic.onShare(this, ...fields),
-      onDeal: (...fields) => host.traffic.onDeal(this, ...fields),
-      onInboxDeal: (...fields) => host.traffic.onInboxDeal(this, ...fields),
-      onOutcome: (ticket, outcome) => redeem(this.outcomes, ticket, outcome),
-      onCall: (ticket, call) => host.onCall(this, ticket, call),
-      onAnswer: (ticket, answer) => redeem(this.answers, ticket, answer),
+      onAssign: (...fields) => host.traffic.onAssign(this, ...fields),
+      onInboxAssign: (...fields) => host.traffic.onInboxAssign(this, ...fields),
+      onOutcome: (requestId, outcome) => resolveWaiter(this.outcomes, requestId, outcome),
+      onCall: (requestId, call) => host.onCall(this, requestId, call),
+      onAnswer: (requestId, answer) => resolveWaiter(this.answers, requestId, answer),
     };
     this.channel = new Channel({
       bodyBytesMax: host.bodyBytesMax,
@@ -100,26 +100,26 @@ export class Link {
     message: Message,
     onOutcome: ((outcome: number) => void) | undefined,
   ): void {
-    const ticket = onOutcome === undefined ? 0 : this.track(this.outcomes, onOutcome);
-    this.open().share(ticket, group, publisher, message);
+    const requestId = onOutcome === undefined ? 0 : this.track(this.outcomes, onOutcome);
+    this.open().share(requestId, group, publisher, message);
   }
 
   /** A group's message for one of its members on the peer. */
-  deal(member: number, message: Message, onOutcome: (outcome: number) => void): void {
-    this.open().deal(this.track(this.outcomes, onOutcome), member, message);
+  assign(member: number, message: Message, onOutcome: (outcome: number) => void): void {
+    this.open().assign(this.track(this.outcomes, onOutcome), member, message);
   }
 
   /**
    * The same, when the message has been put in the member's inbox at this revision. The outcome
    * comes when it has been sent or, with `untilFinished`, acknowledged.
    */
-  dealByInbox(
+  assignByInbox(
     member: number,
     revision: number,
     untilFinished: boolean,
     onOutcome: (outcome: number) => void,
   ): void {
-    this.open().inboxDeal(this.track(this.outcomes, onOutcome), member, revision, untilFinished);
+    this.open().inboxAssign(this.track(this.outcomes, onOutcome), member, revision, untilFinished);
   }
 
   /** Resolves when the peer has all that was sent so far, or has left. */
@@ -135,8 +135,8 @@ export class Link {
     return true;
   }
 
-  report(ticket: number, outcome: number): void {
-    if (ticket !== 0 && !this.isClosed) this.open().outcome(ticket, outcome);
+  report(requestId: number, outcome: number): void {
+    if (requestId !== 0 && !this.isClosed) this.open().outcome(requestId, outcome);
   }
 
   /** `onAnswer` gets undefined if the peer leaves first. */
@@ -144,8 +144,8 @@ export class Link {
     this.open().call(this.track(this.answers, onAnswer), call);
   }
 
-  answer(ticket: number, answer: unknown): void {
-    if (!this.isClosed) this.open().answer(ticket, answer);
+  answer(requestId: number, answer: unknown): void {
+    if (!this.isClosed) this.open().answer(requestId, answer);
   }
 
   receive(frame: Frame): void {
@@ -178,11 +178,11 @@ export class Link {
   }
 
   private track<T>(waiting: Map<number, T>, waiter: T): number {
-    // Tickets wrap while they are still small integers to V8.
-    do this.lastTicket = (this.lastTicket % 0x3fffffff) + 1;
-    while (waiting.has(this.lastTicket));
-    waiting.set(this.lastTicket, waiter);
-    return this.lastTicket;
+    // Ids wrap while they are still small integers to V8.
+    do this.lastRequestId = (this.lastRequestId % 0x3fffffff) + 1;
+    while (waiting.has(this.lastRequestId));
+    waiting.set(this.lastRequestId, waiter);
+    return this.lastRequestId;
   }
 
   /** The batch, with room for one more record. */
@@ -216,8 +216,12 @@ export class Link {
   }
 }
 
-function redeem<T>(waiting: Map<number, (value: T) => void>, ticket: number, value: T): void {
-  const waiter = waiting.get(ticket);
-  waiting.delete(ticket);
+function resolveWaiter<T>(
+  waiting: Map<number, (value: T) => void>,
+  requestId: number,
+  value: T,
+): void {
+  const waiter = waiting.get(requestId);
+  waiting.delete(requestId);
   waiter?.(value);
 }

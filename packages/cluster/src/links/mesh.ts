@@ -32,8 +32,8 @@ function refuseTraffic(): never {
 const NO_TRAFFIC: Traffic = {
   onPublish: refuseTraffic,
   onShare: refuseTraffic,
-  onDeal: refuseTraffic,
-  onInboxDeal: refuseTraffic,
+  onAssign: refuseTraffic,
+  onInboxAssign: refuseTraffic,
 };
 
 /** A link to every member of the roster. The link to ourselves does not cross NATS. */
@@ -150,7 +150,7 @@ export class Mesh implements LinkHost {
       this.transport.publish(subjects.link(peer), encodeFrame(envelope));
   }
 
-  onCall(from: Link, ticket: number, call: unknown): void {
+  onCall(from: Link, requestId: number, call: unknown): void {
     const [name, request] = call as Call;
     const answered = new Promise((resolve) => {
       const handler = this.handlers.get(name);
@@ -158,8 +158,10 @@ export class Mesh implements LinkHost {
       resolve(handler(request, from.peer));
     });
     answered
-      .then((answer) => from.answer(ticket, { answer } satisfies Reply))
-      .catch((error: unknown) => from.answer(ticket, { failure: String(error) } satisfies Reply));
+      .then((answer) => from.answer(requestId, { answer } satisfies Reply))
+      .catch((error: unknown) =>
+        from.answer(requestId, { failure: String(error) } satisfies Reply),
+      );
   }
 
   /** A frame that is passed over here is sent again, unless its sender is dead. */

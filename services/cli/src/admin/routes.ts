@@ -1,16 +1,16 @@
+import type { Operations } from "@dunlin/edge";
 import {
-  type Logger,
   PROMETHEUS_CONTENT_TYPE,
   renderMetrics,
+  watchProcess,
+  type Logger,
   type Routes,
   type Service,
-  watchProcess,
 } from "@dunlin/telemetry";
 import manifest from "../../../../package.json" with { type: "json" };
 import { consoleRoutes } from "../console/routes.ts";
 import type { Settings } from "../settings/schema.ts";
 import { Api } from "./api/api.ts";
-import type { Operations } from "./api/handlers.ts";
 import { proofRoutes } from "./token/proof.ts";
 
 const BATCH_BYTES = 4 * 1024 * 1024;

@@ -1,17 +1,17 @@
 import { ProtocolError, ReasonCode, type Message, type QoS } from "@dunlin/protocol";
 import { Queue } from "@dunlin/runtime";
-import type { Broker } from "../broker.ts";
-import type { Client } from "../connection/client.ts";
+import type { DeliveryObserver } from "../observe/delivery-observer.ts";
+import type { Session } from "../session/session.ts";
+import type { Broker } from "../wiring.ts";
 import { PLACE_BYTES, type Backlogged, type Kept } from "./budget.ts";
 import type { Source } from "./deliveries.ts";
-import type { Ticket } from "./ticket.ts";
 
 interface Waiting {
   readonly kept: Kept;
   readonly qos: QoS;
   readonly retain: boolean;
   readonly subscriptionIds: readonly number[];
-  readonly ticket: Ticket | undefined;
+  readonly observer: DeliveryObserver | undefined;
 }
 
 /** Live messages that wait for a client's socket to drain or its Receive Maximum to allow them. */
@@ -24,7 +24,7 @@ export class Backlog implements Source, Backlogged {
 
   constructor(
     private readonly broker: Broker,
-    private readonly client: Client,
+    private readonly client: Session,
   ) {}
 
   /** Returns whether the message was queued. */
@@ -33,19 +33,19 @@ export class Backlog implements Source, Backlogged {
     qos: QoS,
     retain: boolean,
     subscriptionIds: readonly number[],
-    ticket: Ticket | undefined,
+    observer: DeliveryObserver | undefined,
   ): boolean {
     const { budget, limits } = this.broker;
     if (
       this.bytes > 0 &&
       this.bytes + bytesOf(message) > limits.outboxBytesMax &&
-      !ticket?.isDeal
+      !observer?.isForGroup
     ) {
-      this.client.deliveries.drop("queue_full", ticket);
+      this.client.deliveries.drop("queue_full", observer);
       if (qos > 0) this.giveUp("more is waiting for the client than max-queued-bytes allows");
       return false;
     }
-    this.waiting.push({ kept: budget.keep(message), qos, retain, subscriptionIds, ticket });
+    this.waiting.push({ kept: budget.keep(message), qos, retain, subscriptionIds, observer });
     if (this.bytes === 0) budget.backlogs.add(this);
     this.bytes += bytesOf(message);
     this.addedCount++;
@@ -58,15 +58,16 @@ export class Backlog implements Source, Backlogged {
     const next = this.waiting.peek();
     if (next === undefined || !deliveries.hasRoom(next.qos)) return false;
     this.letGo(this.waiting.shift()!);
-    const { kept, qos, retain, subscriptionIds, ticket } = next;
+    const { kept, qos, retain, subscriptionIds, observer } = next;
     // The rules may have changed while it waited.
-    if (!deliveries.mayReceive(kept.message.topic)) deliveries.withhold(kept.message.topic, ticket);
-    else deliveries.sendLive(kept.message, qos, retain, subscriptionIds, ticket, nowMs);
+    if (!deliveries.mayReceive(kept.message.topic))
+      deliveries.withhold(kept.message.topic, observer);
+    else deliveries.sendLive(kept.message, qos, retain, subscriptionIds, observer, nowMs);
     return true;
   }
 
   shed(): void {
-    const isSpare = ({ qos, ticket }: Waiting): boolean => qos === 0 && !ticket?.isDeal;
+    const isSpare = ({ qos, observer }: Waiting): boolean => qos === 0 && !observer?.isForGroup;
     for (const each of this.waiting.takeAll()) {
       if (!isSpare(each)) this.waiting.push(each);
       else this.discard(each, "edge_budget");
@@ -81,7 +82,7 @@ export class Backlog implements Source, Backlogged {
 
   private discard(waiting: Waiting, reason: "edge_budget" | "disconnected"): void {
     this.letGo(waiting);
-    this.client.deliveries.drop(reason, waiting.ticket);
+    this.client.deliveries.drop(reason, waiting.observer);
   }
 
   private letGo({ kept }: Waiting): void {

@@ -1,12 +1,12 @@
 import { isFailure, ProtocolError, ReasonCode, type Message, type QoS } from "@dunlin/protocol";
-import type { Broker } from "../broker.ts";
-import type { Client } from "../connection/client.ts";
-import type { Outbox } from "../connection/outbox.ts";
-import type { DropReason } from "../observing/drops.ts";
+import type { Outbox } from "../mqtt/outbox.ts";
+import type { DeliveryObserver } from "../observe/delivery-observer.ts";
+import type { DropReason } from "../observe/drops.ts";
 import type { Subscriber } from "../routing/local-subscribers.ts";
+import type { Session } from "../session/session.ts";
+import type { Broker } from "../wiring.ts";
 import { Backlog } from "./backlog.ts";
 import { INBOX_PACKET_IDS } from "./inbox-packet-ids.ts";
-import type { Ticket } from "./ticket.ts";
 import type { Window } from "./window.ts";
 
 const PACKET_ID_MAX = 65_535;
@@ -20,13 +20,13 @@ export interface Source {
   onClosed?(): void;
 }
 
-interface Flight {
+interface InFlight {
   awaits: "puback" | "pubrec" | "save" | "pubcomp";
-  readonly ticket: Ticket | undefined;
+  readonly observer: DeliveryObserver | undefined;
 }
 
 /** Never written to. It spares a Map for each client that is sent nothing to acknowledge. */
-const NO_FLIGHTS = new Map<number, Flight>();
+const NO_FLIGHTS = new Map<number, InFlight>();
 
 /** PUBLISH to one client, within its Receive Maximum, and the acknowledgements that come back. */
 export class Deliveries implements Subscriber {
@@ -49,7 +49,7 @@ export class Deliveries implements Subscriber {
 
   constructor(
     private readonly broker: Broker,
-    private readonly client: Client,
+    private readonly client: Session,
     readonly window: Window,
   ) {
     this.session = client.session;
@@ -71,11 +71,11 @@ export class Deliveries implements Subscriber {
     return rights.mayReceive(topic) && subscriptions.forbiddenFor(topic) === undefined;
   }
 
-  withhold(topic: string, ticket?: Ticket): void {
+  withhold(topic: string, observer?: DeliveryObserver): void {
     const { rights, subscriptions } = this.client;
     const forbidden = rights.mayReceive(topic) ? subscriptions.forbiddenFor(topic) : undefined;
     this.broker.denials.log(rights, forbidden ? "subscribe" : "receive", forbidden?.text ?? topic);
-    this.drop("not_authorized", ticket);
+    this.drop("not_authorized", observer);
   }
 
   hasRoom(qos: QoS): boolean {
@@ -103,11 +103,13 @@ export class Deliveries implements Subscriber {
     qos: QoS,
     retain: boolean,
     subscriptionIds: readonly number[],
-    ticket: Ticket | undefined,
+    observer: DeliveryObserver | undefined,
     nowMs: number,
   ): void {
     if (this.isClosed) {
-      return qos > 0 ? this.drop("disconnected", ticket) : void ticket?.onUnsent("disconnected");
+      return qos > 0
+        ? this.drop("disconnected", observer)
+        : void observer?.onUnsent("disconnected");
     }
     // Waiting for a SUBACK must never cost a message.
     if (
@@ -117,12 +119,12 @@ export class Deliveries implements Subscriber {
       this.endHold();
     }
     if (this.backlogBytes === 0 && this.hasRoom(qos)) {
-      this.sendLive(message, qos, retain, subscriptionIds, ticket, nowMs);
+      this.sendLive(message, qos, retain, subscriptionIds, observer, nowMs);
     } else {
       this.backlog ??= this.addSource(new Backlog(this.broker, this.client));
-      if (!this.backlog.add(message, qos, retain, subscriptionIds, ticket)) return;
+      if (!this.backlog.add(message, qos, retain, subscriptionIds, observer)) return;
     }
-    if (message.retain && !ticket?.isDeal) this.onRetained?.(message);
+    if (message.retain && !observer?.isForGroup) this.onRetained?.(message);
   }
 
   sendLive(
@@ -130,35 +132,35 @@ export class Deliveries implements Subscriber {
     qos: QoS,
     retain: boolean,
     subscriptionIds: readonly number[],
-    ticket: Ticket | undefined,
+    observer: DeliveryObserver | undefined,
     nowMs: number,
   ): void {
     const packetId = qos === 0 ? 0 : this.freePacketId();
-    if (message.isExpired(nowMs)) this.drop("expired", ticket);
+    if (message.isExpired(nowMs)) this.drop("expired", observer);
     else if (!this.outbox.publish(message, qos, retain, packetId, false, subscriptionIds, nowMs)) {
-      this.drop("too_large", ticket);
-    } else if (qos > 0) this.expect(packetId, qos, ticket);
-    else ticket?.onFinished();
+      this.drop("too_large", observer);
+    } else if (qos > 0) this.expect(packetId, qos, observer);
+    else observer?.onFinished();
   }
 
-  drop(reason: DropReason, ticket: Ticket | undefined): void {
-    if (ticket?.onUnsent(reason) !== "kept") this.broker.drops.count(reason, this.client);
+  drop(reason: DropReason, observer: DeliveryObserver | undefined): void {
+    if (observer?.onUnsent(reason) !== "kept") this.broker.drops.count(reason, this.client);
   }
 
   /** Call after writing a QoS 1 or 2 PUBLISH. */
-  expect(packetId: number, qos: QoS, ticket: Ticket | undefined): void {
-    this.launch(packetId, { awaits: qos === 1 ? "puback" : "pubrec", ticket });
+  expect(packetId: number, qos: QoS, observer: DeliveryObserver | undefined): void {
+    this.launch(packetId, { awaits: qos === 1 ? "puback" : "pubrec", observer });
   }
 
   /** Goes on to PUBREL with a QoS 2 message that the client has, or may have. */
-  release(packetId: number, ticket: Ticket | undefined): void {
-    const flight: Flight = { awaits: "save", ticket };
+  release(packetId: number, observer: DeliveryObserver | undefined): void {
+    const flight: InFlight = { awaits: "save", observer };
     this.launch(packetId, flight);
     const sendPubrel = (): void => {
       flight.awaits = "pubcomp";
       this.outbox.pubrel(packetId, ReasonCode.Success);
     };
-    const saved = ticket?.onReceived?.();
+    const saved = observer?.onReceived?.();
     if (saved === undefined) sendPubrel();
     else void this.client.after(saved, sendPubrel);
   }
@@ -184,7 +186,7 @@ export class Deliveries implements Subscriber {
     const flight = this.awaiting(packetId, "pubrec");
     if (flight !== undefined) {
       if (isFailure(reason)) this.finish(packetId);
-      else this.release(packetId, flight.ticket);
+      else this.release(packetId, flight.observer);
     } else if (!isFailure(reason) && !this.isPersistent) {
       // A resumed session may have that message still to resend, and a PUBREL now would double it.
       this.outbox.pubrel(packetId, ReasonCode.PacketIdentifierNotFound);
@@ -216,8 +218,8 @@ export class Deliveries implements Subscriber {
     this.isClosed = true;
     for (const source of this.sources) source.onClosed?.();
     this.sources = [];
-    for (const { awaits, ticket } of this.flights.values()) {
-      const fate = ticket?.onInterrupted(awaits === "puback" ? 1 : 2) ?? "lost";
+    for (const { awaits, observer } of this.flights.values()) {
+      const fate = observer?.onInterrupted(awaits === "puback" ? 1 : 2) ?? "lost";
       const hasArrived = awaits === "save" || awaits === "pubcomp";
       if (fate === "lost" && !hasArrived) this.broker.drops.count("disconnected", this.client);
     }
@@ -226,20 +228,20 @@ export class Deliveries implements Subscriber {
   }
 
   /** An id that we do not know is let pass: it may be from before a reconnect. */
-  private awaiting(packetId: number, packet: Flight["awaits"]): Flight | undefined {
+  private awaiting(packetId: number, packet: InFlight["awaits"]): InFlight | undefined {
     const flight = this.flights.get(packetId);
     if (flight === undefined || flight.awaits === packet) return flight;
     const problem = `${packet.toUpperCase()} is the wrong answer to packet ${packetId}`;
     throw new ProtocolError(ReasonCode.ProtocolError, problem);
   }
 
-  private launch(packetId: number, flight: Flight): void {
+  private launch(packetId: number, flight: InFlight): void {
     if (this.flights === NO_FLIGHTS) this.flights = new Map();
     this.flights.set(packetId, flight);
   }
 
   private finish(packetId: number): void {
-    this.flights.get(packetId)!.ticket?.onFinished();
+    this.flights.get(packetId)!.observer?.onFinished();
     this.flights.delete(packetId);
     this.window.onAcknowledged();
   }

@@ -7,20 +7,20 @@ import {
   type Taken,
 } from "@dunlin/store";
 import type { FormatError } from "@dunlin/wire";
-import type { Broker } from "../broker.ts";
-import type { Client } from "../connection/client.ts";
-import type { DropReason } from "../observing/drops.ts";
-import { TracedTicket } from "../observing/traced-ticket.ts";
-import type { StoredSession } from "../sessions/stored-session.ts";
-import type { Deal } from "./deal.ts";
+import type { DeliveryObserver, Fate } from "../observe/delivery-observer.ts";
+import type { DropReason } from "../observe/drops.ts";
+import { TracedDelivery } from "../observe/traced-delivery.ts";
+import type { StoredSession } from "../session/checkpoints.ts";
+import type { Session } from "../session/session.ts";
+import type { Broker } from "../wiring.ts";
 import type { Source } from "./deliveries.ts";
+import type { GroupDelivery } from "./group-delivery.ts";
 import { InboxPacketIds, packetIdOf } from "./inbox-packet-ids.ts";
-import type { Fate, Ticket } from "./ticket.ts";
 import type { Transfer } from "./transfers.ts";
 
-interface InboxDeal {
+interface InboxAssignment {
   readonly revision: number;
-  readonly deal: Deal;
+  readonly deal: GroupDelivery;
 }
 
 /** Delivers a persistent session's inbox at its client's pace. */
@@ -28,14 +28,14 @@ export class InboxFeed implements Source, Transfer {
   readonly reader: InboxReader;
   readonly packetIds: InboxPacketIds;
   /** Group messages that came through the inbox, whose dispatchers wait to hear of them. */
-  private deals: { unsent: Queue<InboxDeal>; unfinished: Queue<InboxDeal> } | undefined;
+  private deals: { unsent: Queue<InboxAssignment>; unfinished: Queue<InboxAssignment> } | undefined;
   private awaited: { revision: number; passed: Deferred<void> } | undefined;
   /** Live messages that were waiting when a batch was read may be older, so they go first (P4). */
   private liveCountBefore = 0;
 
   constructor(
     private readonly broker: Broker,
-    private readonly client: Client,
+    private readonly client: Session,
     private readonly stored: StoredSession,
     progress: InboxProgress,
   ) {
@@ -83,7 +83,7 @@ export class InboxFeed implements Source, Transfer {
       this.stored.saveSoon();
       this.send(taken, nowMs);
     }
-    this.settleDeals();
+    this.settleAssignments();
     if (this.awaited !== undefined && this.reader.hasPassed(this.awaited.revision)) {
       this.awaited.passed.resolve();
       this.awaited = undefined;
@@ -100,17 +100,17 @@ export class InboxFeed implements Source, Transfer {
     await this.awaited.passed.promise;
   }
 
-  onDeal(deal: Deal, revision: number, untilFinished: boolean): void {
+  onAssign(deal: GroupDelivery, revision: number, untilFinished: boolean): void {
     this.deals ??= { unsent: new Queue(), unfinished: new Queue() };
     this.deals[untilFinished ? "unfinished" : "unsent"].push({ revision, deal });
     this.reader.grew(revision);
-    this.settleDeals();
+    this.settleAssignments();
   }
 
   close(): void {
     this.reader.stop();
     this.broker.transfers.release(this);
-    for (const queue of Object.values<Queue<InboxDeal>>(this.deals ?? {})) {
+    for (const queue of Object.values<Queue<InboxAssignment>>(this.deals ?? {})) {
       for (const { deal } of queue.takeAll()) deal.onUnsent("disconnected");
     }
   }
@@ -118,16 +118,16 @@ export class InboxFeed implements Source, Transfer {
   private send({ item, entry, wasSent }: Taken, nowMs: number): void {
     const { deliveries } = this.client;
     const packetId = packetIdOf(item.index);
-    const ticket = this.ticketFor(item, entry);
+    const observer = this.observerFor(item, entry);
     if (entry !== undefined && item.stage === "sent") {
       const obstacle = this.publish(entry, packetId, wasSent, nowMs);
-      if (obstacle === undefined) return deliveries.expect(packetId, entry.qos, ticket);
-      if (obstacle === "not_authorized") deliveries.withhold(entry.message.topic, ticket);
-      else deliveries.drop(obstacle, ticket);
+      if (obstacle === undefined) return deliveries.expect(packetId, entry.qos, observer);
+      if (obstacle === "not_authorized") deliveries.withhold(entry.message.topic, observer);
+      else deliveries.drop(obstacle, observer);
     }
     // A client that has this id and never saw it released would take its next use for a repeat.
-    if (item.qos === 2 && wasSent !== "no") deliveries.release(packetId, ticket);
-    else ticket.onFinished();
+    if (item.qos === 2 && wasSent !== "no") deliveries.release(packetId, observer);
+    else observer.onFinished();
   }
 
   private publish(
@@ -148,12 +148,12 @@ export class InboxFeed implements Source, Transfer {
     return undefined;
   }
 
-  private ticketFor(item: OpenItem, entry: InboxEntry | undefined): Ticket {
-    const ticket = new InboxTicket(this, item);
-    if (entry?.message.trace === undefined) return ticket;
+  private observerFor(item: OpenItem, entry: InboxEntry | undefined): DeliveryObserver {
+    const observer = new InboxDelivery(this, item);
+    if (entry?.message.trace === undefined) return observer;
     const { clientId, subscriptions } = this.client;
     const to = { clientId, filter: subscriptions.textFor(entry.message.topic), qos: entry.qos };
-    return new TracedTicket(this.broker.node.spans, entry.message, to, ticket);
+    return new TracedDelivery(this.broker.node.spans, entry.message, to, observer);
   }
 
   markReleased(item: OpenItem): Promise<void> {
@@ -164,21 +164,21 @@ export class InboxFeed implements Source, Transfer {
   finish(item: OpenItem): void {
     this.reader.finish(item);
     this.stored.saveSoon();
-    this.settleDeals();
+    this.settleAssignments();
   }
 
-  private settleDeals(): void {
+  private settleAssignments(): void {
     if (this.deals === undefined) return;
     settleBefore(this.deals.unsent, this.reader.headRevision);
     settleBefore(this.deals.unfinished, this.reader.floor.revision);
   }
 }
 
-function settleBefore(deals: Queue<InboxDeal>, revision: number): void {
+function settleBefore(deals: Queue<InboxAssignment>, revision: number): void {
   while ((deals.peek()?.revision ?? Infinity) < revision) deals.shift()!.deal.onFinished();
 }
 
-class InboxTicket implements Ticket {
+class InboxDelivery implements DeliveryObserver {
   constructor(
     private readonly feed: InboxFeed,
     private readonly item: OpenItem,

@@ -2,8 +2,8 @@ import type { Link } from "@dunlin/cluster";
 import { systemRandom } from "@dunlin/runtime";
 import { NO_PROGRESS, type GroupRecord } from "@dunlin/store";
 import { keys, randomId, type GroupName, type MemberId } from "@dunlin/wire";
-import type { Broker } from "../broker.ts";
 import type { Waiter } from "../routing/topic-cache.ts";
+import type { Broker } from "../wiring.ts";
 import { Dispatcher } from "./dispatcher.ts";
 
 const MISSING_RETRY_MS = 20;

@@ -8,9 +8,9 @@ import {
   type GroupName,
   type MemberId,
 } from "@dunlin/wire";
-import type { Broker } from "../broker.ts";
 import type { Backlogged } from "../delivery/budget.ts";
-import { Dealer, type Table } from "./dealer.ts";
+import type { Broker } from "../wiring.ts";
+import { Assigner, type AssignedGroup } from "./assigner.ts";
 import { GroupQueue } from "./group-queue.ts";
 import { MemberRights } from "./member-rights.ts";
 import { Rotation } from "./rotation.ts";
@@ -20,7 +20,7 @@ import { StoredGroup } from "./stored-group.ts";
 const IDLE_MS = 1000;
 
 /** One share group, while this edge is its dispatcher: from the claim to the handover. */
-export class Dispatcher implements Table, Backlogged {
+export class Dispatcher implements AssignedGroup, Backlogged {
   /** As last counted in the budget. */
   bytes = 0;
   readonly name: GroupName;
@@ -30,10 +30,10 @@ export class Dispatcher implements Table, Backlogged {
   readonly stored: StoredGroup;
   /** Set from when it begins to close. */
   closed: Promise<void> | undefined;
-  private readonly dealer: Dealer;
+  private readonly assigner: Assigner;
   /** Until every edge has listed its members: those that left, whom a list in transit may name. */
   private departed: Set<string> | undefined = new Set();
-  private isDealDue = false;
+  private isAssignDue = false;
   /** The rest get their chance to take up the slack. */
   private hasJustEvicted = false;
   private idleTimer: NodeJS.Timeout | undefined;
@@ -57,7 +57,7 @@ export class Dispatcher implements Table, Backlogged {
     this.rotation = new Rotation(broker.options.shareStrategy, record.cursor);
     this.queue = new GroupQueue(this.reader);
     this.stored = new StoredGroup(broker, group, record, revision, this.reader, this.rotation);
-    this.dealer = new Dealer(broker, this);
+    this.assigner = new Assigner(broker, this);
     this.reader.sweepLeftovers();
     broker.inboxes.readers.set(this.reader.inbox, this.reader);
     broker.node.scope.spawn(this.gatherMembers());
@@ -111,18 +111,18 @@ export class Dispatcher implements Table, Backlogged {
 
   removeMember(edge: MemberId, id: number): void {
     this.departed?.add(`${edge} ${id}`);
-    this.rotation.remove((seat) => seat.edge === edge && seat.member.id === id);
+    this.rotation.remove((state) => state.edge === edge && state.member.id === id);
     this.onChange();
   }
 
   onRulesChanged(): void {
-    for (const seat of this.rotation.seats) seat.rights.reload();
+    for (const state of this.rotation.states) state.rights.reload();
     this.queue.unpark();
     this.onChange();
   }
 
   forgetDeadEdges(): void {
-    this.rotation.remove((seat) => !this.broker.node.membership.has(seat.edge));
+    this.rotation.remove((state) => !this.broker.node.membership.has(state.edge));
     this.onChange();
   }
 
@@ -139,19 +139,19 @@ export class Dispatcher implements Table, Backlogged {
 
   /** Deals after the frame in hand, so that what a member gives back keeps its order. */
   onChange(): void {
-    if (this.isDealDue) return;
-    this.isDealDue = true;
+    if (this.isAssignDue) return;
+    this.isAssignDue = true;
     queueMicrotask(() => {
-      this.isDealDue = this.hasJustEvicted = false;
+      this.isAssignDue = this.hasJustEvicted = false;
       const { membership, scope } = this.broker.node;
       const hasLease = membership.hasLease();
-      if (hasLease && this.departed === undefined && this.closed === undefined) this.dealOrIdle();
+      if (hasLease && this.departed === undefined && this.closed === undefined) this.assignOrIdle();
       this.account();
       this.broker.budget.enforce();
       if (hasLease) return;
-      this.isDealDue = true;
+      this.isAssignDue = true;
       const leased = membership.whenLeased().then(() => {
-        this.isDealDue = false;
+        this.isAssignDue = false;
         this.onChange();
       });
       scope.spawn(leased);
@@ -170,7 +170,7 @@ export class Dispatcher implements Table, Backlogged {
     const { mesh, scope } = this.broker.node;
     const laggards = new Set(this.rotation.laggards());
     for (const { edge, member } of laggards) scope.spawn(mesh.call(edge, "evictMember", member.id));
-    this.rotation.remove((seat) => laggards.has(seat));
+    this.rotation.remove((state) => laggards.has(state));
     this.onChange();
     return (this.hasJustEvicted = laggards.size > 0 || this.rotation.size === 0);
   }
@@ -204,12 +204,12 @@ export class Dispatcher implements Table, Backlogged {
     this.onChange();
   }
 
-  private dealOrIdle(): void {
+  private assignOrIdle(): void {
     const { matchers, node } = this.broker;
     if (this.rotation.size > 0) {
       clearTimeout(this.idleTimer);
       this.idleTimer = undefined;
-      return this.dealer.dealAll();
+      return this.assigner.assignAll();
     }
     this.dropUnstored();
     const retire = (): void =>
@@ -231,13 +231,13 @@ export class Dispatcher implements Table, Backlogged {
     inboxes.readers.delete(this.reader.inbox);
     // Links keep order, so with each edge's answer we have all that it will ever send us.
     await node.mesh.callEdges("forgetDispatcher", this.group);
-    await this.dealer.recall();
+    await this.assigner.recall();
 
     if (!(await isKept())) {
       this.dropUnstored();
       return this.stored.remove();
     }
-    await Promise.all(this.queue.takeUnstored().map((job) => this.stored.keep(job)));
+    await Promise.all(this.queue.takeUnstored().map((entry) => this.stored.keep(entry)));
     await this.stored.release();
   }
 }

@@ -1,64 +1,65 @@
 import type { Message } from "@dunlin/protocol";
 import { Queue } from "@dunlin/runtime";
 import type { InboxReader, OpenItem } from "@dunlin/store";
-import type { Seat } from "./rotation.ts";
+import type { MemberState } from "./rotation.ts";
 
-const JOB_BYTES = 400;
+const MESSAGE_BYTES = 400;
 /** The group's record lists each message of its inbox that is unfinished, and must stay small. */
 const OPEN_ITEMS_MAX = 16_384;
 const PARKED_MAX = 4096;
 const PARKED_BYTES_MAX = 16 * 1024 * 1024;
 
 /** One message of a share group, until a member has finished with it. */
-export interface Job {
+export interface GroupMessage {
   message: Message;
   readonly publisher: number;
   /** Set if it lies in the group's inbox. */
   readonly item: OpenItem | undefined;
   /** For a live message, how far the inbox had grown when it came. It waits its turn (P4). */
   readonly afterRevision: number;
-  declined: Set<Seat> | undefined;
+  declined: Set<MemberState> | undefined;
 }
 
 /** What a group has to deal: messages that came back, its inbox, and live messages. */
 export class GroupQueue {
   /** Of the live messages. The rest are bounded by what members may hold. */
   bytes = 0;
-  private readonly returned = new Queue<Job>();
-  private readonly live = new Queue<Job>();
+  private readonly returned = new Queue<GroupMessage>();
+  private readonly live = new Queue<GroupMessage>();
   /** Stored messages that no member who is online can take. One who is away may. */
-  private readonly parked = new Queue<Job>();
+  private readonly parked = new Queue<GroupMessage>();
   private parkedBytes = 0;
-  private fromInbox: Job | undefined;
+  private fromInbox: GroupMessage | undefined;
   /** What the inbox held when we took over is older than any live message. */
   inheritedRevision = 0;
-  private peeked: Queue<Job> | undefined;
+  private peeked: Queue<GroupMessage> | undefined;
 
   constructor(private readonly reader: InboxReader) {}
 
-  addLive(job: Job): void {
-    this.live.push(job);
-    this.bytes += JOB_BYTES + job.message.size;
+  addLive(entry: GroupMessage): void {
+    this.live.push(entry);
+    this.bytes += MESSAGE_BYTES + entry.message.size;
   }
 
-  giveBack(job: Job): void {
-    this.returned.push(job);
+  giveBack(entry: GroupMessage): void {
+    this.returned.push(entry);
   }
 
-  /** For a stored job. Once too many are parked, the rest of the inbox waits behind them. */
-  park(job: Job): void {
-    job.message = job.message.detached();
-    this.parked.push(job);
-    this.parkedBytes += job.message.size;
+  /** For a stored entry. Once too many are parked, the rest of the inbox waits behind them. */
+  park(entry: GroupMessage): void {
+    entry.message = entry.message.detached();
+    this.parked.push(entry);
+    this.parkedBytes += entry.message.size;
   }
 
   /** Call when the members or the rules have changed. */
   unpark(): void {
-    for (const job of this.parked.takeAll()) this.returned.push({ ...job, declined: undefined });
+    for (const entry of this.parked.takeAll())
+      this.returned.push({ ...entry, declined: undefined });
     this.parkedBytes = 0;
   }
 
-  peek(): Job | undefined {
+  peek(): GroupMessage | undefined {
     if (this.returned.length > 0) return (this.peeked = this.returned).peek();
     const stored = (this.fromInbox ??= this.takeFromInbox());
     const live = this.live.peek();
@@ -70,34 +71,34 @@ export class GroupQueue {
     return isLiveNext ? live : stored;
   }
 
-  /** Removes the job that `peek` just returned. */
+  /** Removes the entry that `peek` just returned. */
   shift(): void {
-    const job = this.peeked?.shift();
-    if (job === undefined) this.fromInbox = undefined;
-    else if (this.peeked === this.live) this.bytes -= JOB_BYTES + job.message.size;
+    const entry = this.peeked?.shift();
+    if (entry === undefined) this.fromInbox = undefined;
+    else if (this.peeked === this.live) this.bytes -= MESSAGE_BYTES + entry.message.size;
   }
 
   /** Removes the live QoS 0 messages, and returns how many they were. */
   dropSpare(): number {
     const all = this.live.takeAll();
     this.bytes = 0;
-    for (const job of all) if (job.message.qos > 0) this.addLive(job);
+    for (const entry of all) if (entry.message.qos > 0) this.addLive(entry);
     return all.length - this.live.length;
   }
 
-  /** Removes and returns, oldest first, the jobs that exist only in memory. */
-  takeUnstored(): Job[] {
+  /** Removes and returns, oldest first, the entries that exist only in memory. */
+  takeUnstored(): GroupMessage[] {
     const returned = this.returned.takeAll();
-    for (const job of returned) if (job.item !== undefined) this.returned.push(job);
+    for (const entry of returned) if (entry.item !== undefined) this.returned.push(entry);
     this.bytes = 0;
-    return [...returned.filter((job) => job.item === undefined), ...this.live.takeAll()];
+    return [...returned.filter((entry) => entry.item === undefined), ...this.live.takeAll()];
   }
 
   private get isJammed(): boolean {
     return this.parked.length >= PARKED_MAX || this.parkedBytes >= PARKED_BYTES_MAX;
   }
 
-  private takeFromInbox(): Job | undefined {
+  private takeFromInbox(): GroupMessage | undefined {
     if (this.isJammed) return undefined;
     if (this.reader.openCount >= OPEN_ITEMS_MAX && !this.reader.hasResends) return undefined;
     for (let taken; (taken = this.reader.take()); this.reader.finish(taken.item)) {

@@ -1,13 +1,13 @@
 import { Outcome } from "@dunlin/cluster";
 import { ProtocolError, ReasonCode, type Message } from "@dunlin/protocol";
 import { keys, type GroupMember, type GroupName } from "@dunlin/wire";
-import type { Broker } from "../broker.ts";
-import type { Client } from "../connection/client.ts";
-import { Deal } from "../delivery/deal.ts";
-import type { Ticket } from "../delivery/ticket.ts";
-import { TracedTicket } from "../observing/traced-ticket.ts";
+import { GroupDelivery } from "../delivery/group-delivery.ts";
+import type { DeliveryObserver } from "../observe/delivery-observer.ts";
+import { TracedDelivery } from "../observe/traced-delivery.ts";
 import { idsOf, lowerQos } from "../routing/recipient.ts";
-import type { Subscription } from "../subscribing/subscriptions.ts";
+import type { Session } from "../session/session.ts";
+import type { Subscription } from "../subscribe/subscriptions.ts";
+import type { Broker } from "../wiring.ts";
 
 /** A member that never acknowledges keeps at most this many of its group's messages from the rest. */
 const MEMBER_WINDOW_MAX = 256;
@@ -16,7 +16,7 @@ type Report = (outcome: number) => void;
 
 interface Local {
   readonly group: string;
-  readonly client: Client;
+  readonly client: Session;
   readonly member: GroupMember;
   readonly text: string;
 }
@@ -50,7 +50,7 @@ export class Members {
   }
 
   /** Resolves when the dispatcher deals to the member. */
-  async join(client: Client, subscription: Subscription, previous?: Subscription): Promise<void> {
+  async join(client: Session, subscription: Subscription, previous?: Subscription): Promise<void> {
     const { tenant, session, clientId, identity, inbox, deliveries } = client;
     const { filter, qos, retainAsPublished, subscriptionId } = subscription;
     const name = { tenant, shareName: subscription.shareName!, filter };
@@ -87,7 +87,7 @@ export class Members {
     await this.broker.node.mesh.callEdges("removeMember", { group, id: member.id });
   }
 
-  onDeal(id: number, message: Message, report: Report, nowMs: number): void {
+  onAssign(id: number, message: Message, report: Report, nowMs: number): void {
     const local = this.byId.get(id);
     if (local === undefined) return report(Outcome.Gone);
     const {
@@ -96,9 +96,9 @@ export class Members {
       text,
     } = local;
     const qos = lowerQos(message.qos, member.qos);
-    let deal: Ticket = new Deal(report);
+    let deal: DeliveryObserver = new GroupDelivery(report);
     if (message.trace !== undefined) {
-      deal = new TracedTicket(
+      deal = new TracedDelivery(
         this.broker.node.spans,
         message,
         { clientId, filter: text, qos },
@@ -113,10 +113,10 @@ export class Members {
     deliveries.offer(message, qos, retain, idsOf(member.subscriptionId), deal, nowMs);
   }
 
-  onInboxDeal(id: number, revision: number, untilFinished: boolean, report: Report): void {
+  onInboxAssign(id: number, revision: number, untilFinished: boolean, report: Report): void {
     const client = this.byId.get(id)?.client;
     if (client === undefined || client.isClosed) report(Outcome.Gone);
-    else client.stored!.feed.onDeal(new Deal(report), revision, untilFinished);
+    else client.stored!.feed.onAssign(new GroupDelivery(report), revision, untilFinished);
   }
 
   private unlist(subscription: Subscription): Local {

@@ -2,12 +2,12 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { createMessage, type QoS } from "@dunlin/protocol";
 import { keys, type GroupMember } from "@dunlin/wire";
-import { Rotation, type Seat } from "./rotation.ts";
+import { Rotation, type MemberState } from "./rotation.ts";
 
 const WINDOW = 2;
 const MAY_READ = { mayReceive: () => true, reload() {} };
 
-function offer(qos: QoS, publisher = 0, declined?: Set<Seat>) {
+function offer(qos: QoS, publisher = 0, declined?: Set<MemberState>) {
   return {
     message: createMessage({ topic: "a", payload: "", qos, retain: false }, 0),
     publisher,
@@ -45,13 +45,13 @@ test("P8 each message goes to the next session that has room, as members come an
         rotation.add("edge", member(id), MAY_READ);
         held.set(session, held.get(session) ?? 0);
       } else if (action === "remove") {
-        rotation.remove((seat) => seat.member.id === id);
+        rotation.remove((state) => state.member.id === id);
         held.delete(session);
       } else {
         const free = [...held.keys()].filter((each) => held.get(each)! < WINDOW).sort();
-        const seat = rotation.choose(offer(1));
-        expect(seat?.member.session).toBe(free.find((each) => each > last) ?? free[0]);
-        if (seat) held.set((last = seat.member.session), ++seat.heldCount);
+        const state = rotation.choose(offer(1));
+        expect(state?.member.session).toBe(free.find((each) => each > last) ?? free[0]);
+        if (state) held.set((last = state.member.session), ++state.heldCount);
       }
       expect([rotation.size, rotation.cursor]).toEqual([held.size, last]);
     }
@@ -82,7 +82,7 @@ test("sticky: publishers spread evenly, and move only with a member that leaves 
     expect(before.filter((each) => each === id).length / 2000).toBeCloseTo(0.25, 1);
   }
 
-  rotation.remove((seat) => seat.member.id === 3);
+  rotation.remove((state) => state.member.id === 3);
   rotation.add("edge", member(4), MAY_READ);
 
   expect(places().filter((id, at) => id !== before[at] && id !== 4 && before[at] !== 3)).toEqual(

@@ -2,17 +2,17 @@ import type { QoS } from "@dunlin/protocol";
 import { mix } from "@dunlin/topic";
 import type { GroupMember, MemberId } from "@dunlin/wire";
 import type { Rights } from "../tenants/rights.ts";
-import type { Job } from "./group-queue.ts";
+import type { GroupMessage } from "./group-queue.ts";
 
 /** One member's share of the dispatcher's memory, whatever its window. */
-const SEAT_BYTES_MAX = 4 * 1024 * 1024;
+const MEMBER_BYTES_MAX = 4 * 1024 * 1024;
 /** A publisher that must stay with a busy member holds up the group only past this many messages. */
 const STICKY_WINDOW = 4096;
 
-type Offer = Pick<Job, "message" | "publisher" | "declined">;
+type Offer = Pick<GroupMessage, "message" | "publisher" | "declined">;
 
 /** A member, and what it holds. */
-export class Seat {
+export class MemberState {
   heldCount = 0;
   heldBytes = 0;
   /** A member has two paths, direct and by its inbox, and neither may overtake the other (P4). */
@@ -44,14 +44,14 @@ export class Seat {
   }
 
   isFull(window: number): boolean {
-    return this.heldCount >= window || this.heldBytes >= SEAT_BYTES_MAX;
+    return this.heldCount >= window || this.heldBytes >= MEMBER_BYTES_MAX;
   }
 }
 
 /** Chooses the member for each message. */
 export class Rotation {
   /** By session, so that the order is the same under every dispatcher. */
-  seats: Seat[] = [];
+  states: MemberState[] = [];
   private next = 0;
 
   /** `cursor` is the session that was chosen last. */
@@ -61,65 +61,67 @@ export class Rotation {
   ) {}
 
   get size(): number {
-    return this.seats.length;
+    return this.states.length;
   }
 
-  has(seat: Seat): boolean {
-    return this.seats.includes(seat);
+  has(state: MemberState): boolean {
+    return this.states.includes(state);
   }
 
-  add(edge: MemberId, member: GroupMember, rights: Seat["rights"]): void {
-    const present = this.seats.find((seat) => seat.edge === edge && seat.member.id === member.id);
+  add(edge: MemberId, member: GroupMember, rights: MemberState["rights"]): void {
+    const present = this.states.find(
+      (state) => state.edge === edge && state.member.id === member.id,
+    );
     if (present !== undefined) return void (present.member = member);
-    this.seats.splice(this.indexAfter(member.session), 0, new Seat(edge, member, rights));
+    this.states.splice(this.indexAfter(member.session), 0, new MemberState(edge, member, rights));
     this.next = this.indexAfter(this.cursor);
   }
 
-  remove(isGone: (seat: Seat) => boolean): void {
-    this.seats = this.seats.filter((seat) => !isGone(seat));
+  remove(isGone: (state: MemberState) => boolean): void {
+    this.states = this.states.filter((state) => !isGone(state));
     this.next = this.indexAfter(this.cursor);
   }
 
   /** The members that are full. If none is, the next message waits for one that is busy. */
-  laggards(): Seat[] {
-    const full = this.seats.filter((seat) =>
-      seat.isFull(this.strategy === "sticky" ? STICKY_WINDOW : seat.member.window),
+  laggards(): MemberState[] {
+    const full = this.states.filter((state) =>
+      state.isFull(this.strategy === "sticky" ? STICKY_WINDOW : state.member.window),
     );
-    return full.length > 0 ? full : this.seats.filter((seat) => seat.heldCount > 0);
+    return full.length > 0 ? full : this.states.filter((state) => state.heldCount > 0);
   }
 
   hasCandidate(offer: Offer): boolean {
-    return this.seats.some((seat) => seat.suits(offer));
+    return this.states.some((state) => state.suits(offer));
   }
 
   /** Undefined if the message must wait for room. */
-  choose(offer: Offer): Seat | undefined {
+  choose(offer: Offer): MemberState | undefined {
     if (this.strategy === "sticky") return this.chooseByPublisher(offer);
-    const { seats } = this;
-    for (let step = 0; step < seats.length; step++) {
-      const index = (this.next + step) % seats.length;
-      const seat = seats[index]!;
-      if (!seat.hasRoom(offer.message.qos, seat.member.window) || !seat.suits(offer)) continue;
+    const { states } = this;
+    for (let step = 0; step < states.length; step++) {
+      const index = (this.next + step) % states.length;
+      const state = states[index]!;
+      if (!state.hasRoom(offer.message.qos, state.member.window) || !state.suits(offer)) continue;
       this.next = index + 1;
-      this.cursor = seat.member.session;
-      return seat;
+      this.cursor = state.member.session;
+      return state;
     }
     return undefined;
   }
 
   /** Rendezvous hashing: a publisher moves only if its member leaves or a better one joins. */
-  private chooseByPublisher(offer: Offer): Seat | undefined {
-    let best: Seat | undefined;
+  private chooseByPublisher(offer: Offer): MemberState | undefined {
+    let best: MemberState | undefined;
     let bestScore = -1;
-    for (const seat of this.seats) {
-      const score = mix(seat.hash ^ offer.publisher) >>> 0;
-      if (score > bestScore && seat.suits(offer)) [best, bestScore] = [seat, score];
+    for (const state of this.states) {
+      const score = mix(state.hash ^ offer.publisher) >>> 0;
+      if (score > bestScore && state.suits(offer)) [best, bestScore] = [state, score];
     }
     return best?.hasRoom(offer.message.qos, STICKY_WINDOW) ? best : undefined;
   }
 
   private indexAfter(session: string): number {
-    const index = this.seats.findIndex((seat) => seat.member.session > session);
-    return index === -1 ? this.seats.length : index;
+    const index = this.states.findIndex((state) => state.member.session > session);
+    return index === -1 ? this.states.length : index;
   }
 }

@@ -7,8 +7,8 @@ import {
   type OpenItem,
   type Origin,
 } from "@dunlin/store";
-import type { Broker } from "../broker.ts";
-import type { Job } from "./group-queue.ts";
+import type { Broker } from "../wiring.ts";
+import type { GroupMessage } from "./group-queue.ts";
 import type { Rotation } from "./rotation.ts";
 
 const LAZY_SAVE_MS = 1000;
@@ -56,7 +56,7 @@ export class StoredGroup {
   }
 
   /** Leaves a live message in the group's inbox, for the next dispatcher. */
-  keep({ message, publisher }: Job): Promise<number> {
+  keep({ message, publisher }: GroupMessage): Promise<number> {
     const { qos, retain } = message;
     const entry = { message, qos, retain, subscriptionIds: [], publisher, origin: undefined };
     return this.append(this.reader.inbox, entry);

@@ -1,10 +1,10 @@
 import type { IncomingMessage } from "node:http";
 import { PassThrough } from "node:stream";
 import { expect, test } from "vitest";
-import type { Broker } from "../broker.ts";
 import type { EdgeOptions } from "../options.ts";
 import type { HttpError } from "./http-error.ts";
 import { HttpPublisher } from "./http-publish.ts";
+import type { Intake } from "./intake.ts";
 
 const MIB = 1024 * 1024;
 
@@ -18,10 +18,10 @@ const options = {
     }),
   },
 } as unknown as EdgeOptions;
-const broker = {
-  streamLimits: { packetBytesMax: 8 * MIB },
+const intake = {
+  packetBytesMax: 8 * MIB,
   publishFor: async () => "published",
-} as unknown as Broker;
+} as unknown as Intake;
 
 test.for([
   ["requests", 4096, Buffer.alloc(1)],

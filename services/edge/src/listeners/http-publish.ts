@@ -1,12 +1,11 @@
 import type { IncomingMessage } from "node:http";
-import { AccessRefusal, type Identity } from "@dunlin/access";
-import { createMessage, type Message, type MessageFields, ProtocolError } from "@dunlin/protocol";
-import type { Broker } from "../broker.ts";
-import type { Peer } from "../connection/admit.ts";
+import { AccessRefusal, userOf, type Identity } from "@dunlin/access";
+import { createMessage, ProtocolError, type Message, type MessageFields } from "@dunlin/protocol";
+import type { Peer } from "../mqtt/admit.ts";
 import type { EdgeOptions } from "../options.ts";
-import { topicRefusal } from "../publishing/publish-once.ts";
-import { userOf } from "../tenants/rights.ts";
+import { topicRefusal } from "../publish/publisher.ts";
 import { HttpError } from "./http-error.ts";
+import type { Intake } from "./intake.ts";
 import { parseAuthorization, parsePublishRequest } from "./publish-request.ts";
 
 /** Past either, the answer is 429. The bytes are for one user; all together get less than twice it. */
@@ -29,7 +28,7 @@ export class HttpPublisher {
 
   constructor(
     private readonly options: EdgeOptions,
-    private readonly currentBroker: () => Broker | undefined,
+    private readonly currentIntake: () => Intake | undefined,
   ) {}
 
   /** Resolves when a PUBACK would be sent. Rejects with an HttpError. */
@@ -48,13 +47,13 @@ export class HttpPublisher {
       const refusal = topicRefusal(this.options.access, identity, fields);
       if (refusal !== undefined) throw this.#denial(refusal, identity, fields.topic);
       body.owner = JSON.stringify([identity.tenant, identity.username, identity.commonName]);
-      const bytesMax = this.#broker().streamLimits.packetBytesMax;
+      const bytesMax = this.#intake().packetBytesMax;
       await this.#read(request, body, bytesMax);
 
       const message = toMessage({ ...fields, payload: Buffer.concat(body.chunks.splice(0)) });
       if (message.size > bytesMax) throw tooLarge(bytesMax);
       const traceparent = headers.traceparent?.toString();
-      const outcome = await this.#broker().publishFor(identity, message, traceparent);
+      const outcome = await this.#intake().publishFor(identity, message, traceparent);
       if (outcome !== "published") throw new HttpError(outcome, REFUSALS[outcome]);
     } finally {
       this.#requests--;
@@ -71,10 +70,10 @@ export class HttpPublisher {
     return new HttpError(refusal, REFUSALS[refusal], facts);
   }
 
-  #broker(): Broker {
-    const broker = this.currentBroker();
-    if (broker === undefined) throw new HttpError("unavailable", REFUSALS.unavailable);
-    return broker;
+  #intake(): Intake {
+    const intake = this.currentIntake();
+    if (intake === undefined) throw new HttpError("unavailable", REFUSALS.unavailable);
+    return intake;
   }
 
   async #authenticate({ headers }: IncomingMessage, peer: Peer): Promise<Identity> {

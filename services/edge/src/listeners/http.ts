@@ -1,14 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { Socket } from "node:net";
-import { type Duplex, finished } from "node:stream";
-import type { Broker } from "../broker.ts";
-import type { Peer } from "../connection/admit.ts";
+import { finished, type Duplex } from "node:stream";
+import type { Peer } from "../mqtt/admit.ts";
 import type { EdgeOptions } from "../options.ts";
 import { HttpError } from "./http-error.ts";
 import { HttpPublisher } from "./http-publish.ts";
-import type { Stage } from "./stage.ts";
+import type { Intake } from "./intake.ts";
 import { PUBLISH_PATH } from "./publish-request.ts";
+import type { Stage } from "./stage.ts";
 import { webPageProblem } from "./web-pages.ts";
 import { serveWebSocket } from "./websocket.ts";
 
@@ -31,10 +31,10 @@ export class HttpService {
 
   constructor(
     private readonly options: EdgeOptions,
-    currentBroker: () => Broker | undefined,
+    currentIntake: () => Intake | undefined,
     accept: (stream: Duplex, peer: Peer) => void,
   ) {
-    this.#publisher = new HttpPublisher(options, currentBroker);
+    this.#publisher = new HttpPublisher(options, currentIntake);
     const timeouts = {
       headersTimeout: options.limits.connectTimeoutMs,
       requestTimeout: options.limits.connectTimeoutMs + BODY_MS_MAX,
@@ -44,7 +44,7 @@ export class HttpService {
     this.#server = createServer(timeouts, (request, response) => {
       void this.#serve(request, response);
     });
-    serveWebSocket(this.#server, options, currentBroker, (stream, socket, facts) => {
+    serveWebSocket(this.#server, options, currentIntake, (stream, socket, facts) => {
       const peer = this.#peers.get(socket)!;
       this.#peers.delete(socket);
       accept(stream, withFacts(peer, facts));

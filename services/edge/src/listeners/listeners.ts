@@ -1,14 +1,15 @@
 import { createServer, type Server, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
+import type { Transport } from "@dunlin/cluster";
+import { listen, type Scope } from "@dunlin/runtime";
 import type { Metric } from "@dunlin/telemetry";
-import type { Broker } from "../broker.ts";
-import type { Peer } from "../connection/admit.ts";
+import { LISTENERS, type ListenerPorts } from "../listener-names.ts";
+import type { Peer } from "../mqtt/admit.ts";
 import type { EdgeOptions } from "../options.ts";
-import { listen } from "@dunlin/runtime";
 import { acceptDirectly } from "./direct-socket.ts";
 import { HttpService } from "./http.ts";
+import type { Intake } from "./intake.ts";
 import { Lobby } from "./lobby.ts";
-import { LISTENERS, type ListenerPorts } from "./names.ts";
 import { proxyStage } from "./proxy-stage.ts";
 import type { Stage } from "./stage.ts";
 import { shareSessions } from "./tls-sharing.ts";
@@ -23,11 +24,11 @@ export class Listeners {
 
   constructor(
     private readonly options: EdgeOptions,
-    private readonly currentBroker: () => Broker | undefined,
+    private readonly currentIntake: () => Intake | undefined,
   ) {
     this.#tls = options.tls && new TlsTerminator(options.tls, options);
     this.#lobby = new Lobby(options.limits, options.log);
-    this.#http = new HttpService(options, currentBroker, this.#accept);
+    this.#http = new HttpService(options, currentIntake, this.#accept);
   }
 
   async open(): Promise<ListenerPorts> {
@@ -50,8 +51,8 @@ export class Listeners {
   }
 
   /** Called each time the edge has joined the cluster. */
-  onJoined({ node }: Broker): void {
-    if (this.#tls) shareSessions(this.#tls.sessions, node.transport, node.scope);
+  onJoined(transport: Transport, scope: Scope): void {
+    if (this.#tls) shareSessions(this.#tls.sessions, transport, scope);
     this.#lobby.release(this.#accept);
   }
 
@@ -71,9 +72,9 @@ export class Listeners {
   }
 
   readonly #accept = (socket: Duplex, peer: Peer): void => {
-    const broker = this.currentBroker();
-    if (broker === undefined) return this.#lobby.add(socket, peer);
-    broker.accept(socket, peer);
+    const intake = this.currentIntake();
+    if (intake === undefined) return this.#lobby.add(socket, peer);
+    intake.accept(socket, peer);
     socket.resume();
   };
 }

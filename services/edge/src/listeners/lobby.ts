@@ -1,7 +1,7 @@
 import type { Duplex } from "node:stream";
-import { PacketStream, type PacketHandler, ProtocolError, ReasonCode } from "@dunlin/protocol";
+import { PacketStream, ProtocolError, ReasonCode, type PacketHandler } from "@dunlin/protocol";
 import type { Logger } from "@dunlin/telemetry";
-import type { Peer } from "../connection/admit.ts";
+import type { Peer } from "../mqtt/admit.ts";
 import type { EdgeLimits } from "../options.ts";
 
 /** Less than most client libraries wait for CONNACK. */

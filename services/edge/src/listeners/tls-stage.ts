@@ -2,14 +2,14 @@ import { hash, type X509Certificate } from "node:crypto";
 import type { Socket } from "node:net";
 import { createServer, type SecureContextOptions, type Server, type TLSSocket } from "node:tls";
 import {
+  oneLine,
+  ServerTlsFiles,
   type ClientChain,
   type ClientTrust,
-  oneLine,
   type ServerTls,
-  ServerTlsFiles,
 } from "@dunlin/access";
 import { gauge, type Metric } from "@dunlin/telemetry";
-import type { Peer } from "../connection/admit.ts";
+import type { Peer } from "../mqtt/admit.ts";
 import type { EdgeOptions, TlsOptions } from "../options.ts";
 import type { Stage } from "./stage.ts";
 import { SESSION_MS_MAX, TlsSessions } from "./tls-sessions.ts";

@@ -3,11 +3,11 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { createWebSocketStream, WebSocketServer, type WebSocket } from "ws";
 import { ProtocolError, ReasonCode } from "@dunlin/protocol";
-import type { Broker } from "../broker.ts";
-import type { Peer } from "../connection/admit.ts";
 import type { Transfers } from "../delivery/transfers.ts";
+import type { Peer } from "../mqtt/admit.ts";
 import type { EdgeOptions } from "../options.ts";
 import { budgetFrames } from "./frame-budget.ts";
+import type { Intake } from "./intake.ts";
 import { PacketFrames } from "./packet-frames.ts";
 import { webPageProblem } from "./web-pages.ts";
 
@@ -22,7 +22,7 @@ type Facts = Pick<Peer, "bearerToken" | "onConnect" | "originProblem">;
 export function serveWebSocket(
   server: Server,
   options: EdgeOptions,
-  currentBroker: () => Broker | undefined,
+  currentIntake: () => Intake | undefined,
   accept: (stream: Duplex, socket: Socket, facts: Facts) => void,
 ): void {
   const { limits, log } = options;
@@ -39,7 +39,7 @@ export function serveWebSocket(
     },
   });
   // Made out here, so that it does not keep each request for as long as its connection.
-  const currentTransfers = (): Transfers | undefined => currentBroker()?.transfers;
+  const currentTransfers = (): Transfers | undefined => currentIntake()?.transfers;
   server.on("upgrade", (request: IncomingMessage, socket: Socket, head: Buffer) => {
     webSockets.handleUpgrade(request, socket, head, (webSocket) => {
       const stream = asStream(webSocket, socket);

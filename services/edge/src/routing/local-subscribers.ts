@@ -1,9 +1,9 @@
 import type { Message, QoS } from "@dunlin/protocol";
 import type { Spans } from "@dunlin/telemetry";
 import { FilterTrie } from "@dunlin/topic";
-import type { Ticket } from "../delivery/ticket.ts";
-import { WITHHELD_NAMED_MAX, type Drops } from "../observing/drops.ts";
-import { TracedTicket, traceRemaining } from "../observing/traced-ticket.ts";
+import type { DeliveryObserver } from "../observe/delivery-observer.ts";
+import { WITHHELD_NAMED_MAX, type Drops } from "../observe/drops.ts";
+import { TracedDelivery, traceRemaining } from "../observe/traced-delivery.ts";
 import { ChangeLog } from "./change-log.ts";
 import { byTarget, lowerQos, Recipient, type Options } from "./recipient.ts";
 import type { CachedTopic, TopicCache } from "./topic-cache.ts";
@@ -21,7 +21,7 @@ export interface Subscriber {
     qos: QoS,
     retain: boolean,
     subscriptionIds: readonly number[],
-    ticket: Ticket | undefined,
+    observer: DeliveryObserver | undefined,
     nowMs: number,
   ): void;
 }
@@ -91,7 +91,7 @@ export class LocalSubscribers {
   deliver(topic: CachedTopic, message: Message, publisherSession: string, nowMs: number): number {
     if (topic.subscribersVersion !== this.changes.version) this.refresh(topic);
     const { subscribers } = topic;
-    const tickets =
+    const observers =
       message.trace === undefined ? undefined : this.trace(topic, message, publisherSession);
     for (let index = 0; index < subscribers.length; index++) {
       const recipient = subscribers[index]!;
@@ -102,7 +102,7 @@ export class LocalSubscribers {
       // A persistent session gets QoS 1 and 2 from its inbox, where the publisher's edge puts them.
       if (qos > 0 && target.isPersistent) continue;
       const retain = message.retain && grant.retainAsPublished;
-      target.offer(message, qos, retain, grant.subscriptionIds, tickets?.get(target), nowMs);
+      target.offer(message, qos, retain, grant.subscriptionIds, observers?.get(target), nowMs);
     }
     if (topic.withheld !== undefined) this.countWithheld(topic, topic.withheld, message);
     return subscribers.length;
@@ -144,21 +144,21 @@ export class LocalSubscribers {
     topic: CachedTopic,
     message: Message,
     publisherSession: string,
-  ): Map<Subscriber, Ticket> {
-    const tickets = new Map<Subscriber, Ticket>();
+  ): Map<Subscriber, DeliveryObserver> {
+    const observers = new Map<Subscriber, DeliveryObserver>();
     let count = 0;
     for (const [target, own] of bySubscriber(this.trie.match(topic.tenant, topic.name))) {
       const grant = new Recipient(target, target.session, own).grantFor(publisherSession);
       const qos = lowerQos(message.qos, grant?.qos ?? 0);
       if ((qos > 0 && target.isPersistent) || ++count > this.tracedDeliveriesMax) continue;
       const to = { clientId: target.clientId, filter: own[0]!.text, qos };
-      const ticket = new TracedTicket(this.spans, message, to);
-      if (grant === undefined) ticket.onUnsent("no_local");
-      else if (!target.mayReceive(topic.name)) ticket.onUnsent("not_authorized");
-      else tickets.set(target, ticket);
+      const observer = new TracedDelivery(this.spans, message, to);
+      if (grant === undefined) observer.onUnsent("no_local");
+      else if (!target.mayReceive(topic.name)) observer.onUnsent("not_authorized");
+      else observers.set(target, observer);
     }
     traceRemaining(this.spans, message, count - this.tracedDeliveriesMax);
-    return tickets;
+    return observers;
   }
 }
 

@@ -1,7 +1,7 @@
 import type { Member } from "@dunlin/cluster";
 import type { Span } from "@dunlin/telemetry";
 import type { ScopedFilter } from "@dunlin/wire";
-import { Attribute } from "../observing/attributes.ts";
+import { Attribute } from "../observe/attributes.ts";
 import { ChangeLog } from "./change-log.ts";
 import type { Matchers } from "./matchers.ts";
 import { RouteBuilder, type Route } from "./route.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { SIGHTINGS_MAX } from "./sightings.ts";
+import { BLOOM_NAMES_MAX } from "./bloom-filter.ts";
 import { TopicCache, type CachedTopic } from "./topic-cache.ts";
 
 const BYTES_MAX = 100_000;
@@ -67,12 +67,12 @@ test("tenants do not share a topic", () => {
   ]);
 });
 
-test("a cached topic stays known when the memory of sightings is renewed", () => {
+test("a cached topic stays known when the memory of seen is renewed", () => {
   const cache = new TopicCache(10_000_000);
   const busy = cache.get("t", "busy");
   let admitted = 0;
 
-  const total = 2.2 * SIGHTINGS_MAX;
+  const total = 2.2 * BLOOM_NAMES_MAX;
   for (let count = 0; count < total; count++) {
     if (cache.get("t", `unique/${count}`).generation > 0) admitted++;
     if (count % 5000 === 0) expect(cache.get("t", "busy")).toBe(busy);

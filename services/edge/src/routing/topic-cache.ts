@@ -1,7 +1,7 @@
+import { BLOOM_NAMES_MAX, BloomFilter } from "./bloom-filter.ts";
 import type { Subscriber, Withheld } from "./local-subscribers.ts";
 import type { Recipient } from "./recipient.ts";
 import type { Route } from "./route.ts";
-import { Sightings, SIGHTINGS_MAX } from "./sightings.ts";
 
 const TOPIC_BYTES = 500;
 const RECIPIENT_BYTES = 200;
@@ -36,8 +36,8 @@ export class TopicCache {
   private recentBytes = 0;
   private generation = 0;
   /** Has every cached topic, and others seen lately. Made when the cache first fills. */
-  private sightings: Sightings | undefined;
-  private sightingsMax = 0;
+  private seen: BloomFilter | undefined;
+  private seenCountMax = 0;
   /** Messages come in runs on one topic, and the parser gives a run the very same string. */
   private last = new CachedTopic("", "");
 
@@ -45,7 +45,7 @@ export class TopicCache {
 
   get(tenant: string, name: string): CachedTopic {
     if (this.last.name === name && this.last.tenant === tenant) return this.last;
-    if (this.isFirstSighting(name)) return (this.last = new CachedTopic(tenant, name));
+    if (this.isFirstUse(name)) return (this.last = new CachedTopic(tenant, name));
     return (this.last = this.recent.get(tenant)?.get(name) ?? this.admit(tenant, name));
   }
 
@@ -61,7 +61,7 @@ export class TopicCache {
     this.recent = new Map();
     this.recentBytes = 0;
     this.generation++;
-    if (this.sightings === undefined) this.renewSightings();
+    if (this.seen === undefined) this.renewSeen();
   }
 
   /** Lists of subscribers may hold on to clients that have left. */
@@ -80,16 +80,16 @@ export class TopicCache {
    * A full cache takes a topic only at its second use. Topics that are used once, such as those of
    * replies, would push out the rest, and keeping them costs more than looking them up.
    */
-  private isFirstSighting(name: string): boolean {
-    if (this.sightings === undefined) return false;
-    if (this.sightings.count >= this.sightingsMax) this.renewSightings();
-    return this.sightings.add(name);
+  private isFirstUse(name: string): boolean {
+    if (this.seen === undefined) return false;
+    if (this.seen.count >= this.seenCountMax) this.renewSeen();
+    return this.seen.add(name);
   }
 
-  private renewSightings(): void {
-    this.sightings = new Sightings();
-    for (const { name } of this.all()) this.sightings.add(name);
-    this.sightingsMax = this.sightings.count + SIGHTINGS_MAX;
+  private renewSeen(): void {
+    this.seen = new BloomFilter();
+    for (const { name } of this.all()) this.seen.add(name);
+    this.seenCountMax = this.seen.count + BLOOM_NAMES_MAX;
   }
 
   private admit(tenant: string, name: string): CachedTopic {

@@ -51,8 +51,3 @@ export class Rights {
     return this.mayReceiveThat;
   }
 }
-
-/** Undefined for an anonymous client. */
-export function userOf({ username, commonName }: Identity): string | undefined {
-  return username ?? commonName;
-}

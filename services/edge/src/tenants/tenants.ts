@@ -2,8 +2,8 @@ import { DEFAULT_TENANT, type Access, type TenantSettings } from "@dunlin/access
 import type { Member } from "@dunlin/cluster";
 import { ProtocolError, ReasonCode } from "@dunlin/protocol";
 import { coalesced, rateLimiterFor, type RateLimiter } from "@dunlin/runtime";
+import { addStats, Stats } from "../observe/stats.ts";
 import { filterAsRouted } from "./filters.ts";
-import { addStats, Stats } from "./stats.ts";
 
 const SWEEP_MS = 1000;
 /** Longer than between two `$SYS` reports, so that a tenant's figures last while they are read. */

@@ -1,10 +1,11 @@
 import type { IncomingMessage } from "node:http";
 import { Refusal } from "@dunlin/admin";
+import type { Operations } from "@dunlin/edge";
 import type { Logger, Reply, Routes } from "@dunlin/telemetry";
 import { API_PATH, endpoints, type Endpoint, type EndpointName } from "./endpoints.ts";
 import { Feed } from "./feed.ts";
 import { guard, type Exposure } from "./guard.ts";
-import { handlers, type Operations } from "./handlers.ts";
+import { handlers } from "./handlers.ts";
 import { HttpError } from "./http-error.ts";
 import { JSON_TYPE, openApiDocument, STREAM_TYPE } from "./openapi.ts";
 import { readRequest } from "./read-request.ts";

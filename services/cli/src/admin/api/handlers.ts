@@ -1,10 +1,8 @@
-import type { Broker } from "@dunlin/edge";
+import type { Operations } from "@dunlin/edge";
 import manifest from "../../../../../package.json" with { type: "json" };
 import type { EndpointName, Output, Parsed, StreamName } from "./endpoints.ts";
 import type { Feed } from "./feed.ts";
 import { gatherTraces } from "./gather-traces.ts";
-
-export type Operations = Broker["operations"];
 
 type Handlers = {
   [Name in Exclude<EndpointName, StreamName>]: (

@@ -1,0 +1,82 @@
+// Messages as JSON, and back.
+import { isUtf8 } from "node:buffer";
+import { Refusal, type views } from "@dunlin/admin";
+import { ByteReader, createMessage, Property, ProtocolError, type Message } from "@dunlin/protocol";
+import { isBrokerTopic, topicProblem } from "@dunlin/topic";
+import type { Broker } from "../wiring.ts";
+
+const UTF8_BYTES_MAX = 4;
+/** JSON would spend six bytes on each of these. */
+const CONTROL = /[^\P{Control}\t\n\r]/u;
+
+export function viewOf(message: Message, payloadBytesMax = Infinity): views.Message {
+  const { topic, qos, retain, payload, payloadSize, expiresAtMs } = message;
+  return {
+    topic,
+    ...encodePayload(payload, payloadBytesMax),
+    payloadBytes: payloadSize,
+    isTruncated: payloadSize > payloadBytesMax,
+    qos,
+    retain,
+    properties: propertiesOf(message),
+    expiresAtMs: expiresAtMs || undefined,
+  };
+}
+
+function encodePayload(
+  payload: Buffer,
+  bytesMax: number,
+): Pick<views.Message, "payload" | "encoding"> {
+  const start = payload.subarray(0, bytesMax);
+  // A cut may fall within a character.
+  const slack = start.length < payload.length ? Math.min(UTF8_BYTES_MAX - 1, start.length) : 0;
+  for (let end = start.length; end >= start.length - slack; end--) {
+    if (!isUtf8(start.subarray(0, end))) continue;
+    const text = start.toString("utf8", 0, end);
+    if (!CONTROL.test(text)) return { payload: text, encoding: "utf8" };
+  }
+  return { payload: start.toString("base64"), encoding: "base64" };
+}
+
+/** A message holds only these six properties, and they have been validated. */
+function propertiesOf({ bytes, propertiesStart, payloadStart }: Message): views.MessageProperties {
+  const reader = new ByteReader(bytes, propertiesStart, payloadStart);
+  const text = (encoding?: "base64"): string => reader.slice(reader.u16()).toString(encoding);
+  const found: views.MessageProperties = {};
+  while (reader.remaining > 0) {
+    const id = reader.u8();
+    if (id === Property.PayloadFormatIndicator) found.payloadFormatIndicator = reader.u8() === 1;
+    else if (id === Property.MessageExpiryInterval) found.messageExpiryInterval = reader.u32();
+    else if (id === Property.ContentType) found.contentType = text();
+    else if (id === Property.ResponseTopic) found.responseTopic = text();
+    else if (id === Property.CorrelationData) found.correlationData = text("base64");
+    else (found.userProperties ??= []).push([text(), text()]);
+  }
+  return found;
+}
+
+/** Refuses what the broker would refuse from a client. */
+export function messageOf({ limits, streamLimits }: Broker, given: views.NewMessage): Message {
+  const { topic, encoding } = given;
+  const refusal = (problem: string, kind: Refusal["kind"] = "invalid"): Refusal =>
+    new Refusal(
+      kind,
+      `The message for ${JSON.stringify(topic.slice(0, 200))} is refused: ${problem}.`,
+    );
+  const problem = topicProblem(topic, limits.topicLevelsMax);
+  if (problem !== undefined) throw refusal(problem);
+  if (isBrokerTopic(topic)) throw refusal("the topic belongs to the broker");
+
+  const correlation = given.properties.correlationData;
+  const correlationData =
+    correlation === undefined ? undefined : Buffer.from(correlation, "base64");
+  const payload = Buffer.from(given.payload, encoding);
+  const properties = { ...given.properties, correlationData };
+  try {
+    const message = createMessage({ ...given, payload, properties }, Date.now());
+    if (message.size <= streamLimits.packetBytesMax) return message;
+    throw refusal(`it is over ${streamLimits.packetBytesMax} bytes`, "too-large");
+  } catch (error) {
+    throw error instanceof ProtocolError ? refusal(error.message) : error;
+  }
+}

@@ -1,0 +1,30 @@
+import { Outcome } from "@dunlin/cluster";
+import type { QoS } from "@dunlin/protocol";
+import type { DeliveryObserver, Fate } from "../observe/delivery-observer.ts";
+import type { DropReason } from "../observe/drops.ts";
+
+/** A share group's message with one of its members, whose dispatcher waits to hear how it ends. */
+export class GroupDelivery implements DeliveryObserver {
+  readonly isForGroup = true;
+
+  constructor(private readonly onOutcome: (outcome: number) => void) {}
+
+  onFinished(): void {
+    this.report(Outcome.Done);
+  }
+
+  onUnsent(reason: DropReason): Fate {
+    if (reason === "expired") return this.report(Outcome.Done);
+    return this.report(reason === "disconnected" ? Outcome.Gone : Outcome.Declined);
+  }
+
+  /** A QoS 2 delivery under way must not go to another member [MQTT5-4.8.2-5]. */
+  onInterrupted(qos: QoS): Fate {
+    return this.report(qos === 2 ? Outcome.Done : Outcome.Gone);
+  }
+
+  private report(outcome: number): Fate {
+    this.onOutcome(outcome);
+    return outcome === Outcome.Done ? "lost" : "kept";
+  }
+}

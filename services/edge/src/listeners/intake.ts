@@ -1,0 +1,15 @@
+import type { Duplex } from "node:stream";
+import type { Identity } from "@dunlin/access";
+import type { Message } from "@dunlin/protocol";
+import type { Transfers } from "../delivery/transfers.ts";
+import type { Peer } from "../mqtt/admit.ts";
+import type { Published } from "../publish/publisher.ts";
+
+/** Where the listeners hand what they receive. There is one for each stay in the cluster. */
+export interface Intake {
+  readonly packetBytesMax: number;
+  readonly transfers: Transfers;
+  accept(socket: Duplex, peer: Peer): void;
+  /** For a client that has no session. Resolves when a PUBACK would be sent. */
+  publishFor(identity: Identity, message: Message, traceparent?: string): Promise<Published>;
+}

@@ -1,0 +1,111 @@
+import { ProtocolError, ReasonCode } from "@dunlin/protocol";
+import { coalesced, deferred, type Deferred, type Scope } from "@dunlin/runtime";
+import type { EdgeLimits } from "../options.ts";
+import type { Session } from "../session/session.ts";
+import type { Connection } from "./connection.ts";
+
+const TICK_MS = 250;
+/** A certificate also goes bad with no change to any file. */
+const RECHECK_MS = 60_000;
+
+/** Every connection of this edge, from its first byte until it has let go of its session. */
+export class Connections {
+  /** By session. */
+  readonly clients = new Map<string, Session>();
+  private readonly all = new Set<Connection>();
+  private admissions = 0;
+  private emptied: Deferred<void> | undefined;
+
+  constructor(
+    private readonly scope: Scope,
+    private readonly limits: EdgeLimits,
+    private readonly disconnectsPerSecond: number,
+  ) {
+    // Time is counted in ticks, so a stall of our own process is not taken for clients' silence.
+    scope.every(TICK_MS, () => {
+      const nowMs = Date.now();
+      for (const connection of this.all) connection.onTick(TICK_MS, nowMs);
+    });
+    scope.every(RECHECK_MS, () => this.recheckCredentials());
+    scope.onEnd(() => this.all.forEach((connection) => connection.abort()));
+  }
+
+  /** Past the maximum, some sockets are still accepted, so that their clients can be told why. */
+  get isSwamped(): boolean {
+    return this.all.size >= this.limits.connectionsMax + this.limits.pendingConnectsMax;
+  }
+
+  get count(): number {
+    return this.all.size;
+  }
+
+  add(connection: Connection): void {
+    this.all.add(connection);
+  }
+
+  delete(connection: Connection): void {
+    this.all.delete(connection);
+    if (this.all.size === 0) this.emptied?.resolve();
+  }
+
+  beginAdmission(): void {
+    if (this.all.size > this.limits.connectionsMax) throw busy("max-connections");
+    if (this.admissions >= this.limits.pendingConnectsMax) throw busy("max-pending-connects");
+    this.admissions++;
+  }
+
+  endAdmission(): void {
+    this.admissions--;
+  }
+
+  async closeAll(perSecond: number): Promise<void> {
+    const error = new ProtocolError(ReasonCode.ServerShuttingDown, "this edge is stopping");
+    await this.paced([...this.all], perSecond, (connection) => connection.dismiss(error));
+    if (this.all.size > 0) await (this.emptied = deferred()).promise;
+  }
+
+  /** Sends some clients away to find another edge. Resolves with how many. */
+  async shed(count: number, perSecond: number): Promise<number> {
+    const chosen = [...this.all].filter(({ isOpen }) => isOpen).slice(0, count);
+    const error = new ProtocolError(ReasonCode.UseAnotherServer, "clients are being rebalanced");
+    await this.paced(chosen, perSecond, (connection) => connection.dismiss(error));
+    return chosen.length;
+  }
+
+  /** Ends the connections whose clients could no longer connect as they did. */
+  recheckCredentials(): void {
+    this.scope.spawn(this.endRefused());
+  }
+
+  private readonly endRefused = coalesced(() => {
+    const refused = [...this.all].filter((each) => each.accessProblem() !== undefined);
+    return this.paced(refused, this.disconnectsPerSecond, (connection) => {
+      // Asked again: by now the edit may have been undone.
+      const problem = connection.accessProblem();
+      if (problem !== undefined)
+        connection.fail(new ProtocolError(ReasonCode.NotAuthorized, problem));
+      return Promise.resolve();
+    });
+  });
+
+  /** At a pace, so that the edges meet a stream of connects and not a storm. */
+  private async paced(
+    connections: Connection[],
+    perSecond: number,
+    end: (connection: Connection) => Promise<void>,
+  ): Promise<void> {
+    const startedAtMs = performance.now();
+    const dismissals: Promise<void>[] = [];
+    for (const connection of connections) {
+      const earlyMs = startedAtMs + (dismissals.length * 1000) / perSecond - performance.now();
+      if (earlyMs >= 1) await this.scope.sleep(earlyMs);
+      if (!this.all.has(connection)) continue;
+      dismissals.push(end(connection).catch((cause: unknown) => this.scope.report(cause)));
+    }
+    await Promise.all(dismissals);
+  }
+}
+
+function busy(limit: string): ProtocolError {
+  return new ProtocolError(ReasonCode.ServerBusy, `this edge is at its ${limit}`);
+}

@@ -1,0 +1,191 @@
+import type { Duplex } from "node:stream";
+import {
+  ByteWriter,
+  unpooled,
+  type Connack,
+  type Message,
+  type PacketEncoder,
+  type QoS,
+  type ReasonCode,
+} from "@dunlin/protocol";
+import type { Transfer, Transfers } from "../delivery/transfers.ts";
+import { Stats } from "../observe/stats.ts";
+
+/** Written at once rather than at the end of the turn; and, if the socket keeps it, a backlog. */
+const FLUSH_BYTES = 64 * 1024;
+/** Answers are never dropped, so a client that sends and never reads must stop being read. */
+const UNREAD_ANSWER_BYTES_MAX = 256 * 1024;
+
+/** Until CONNACK there is no tenant to count for. */
+const UNCOUNTED = new Stats();
+
+let dirty: Outbox[] = [];
+
+function flushDirty(): void {
+  const outboxes = dirty;
+  dirty = [];
+  for (const outbox of outboxes) outbox.endTurn();
+}
+
+/** Packets for one client. They reach its socket in one write for each turn of the event loop. */
+export class Outbox implements Transfer {
+  /** Whether a PUBLISH may be written: CONNACK has been, and the socket is keeping up. */
+  isWritable = false;
+  private readonly writer = new ByteWriter();
+  private phase: "before-connack" | "open" | "closed" = "before-connack";
+  private stats = UNCOUNTED;
+  private isDirty = false;
+  private isBackedUp = false;
+  private unreadAnswerBytes = 0;
+
+  constructor(
+    private readonly socket: Duplex,
+    private readonly encoder: PacketEncoder,
+    private readonly transfers: Transfers,
+    private readonly connection: Transfer,
+  ) {}
+
+  giveUp(): void {
+    this.connection.giveUp();
+  }
+
+  get isFlooded(): boolean {
+    return this.unreadAnswerBytes > UNREAD_ANSWER_BYTES_MAX;
+  }
+
+  connack(stats: Stats, connack: Connack): boolean {
+    if (this.phase === "closed") return true;
+    this.phase = "open";
+    this.stats = stats;
+    this.isWritable = true;
+    const fits = this.encoder.connack(this.writer, connack);
+    this.wrote();
+    return fits;
+  }
+
+  /** False if the packet is larger than the client takes. */
+  publish(
+    message: Message,
+    qos: QoS,
+    retain: boolean,
+    packetId: number,
+    dup: boolean,
+    subscriptionIds: readonly number[],
+    nowMs: number,
+  ): boolean {
+    const { encoder, writer } = this;
+    const fits = encoder.publish(
+      writer,
+      message,
+      qos,
+      retain,
+      packetId,
+      dup,
+      subscriptionIds,
+      nowMs,
+    );
+    if (!fits) return false;
+    this.stats.messagesSent++;
+    if (message.payloadSize >= FLUSH_BYTES) this.flushLarge(message);
+    else this.wrote();
+    return true;
+  }
+
+  puback(packetId: number, reason: ReasonCode, explanation: string | undefined): void {
+    this.encoder.puback(this.writer, packetId, reason, explanation);
+    this.wrote();
+  }
+
+  pubrec(packetId: number, reason: ReasonCode, explanation: string | undefined): void {
+    this.encoder.pubrec(this.writer, packetId, reason, explanation);
+    this.wrote();
+  }
+
+  pubrel(packetId: number, reason: ReasonCode): void {
+    this.encoder.pubrel(this.writer, packetId, reason);
+    this.wrote();
+  }
+
+  pubcomp(packetId: number, reason: ReasonCode): void {
+    this.encoder.pubcomp(this.writer, packetId, reason);
+    this.wrote();
+  }
+
+  suback(packetId: number, reasons: number[], explanation: string | undefined): void {
+    this.encoder.suback(this.writer, packetId, reasons, explanation);
+    this.wrote();
+  }
+
+  unsuback(packetId: number, reasons: number[]): void {
+    this.encoder.unsuback(this.writer, packetId, reasons);
+    this.wrote();
+  }
+
+  pingresp(): void {
+    this.encoder.pingresp(this.writer);
+    this.wrote();
+  }
+
+  disconnect(reason: ReasonCode, explanation: string): void {
+    if (this.phase === "open") this.encoder.disconnect(this.writer, reason, explanation);
+  }
+
+  onDrain(): void {
+    this.transfers.release(this);
+    this.isBackedUp = false;
+    this.unreadAnswerBytes = 0;
+    this.isWritable = this.phase === "open";
+    this.flush();
+  }
+
+  endTurn(): void {
+    this.isDirty = false;
+    // Behind a backlog, answers gather here: each write that a socket queues has its own overhead.
+    if (!this.isBackedUp) this.flush();
+  }
+
+  /** Writes what is pending, and ignores whatever follows. */
+  close(): void {
+    this.flush();
+    this.transfers.release(this);
+    this.phase = "closed";
+    this.isWritable = false;
+  }
+
+  private wrote(): void {
+    this.stats.packetsSent++;
+    if (this.writer.size >= FLUSH_BYTES) return this.flush();
+    if (this.isDirty) return;
+    this.isDirty = true;
+    if (dirty.push(this) === 1) setImmediate(flushDirty);
+  }
+
+  /** All the recipients of a large message share its bytes, for as long as their sockets take. */
+  private flushLarge(message: Message): void {
+    const [head, payload] = this.writer.takeSplit();
+    this.stats.packetsSent++;
+    this.write(head);
+    this.write(payload);
+    this.unreadAnswerBytes = 0;
+    if (this.isBackedUp && this.phase === "open") {
+      this.transfers.hold(this, message.size, message.bytes);
+    }
+  }
+
+  private flush(): void {
+    this.write(this.writer.take());
+  }
+
+  private write(bytes: Buffer): void {
+    if (bytes.length === 0 || this.phase === "closed" || !this.socket.writable) return;
+    if (this.isBackedUp) this.unreadAnswerBytes += bytes.length;
+    this.stats.bytesSent += bytes.length;
+    // Each small write that waited in the socket would keep a whole slab of Node's pool alive.
+    if (this.socket.write(this.socket.writableLength > 0 ? unpooled(bytes) : bytes)) return;
+    // The socket emits "drain" only after it has been at its high-water mark.
+    if (this.socket.writableLength > 0 && this.socket.writableNeedDrain) {
+      this.isBackedUp = true;
+      this.isWritable = false;
+    }
+  }
+}

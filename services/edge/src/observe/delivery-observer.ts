@@ -1,0 +1,17 @@
+import type { QoS } from "@dunlin/protocol";
+import type { DropReason } from "./drops.ts";
+
+/** Whether a message that a client did not get will be sent again, to it or to another. */
+export type Fate = "kept" | "lost";
+
+/** Hears how a delivery goes. */
+export interface DeliveryObserver {
+  /** A group's dispatcher bounds these, so a client's own queue limit does not apply. */
+  readonly isForGroup?: boolean;
+  /** PUBREC has come. PUBREL waits for what this returns. */
+  onReceived?(): Promise<void> | undefined;
+  onFinished(): void;
+  onUnsent(reason: DropReason): Fate;
+  /** It was sent, and the connection ended before it was finished. */
+  onInterrupted(qos: QoS): Fate;
+}

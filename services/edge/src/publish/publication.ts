@@ -1,0 +1,58 @@
+import type { Receipt } from "@dunlin/cluster";
+import { ReasonCode, reasonName, type Message } from "@dunlin/protocol";
+import type { AppendWaiter, Origin } from "@dunlin/store";
+import type { Span } from "@dunlin/telemetry";
+import { Attribute } from "../observe/attributes.ts";
+import type { CachedTopic } from "../routing/topic-cache.ts";
+
+/** A message on its way from a publisher, and what must happen before its next step. */
+export class Publication implements Receipt, AppendWaiter {
+  /** Before routing, writes that must come first; after it, recipients that do not have it yet. */
+  holds = 0;
+  /** Set for a repeated QoS 2 message, which only needs its acknowledgement. */
+  isRepeat = false;
+  /** If so, a refusal does not mean that nobody has it. */
+  wasRouted = false;
+  reason: ReasonCode = ReasonCode.Success;
+  origin: Origin | undefined = undefined;
+  span: Span | undefined = undefined;
+
+  constructor(
+    readonly topic: CachedTopic,
+    readonly message: Message,
+    readonly packetId: number,
+    private readonly owner: { resumeSoon(): void },
+  ) {}
+
+  get isRefused(): boolean {
+    return this.reason >= ReasonCode.UnspecifiedError;
+  }
+
+  hold(): this {
+    this.holds++;
+    return this;
+  }
+
+  release(): void {
+    if (--this.holds === 0) this.owner.resumeSoon();
+  }
+
+  refuse(reason: ReasonCode): void {
+    this.reason = reason;
+  }
+
+  endSpan(): void {
+    if (this.span === undefined) return;
+    this.span.attributes[Attribute.reason] = reasonName(this.reason);
+    this.span.end(this.isRefused ? reasonName(this.reason) : undefined);
+  }
+
+  onStored(): void {
+    this.release();
+  }
+
+  onRefused(): void {
+    this.refuse(ReasonCode.QuotaExceeded);
+    this.release();
+  }
+}

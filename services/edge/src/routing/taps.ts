@@ -1,0 +1,52 @@
+// The broker's own interest in topics, with no client behind it.
+import type { Message } from "@dunlin/protocol";
+import { deferred } from "@dunlin/runtime";
+import type { EdgeRoute } from "@dunlin/wire";
+import type { Broker } from "../wiring.ts";
+import type { LocalSubscription, Subscriber } from "./local-subscribers.ts";
+
+/** Subscribes at QoS 0. Resolves, with the way to stop, once the whole cluster routes to it. */
+export async function tap(
+  { local, announcer }: Broker,
+  tenant: string,
+  filter: string,
+  onMessage: (message: Message) => void,
+): Promise<() => void> {
+  const subscriber: Subscriber = {
+    session: "listener",
+    clientId: "(admin API)",
+    isPersistent: false,
+    mayReceive: () => true,
+    withhold: () => {},
+    offer: (message, _qos, _retain, _ids, observer) => {
+      onMessage(message);
+      observer?.onFinished();
+    },
+  };
+  const options = { qos: 0, noLocal: false, retainAsPublished: true, subscriptionId: 0 } as const;
+  const subscription: LocalSubscription = { ...options, filter, text: filter, subscriber };
+  const route: EdgeRoute = [tenant, filter, null];
+  local.add(tenant, subscription);
+  await announcer.hold(route);
+  let isListening = true;
+  return () => {
+    if (!isListening) return;
+    isListening = false;
+    local.remove(tenant, subscription);
+    announcer.release(route);
+  };
+}
+
+/** Whether a QoS 0 message would reach anyone who is connected. Free while the route is cached. */
+export async function isSubscribed(broker: Broker, tenant: string, name: string): Promise<boolean> {
+  const topic = broker.topics.get(tenant, name);
+  for (;;) {
+    const known = deferred();
+    const route = broker.lookups.routeOf(topic, { resume: known.resolve });
+    if (route !== undefined) {
+      const isAlive = (edge: string): boolean => broker.node.membership.has(edge);
+      return route.edges.some(isAlive) || route.groups.some(([, isOnline]) => isOnline);
+    }
+    await known.promise;
+  }
+}

@@ -1,0 +1,12 @@
+export const CLIENT_DISCONNECT = "client_disconnect";
+export const CONNECTION_LOST = "connection_lost";
+
+/** How a connection ended. */
+export interface Disconnection {
+  /** One of the two above, or the name of the reason code with which we ended it. */
+  readonly reason: string;
+  readonly cause: string;
+  readonly keepsWill: boolean;
+  /** Set if DISCONNECT changed it. */
+  readonly sessionExpirySeconds?: number;
+}

@@ -1,0 +1,256 @@
+import { randomUUID } from "node:crypto";
+import { userOf, type Identity } from "@dunlin/access";
+import { ProtocolError, ReasonCode } from "@dunlin/protocol";
+import { Limiter, systemRandom } from "@dunlin/runtime";
+import {
+  expiresAtMs,
+  insist,
+  newSessionState,
+  nextDueAtMs,
+  willDueAtMs,
+  type Ending,
+  type SessionRecord,
+} from "@dunlin/store";
+import { keys, type DueSession, type ReleaseCause } from "@dunlin/wire";
+import type { Broker } from "../wiring.ts";
+import type { Claim } from "./claim.ts";
+import { Claims } from "./claims.ts";
+import { CONNECTS_AT_ONCE, ConnectSlot } from "./connect-slot.ts";
+import { CONNECTION_LOST } from "./disconnection.ts";
+import { publishWill } from "./will.ts";
+
+const EARLY_WAIT_MS_MAX = 1000;
+
+export interface Opening {
+  readonly identity: Identity;
+  readonly clientId: string;
+  readonly cleanStart: boolean;
+  readonly expirySeconds: number;
+  readonly will: SessionRecord["will"];
+  readonly address: string | undefined;
+  readonly isWanted: (isTakeover: boolean) => boolean;
+  readonly onRelease: (cause: ReleaseCause) => void;
+  readonly turn: ConnectSlot;
+}
+
+interface Circumstances {
+  /** How long it is known to have been offline, whatever the clock says. */
+  readonly offlineForMs?: number;
+  /** Why its messages are lost, if it ends now. */
+  readonly endReason?: Ending["reason"];
+}
+
+/** A session's life: it begins, is resumed, is left, has its will published, and ends. */
+export class SessionStore {
+  private readonly claims: Claims;
+  private readonly turns = new Limiter(CONNECTS_AT_ONCE);
+
+  constructor(private readonly broker: Broker) {
+    this.claims = new Claims(broker.node, broker.store);
+  }
+
+  /** For `open`. The caller ends it once the client has its answer. */
+  newTurn(): ConnectSlot {
+    return new ConnectSlot(this.turns);
+  }
+
+  /** Resolves after the old connection has let go and any will that is due has been routed. */
+  async open(
+    session: string,
+    opening: Opening,
+  ): Promise<{ claim: Claim; isResumed: boolean } | undefined> {
+    let successor!: SessionRecord;
+    let isResumed = false;
+    let unfinished: SessionRecord | undefined;
+    const plan = (left: SessionRecord | undefined): SessionRecord => {
+      const nowMs = Date.now();
+      isResumed = left?.state !== undefined && !opening.cleanStart && nowMs < expiresAtMs(left);
+      successor = successorOf(session, left, isResumed, opening, nowMs);
+      // A will whose delay has not passed is withdrawn by a resumption [MQTT5-3.1.3-9].
+      const isWillDue = left?.will !== undefined && (!isResumed || nowMs >= willDueAtMs(left));
+      const isUnfinished =
+        left && (isWillDue || left.discarded !== undefined || left.connection !== undefined);
+      unfinished = isUnfinished ? { ...left, will: isWillDue ? left.will : undefined } : undefined;
+      return unfinished ?? successor;
+    };
+    const claim = await this.claims.win(session, {
+      cause: "takeover",
+      isWanted: (_, isHeld) => opening.isWanted(isHeld),
+      isForeign: (found) => this.isForeign(found, opening),
+      refuse: (found) => this.refuse(found, opening),
+      plan,
+      onRelease: opening.onRelease,
+      turn: opening.turn,
+    });
+    if (claim === undefined) return undefined;
+    try {
+      if (unfinished !== undefined) {
+        await this.announceEnd(unfinished, CONNECTION_LOST);
+        if (unfinished.will !== undefined) await publishWill(this.broker, session, unfinished);
+        await this.queueDiscard(unfinished);
+        await claim.write(successor);
+      }
+      const connection = { id: successor.connection!.id, version: claim.revision };
+      claim.record = { ...(await this.queueDiscard(claim.record)), connection };
+    } catch (error) {
+      this.claims.forget(claim);
+      throw error;
+    }
+    return { claim, isResumed };
+  }
+
+  /** Does what is due for a session with no connection, and gives up the claim. */
+  async letGo(
+    claim: Claim,
+    offline: SessionRecord,
+    reason = CONNECTION_LOST,
+    { offlineForMs = 0, endReason = "session_expired" }: Circumstances = {},
+  ): Promise<void> {
+    try {
+      let record = await this.queueDiscard(await this.announceEnd(offline, reason));
+      const nowMs = Math.max(Date.now(), (record.offlineSinceMs ?? 0) + offlineForMs);
+      if (nowMs >= willDueAtMs(record)) {
+        await publishWill(this.broker, claim.session, record);
+        record = { ...record, will: undefined };
+      }
+      if (nowMs < expiresAtMs(record)) return await claim.writeUnowned(record);
+      if (record.state !== undefined) {
+        await claim.write({
+          ...record,
+          state: undefined,
+          discarded: record.state.inbox,
+          ending: endingOf(record, endReason),
+        });
+        await this.queueDiscard(claim.record);
+      }
+      await claim.erase();
+    } finally {
+      this.claims.forget(claim);
+    }
+  }
+
+  /** For a session that a matcher found due, or whose edge has died. */
+  async tend({ session, offlineSinceMs, offlineForMs }: DueSession): Promise<void> {
+    const found = (await this.broker.store.sessions.get(session))?.value;
+    if (found === undefined) return;
+    // If our clock is behind the matcher's, we would hand it back and be asked again at once.
+    const nowMs = Math.max(Date.now(), (offlineSinceMs ?? 0) + offlineForMs);
+    const earlyMs = found.owner === undefined ? nextDueAtMs(found) - nowMs : 0;
+    const waitMs = Math.min(Math.max(earlyMs, 0), EARLY_WAIT_MS_MAX);
+    if (waitMs > 0) await this.broker.node.scope.sleep(waitMs);
+    const claim = await this.claims.win(session, {
+      cause: undefined,
+      isWanted: (record) => record !== undefined,
+      plan: (left) => left!,
+      onRelease: () => {},
+    });
+    if (claim === undefined) return;
+    const isSameAbsence = claim.record.offlineSinceMs === offlineSinceMs;
+    const circumstances = { offlineForMs: isSameAbsence ? offlineForMs + waitMs : 0 };
+    await this.letGo(claim, claim.record, CONNECTION_LOST, circumstances);
+  }
+
+  /** Ends the session whose inbox this is, connected or not. False if it had ended already. */
+  endOverflowing(inbox: string): Promise<boolean> {
+    return this.end(
+      keys.sessionOfInbox(inbox),
+      "inbox-full",
+      (record) => record.state?.inbox === inbox,
+    );
+  }
+
+  /** Ends a session, connected or not. False if there was none. */
+  async remove(session: string): Promise<boolean> {
+    let wasThere = false;
+    await this.end(session, "removal", () => (wasThere = true));
+    return wasThere;
+  }
+
+  private async end(
+    session: string,
+    cause: ReleaseCause,
+    isTheOne: (record: SessionRecord) => boolean,
+  ): Promise<boolean> {
+    const claim = await this.claims.win(session, {
+      cause,
+      isWanted: (record) => record !== undefined && isTheOne(record),
+      plan: (left) => ({ ...left!, state: left!.state && { ...left!.state, expirySeconds: 0 } }),
+      onRelease: () => {},
+    });
+    const endReason = cause === "removal" ? "session_deleted" : "inbox_full";
+    if (claim !== undefined) await this.letGo(claim, claim.record, CONNECTION_LOST, { endReason });
+    return claim !== undefined;
+  }
+
+  /** A session belongs to its user (P12). An anonymous one belongs to whoever has its id. */
+  private isForeign({ identity }: SessionRecord, opening: Opening): boolean {
+    const owner = userOf(identity);
+    if (this.broker.options.sessionOwner !== "user" || owner === undefined) return false;
+    return owner !== userOf(opening.identity);
+  }
+
+  /** Only the log is told who the owner is. */
+  private refuse(found: SessionRecord, { identity, address }: Opening): never {
+    const { tenant, clientId } = found;
+    const facts = {
+      tenant,
+      clientId,
+      address,
+      user: userOf(identity),
+      owner: userOf(found.identity),
+    };
+    this.broker.node.log.warn(facts, "a client was refused another user's session");
+    throw new ProtocolError(ReasonCode.NotAuthorized, "this client id belongs to another user");
+  }
+
+  private async announceEnd(record: SessionRecord, reason: string): Promise<SessionRecord> {
+    if (record.connection === undefined) return record;
+    await this.broker.presence.disconnected(record, reason);
+    return { ...record, connection: undefined };
+  }
+
+  private async queueDiscard(record: SessionRecord): Promise<SessionRecord> {
+    if (record.discarded === undefined) return record;
+    const key = keys.discard(record.discarded);
+    await insist(this.broker.node.scope, () =>
+      this.broker.store.discards.put(key, { ending: record.ending }),
+    );
+    return { ...record, discarded: undefined, ending: undefined };
+  }
+}
+
+function successorOf(
+  session: string,
+  left: SessionRecord | undefined,
+  isResumed: boolean,
+  { identity, clientId, will, expirySeconds }: Opening,
+  nowMs: number,
+): SessionRecord {
+  let state;
+  if (isResumed) state = { ...left!.state!, expirySeconds };
+  else if (expirySeconds > 0)
+    state = newSessionState(keys.newSessionInbox(session, systemRandom), expirySeconds);
+  // With every field: on Node 20, a copy that adds one gets a hidden class of its own.
+  return {
+    tenant: identity.tenant,
+    clientId,
+    identity,
+    connection: { id: randomUUID() },
+    owner: undefined,
+    offlineSinceMs: undefined,
+    will,
+    state,
+    discarded: isResumed ? undefined : left?.state?.inbox,
+    ending:
+      isResumed || left?.state === undefined
+        ? undefined
+        : endingOf(left, nowMs < expiresAtMs(left) ? "clean_start" : "session_expired"),
+  };
+}
+
+function endingOf({ tenant, clientId, state }: SessionRecord, reason: Ending["reason"]): Ending {
+  const { revision, offset, open } = state!.progress;
+  // A released QoS 2 message has arrived.
+  const unreceived = open.filter(([, , , , stage]) => stage !== "released");
+  return { tenant, clientId, reason, revision, offset, open: unreceived };
+}

@@ -1,0 +1,338 @@
+import { hash } from "node:crypto";
+import type { Message, QoS } from "@dunlin/protocol";
+import { allEnded, deferred, Queue, type Deferred } from "@dunlin/runtime";
+import { ReplayCopies, type ReplayState } from "@dunlin/store";
+import { FormatError, keys } from "@dunlin/wire";
+import type { Source } from "../delivery/deliveries.ts";
+import type { Transfer } from "../delivery/transfers.ts";
+import type { DeliveryObserver } from "../observe/delivery-observer.ts";
+import { idsOf, lowerQos } from "../routing/recipient.ts";
+import type { Session } from "../session/session.ts";
+import type { Broker } from "../wiring.ts";
+import { DueReplays, type Due, type Wanted } from "./due-replays.ts";
+import type { Subscription } from "./subscriptions.ts";
+
+const PAGE_TOPICS_MAX = 256;
+const PAGE_BYTES_MAX = 256 * 1024;
+
+interface Item {
+  readonly key: string;
+  readonly subscriptionId: number;
+  readonly isResend: boolean;
+  /** Undefined until it is fetched, and again once it is not to be sent. */
+  message: Message | undefined;
+  isSuperseded: boolean;
+  qos: QoS;
+  /** Set ahead of sending only for a persistent session, which records it first. */
+  packetId: number;
+  isReleased: boolean;
+  /** Where a persistent session's copy of the message is stored. */
+  copy: readonly [revision: number, offset: number] | undefined;
+}
+
+export interface ReplayCheckpoint {
+  readonly state: ReplayState;
+  onSaved(): void;
+}
+
+/** Sends a client the retained messages of its new subscriptions, a page at a time, at its pace. */
+export class Replay implements Source, Transfer {
+  private readonly due = new DueReplays();
+  /** The page in hand. Any later fetch is at least as new as every live message so far. */
+  private readonly page = new Map<string, Item>();
+  private readonly ready = new Queue<Item>();
+  private pageSent: Deferred<void> | undefined;
+  /** What a persistent session would have to resend. */
+  private readonly open = new Set<Item>();
+  private readonly resends: Item[] = [];
+  /** For the topics of those resends, a digest of the payload that the client was last given. */
+  private readonly lastGiven = new Map<string, string | undefined>();
+  private readonly copyRevisions = new Set<number>();
+  private isRunning = false;
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly client: Session,
+  ) {}
+
+  /** They go before the inbox, which may hold their topics' newer values. */
+  get hasResends(): boolean {
+    return this.resends.length > 0;
+  }
+
+  /** Takes up what an earlier connection left. Call `start` once the client may be sent to. */
+  restore(state: ReplayState, due: Subscription[]): void {
+    const copies = new Map(state.copies?.map(([packetId, ...copy]) => [packetId, copy]));
+    for (const [revision] of copies.values()) this.copyRevisions.add(revision);
+    for (const [packetId, key, qos, subscriptionId, isReleased] of state.open) {
+      this.client.deliveries.reservePacketId(packetId);
+      const copy = copies.get(packetId);
+      const item = {
+        ...newItem(key, subscriptionId),
+        isResend: true,
+        qos,
+        packetId,
+        isReleased,
+        copy,
+      };
+      this.open.add(item);
+      this.resends.push(item);
+    }
+    this.due.restore(state, due);
+  }
+
+  /** Call in the order of SUBACKs, and `start` after each. */
+  async add(wanted: Wanted[]): Promise<void> {
+    const { stored, subscriptions } = this.client;
+    const added = wanted.map((each) => this.due.numbered(each));
+    if (stored !== undefined) {
+      await allEnded(
+        added.map((due) => subscriptions.noteReplay(due.subscription.text, due.number)),
+      );
+    }
+    for (const due of added) this.due.add(due);
+  }
+
+  start(): void {
+    if (this.isRunning) return;
+    this.isRunning = true;
+    this.client.deliveries.onRetained = (message) => this.supersede(message);
+    this.run().catch((error: unknown) => this.client.connection.fail(error));
+  }
+
+  checkpoint(): ReplayCheckpoint {
+    const open = [...this.open];
+    const needed = new Set(open.map(({ copy }) => copy?.[0]));
+    const spent = [...this.copyRevisions].filter((revision) => !needed.has(revision));
+    const state: ReplayState = {
+      ...this.due.place,
+      open: open.map((o) => [o.packetId, o.key, o.qos, o.subscriptionId, o.isReleased]),
+      copies: open.flatMap(({ packetId, copy }) => (copy ? [[packetId, ...copy]] : [])),
+    };
+    const onSaved = (): void => {
+      for (const revision of spent) {
+        if (this.copyRevisions.delete(revision))
+          this.broker.node.scope.spawn(this.copies.erase(revision));
+      }
+    };
+    return { state, onSaved };
+  }
+
+  sendNext(nowMs: number): boolean {
+    const item = this.ready.peek();
+    if (item === undefined || !this.client.deliveries.hasRoom(item.qos)) return false;
+    this.ready.shift();
+    if (this.ready.length === 0) this.broker.transfers.release(this);
+    this.send(item, nowMs);
+    item.message = undefined;
+    if (this.ready.length === 0) this.pageSent!.resolve();
+    return true;
+  }
+
+  giveUp(): void {
+    this.client.connection.giveUp();
+  }
+
+  onClosed(): void {
+    this.broker.transfers.release(this);
+  }
+
+  private get copies(): ReplayCopies {
+    return new ReplayCopies(this.broker.store.inboxes, this.client.inbox!);
+  }
+
+  private async run(): Promise<void> {
+    if (this.hasResends) await this.bringUpToDate(await this.resend());
+    for (let next; (next = this.due.next) && !this.client.isClosed;) {
+      // An older value that still lies in the inbox must not come after the replayed one.
+      if (next.after === undefined) await this.client.stored?.feed.caughtUp();
+      await this.replayPage(next);
+    }
+    this.client.deliveries.onRetained = undefined;
+    this.isRunning = false;
+  }
+
+  private async resend(): Promise<Item[]> {
+    let batch = { revision: 0, messages: [] as Message[] };
+    // Of a released one only the PUBREL is sent again.
+    const outdatable = this.resends.filter(({ isReleased }) => !isReleased);
+    for (const { key } of outdatable) this.lastGiven.set(key, undefined);
+    for (const item of this.resends) {
+      const [revision = 0, offset = 0] = item.copy ?? [];
+      if (revision !== batch.revision)
+        batch = { revision, messages: revision ? await this.copies.get(revision) : [] };
+      item.message = batch.messages[offset];
+      if (item.message === undefined) await this.fetch([[item, 0]], Infinity);
+      await this.sendPage([item]);
+    }
+    this.resends.length = 0;
+    this.client.deliveries.pump();
+    return outdatable;
+  }
+
+  /** A resend may be out of date, and the inbox has only what was retained at QoS 1 or 2 (P7). */
+  private async bringUpToDate(resent: Item[]): Promise<void> {
+    await this.client.stored!.feed.caughtUp();
+    for (const { key, subscriptionId, qos } of resent) {
+      const item = newItem(key, subscriptionId);
+      await this.fetch([[item, 0]], Infinity);
+      const digest = digestOf(item.message);
+      const isNews = digest !== undefined && digest !== this.lastGiven.get(key);
+      if (isNews) this.lastGiven.set(key, digest);
+      await this.offerPage(isNews ? [item] : [], qos);
+    }
+    this.lastGiven.clear();
+  }
+
+  private async replayPage(due: Due): Promise<void> {
+    const { subscription, revision } = due;
+    const { tenant, deliveries, subscriptions } = this.client;
+    const { filter, text, qos, subscriptionId } = subscription;
+    const { wanted, after } = await this.broker.replayLimiter.run(async () => {
+      const listed = await this.broker.matchers.listRetained(
+        [tenant, filter],
+        due.after,
+        PAGE_TOPICS_MAX,
+      );
+      const topics = subscriptions.has(text) ? withinPageBytes(listed.topics) : [];
+      const readable = topics.filter(([topic]) => deliveries.mayReceive(topic));
+      const wanted = readable.map(([topic, bytes]): [Item, number] => [
+        newItem(keys.retained(tenant, topic), subscriptionId),
+        bytes,
+      ]);
+      await this.fetch(wanted, revision);
+      const isLast = listed.done && topics.length === listed.topics.length;
+      return { wanted, after: isLast ? undefined : topics.at(-1)?.[0] };
+    });
+    const items = wanted.map(([item]) => item).filter((item) => item.message !== undefined);
+    await this.offerPage(items, qos, () => this.due.advance(due, after));
+  }
+
+  /** A persistent session first stores what it would have to resend. */
+  private async offerPage(items: Item[], qosMax: QoS, onTaken?: () => void): Promise<void> {
+    const { stored, deliveries } = this.client;
+    for (const item of items) item.qos = lowerQos(item.message!.qos, qosMax);
+    const kept = stored === undefined ? [] : items.filter(({ qos }) => qos > 0);
+    const isCopied = kept.length > 0 && !this.broker.quota.isFull && !this.client.isClosed;
+    const revision = isCopied
+      ? await this.copies.add(kept.map(({ message }) => message!))
+      : undefined;
+    if (this.client.isClosed)
+      return revision === undefined ? undefined : this.copies.erase(revision);
+
+    if (revision !== undefined) this.copyRevisions.add(revision);
+    kept.forEach((item, offset) => {
+      item.packetId = deliveries.reservePacketId();
+      item.copy = revision === undefined ? undefined : [revision, offset];
+      this.open.add(item);
+    });
+    onTaken?.();
+    if (kept.length > 0) await stored!.save();
+    else stored?.saveSoon();
+    await this.sendPage(items);
+  }
+
+  private async fetch(wanted: [Item, bytes: number][], revisionMax: number): Promise<void> {
+    const fetchOne = async ([item, bytes]: [Item, number]): Promise<void> => {
+      this.page.set(item.key, item);
+      try {
+        const entry = await this.broker.store.retained.get(item.key, bytes);
+        const isDue = entry && entry.revision <= revisionMax && entry.value.message.payloadSize > 0;
+        if (isDue) item.message = entry.value.message;
+      } catch (error) {
+        if (!(error instanceof FormatError)) throw error;
+        this.broker.node.log.error({ cause: error.message }, "a retained message was not replayed");
+      }
+    };
+    await Promise.all(wanted.map(fetchOne));
+  }
+
+  private async sendPage(items: Item[]): Promise<void> {
+    if (items.length > 0) {
+      this.pageSent = deferred();
+      for (const item of items) this.ready.push(item);
+      this.client.deliveries.pump();
+      const unsentBytes = items.reduce((sum, { message }) => sum + (message?.size ?? 0), 0);
+      // A large message has a page to itself, and other clients may have the very same bytes.
+      const shared = items.length === 1 ? items[0]!.message?.bytes : undefined;
+      if (!this.client.isClosed) this.broker.transfers.hold(this, unsentBytes, shared);
+      await this.pageSent.promise;
+    }
+    this.page.clear();
+  }
+
+  /** The client has a live value for this topic, which what we fetched could be older than (P7). */
+  private supersede(message: Message): void {
+    if (this.page.size + this.lastGiven.size === 0) return;
+    const key = keys.retained(this.client.tenant, message.topic);
+    if (this.lastGiven.has(key)) this.lastGiven.set(key, digestOf(message));
+    const item = this.page.get(key);
+    if (item !== undefined) item.isSuperseded = true;
+  }
+
+  private send(item: Item, nowMs: number): void {
+    const { deliveries, outbox } = this.client;
+    const { message, qos, packetId, isResend } = item;
+    const ids = idsOf(item.subscriptionId);
+    const isDue =
+      message &&
+      !item.isSuperseded &&
+      !item.isReleased &&
+      !message.isExpired(nowMs) &&
+      deliveries.mayReceive(message.topic);
+    if (packetId === 0) {
+      if (isDue) deliveries.sendLive(message, qos, true, ids, undefined, nowMs);
+      return;
+    }
+    const observer = this.observerFor(item);
+    if (isDue) {
+      if (outbox.publish(message, qos, true, packetId, isResend, ids, nowMs)) {
+        if (isResend) this.lastGiven.set(item.key, digestOf(message));
+        return deliveries.expect(packetId, qos, observer);
+      }
+      this.broker.drops.count("too_large", this.client);
+    }
+    if (isResend && qos === 2) deliveries.release(packetId, observer);
+    else observer.onFinished();
+  }
+
+  private observerFor(item: Item): DeliveryObserver {
+    const stored = this.client.stored!;
+    return {
+      onReceived: () => {
+        item.isReleased = true;
+        return stored.save();
+      },
+      onFinished: () => {
+        this.open.delete(item);
+        this.client.deliveries.returnPacketId(item.packetId);
+        stored.saveSoon();
+      },
+      onUnsent: () => "lost",
+      onInterrupted: () => "kept",
+    };
+  }
+}
+
+function newItem(key: string, subscriptionId: number): Item {
+  return {
+    key,
+    subscriptionId,
+    isResend: false,
+    message: undefined,
+    isSuperseded: false,
+    qos: 0,
+    packetId: 0,
+    isReleased: false,
+    copy: undefined,
+  };
+}
+
+function digestOf(message: Message | undefined): string | undefined {
+  return message && hash("sha256", message.payload, "base64");
+}
+
+function withinPageBytes(topics: [string, number][]): [string, number][] {
+  let total = 0;
+  return topics.filter(([, bytes], index) => (total += bytes) <= PAGE_BYTES_MAX || index === 0);
+}

@@ -1,0 +1,234 @@
+import type { Identity } from "@dunlin/access";
+import { ReasonCode } from "@dunlin/protocol";
+import { allEnded } from "@dunlin/runtime";
+import { storedSubscriptions, type SubscriptionRecord } from "@dunlin/store";
+import { matches } from "@dunlin/topic";
+import { keys, type EdgeRoute } from "@dunlin/wire";
+import type { LocalSubscription } from "../routing/local-subscribers.ts";
+import type { Session } from "../session/session.ts";
+import type { Broker } from "../wiring.ts";
+
+const FILTERS_SEARCHED_MAX = 1000;
+
+export interface Subscription extends LocalSubscription {
+  readonly shareName: string | undefined;
+  /** Of the last replay of its retained messages, if it is persistent. */
+  replayNumber?: number | undefined;
+}
+
+type Marks = Pick<SubscriptionRecord, "isRemoved">;
+export type SubscriptionSpec = Omit<Subscription, "subscriber">;
+
+/** One client's subscriptions. Each change resolves when the whole cluster routes by it (P1). */
+export class Subscriptions {
+  private readonly byText = new Map<string, Subscription>();
+  /** With those that are still being stored. */
+  private count = 0;
+  /** Those that the rules no longer allow. They stay, for when the right is given back. */
+  private forbidden: Map<string, Subscription> | undefined;
+
+  constructor(
+    private readonly broker: Broker,
+    private readonly client: Session,
+  ) {}
+
+  has(text: string): boolean {
+    return this.byText.has(text);
+  }
+
+  all(): Subscription[] {
+    return [...this.byText.values()];
+  }
+
+  /** A subscription that matches the topic, to name in a trace. */
+  textFor(topic: string): string | undefined {
+    let searched = 0;
+    for (const { filter, text } of this.byText.values()) {
+      if (matches(filter, topic)) return text;
+      if (++searched === FILTERS_SEARCHED_MAX) break;
+    }
+    return undefined;
+  }
+
+  /** Undefined if the session has as many as it may. */
+  add(spec: SubscriptionSpec): Promise<{ subscription: Subscription; isNew: boolean } | undefined> {
+    return this.inTurn(spec.text, async () => {
+      // The same text is another filter once the tenant has changed how it reads `#`.
+      const { filter = spec.filter } = this.byText.get(spec.text) ?? {};
+      if (filter !== spec.filter) await this.removeNow(spec.text);
+      const previous = this.byText.get(spec.text);
+      if (previous === undefined && this.count >= this.broker.limits.subscriptionsMax)
+        return undefined;
+      if (previous === undefined) this.count++;
+      const subscription = this.subscriptionOf(spec, previous?.replayNumber);
+      // A persistent session's live copy is passed over at QoS 1 and 2. So that a change of QoS
+      // interrupts nothing [MQTT5-3.8.4-4], the path that it will use is opened first.
+      const isStoredFirst = this.client.inbox !== undefined && spec.qos > 0;
+      if (isStoredFirst) await this.store(subscription, previous);
+      await this.activate(subscription, previous);
+      if (!isStoredFirst) await this.store(subscription, previous);
+      if (isStoredFirst && previous === undefined) await this.client.stored!.catchUpWithWriters();
+      return { subscription, isNew: previous === undefined };
+    });
+  }
+
+  remove(text: string): Promise<ReasonCode> {
+    return this.inTurn(text, () => this.removeNow(text));
+  }
+
+  /** Stores that a persistent subscription's retained messages are due. */
+  noteReplay(text: string, replayNumber: number): Promise<void> {
+    return this.inTurn(text, async () => {
+      const subscription = this.byText.get(text);
+      if (subscription === undefined) return;
+      subscription.replayNumber = replayNumber;
+      await this.put(subscription, {});
+    });
+  }
+
+  onRulesChanged(): void {
+    this.forbidden = undefined;
+    for (const subscription of this.byText.values()) this.judge(subscription);
+  }
+
+  isForbidden(text: string): boolean {
+    return this.forbidden?.has(text) === true;
+  }
+
+  /** The forbidden subscription that brings this topic, unless an allowed one brings it too. */
+  forbiddenFor(topic: string): Subscription | undefined {
+    if (this.forbidden === undefined) return undefined;
+    const bringsIt = ({ filter }: Subscription): boolean => matches(filter, topic);
+    const found = [...this.forbidden.values()].find(bringsIt);
+    const isAllowed = (each: Subscription): boolean =>
+      bringsIt(each) && !this.isForbidden(each.text);
+    return found && !this.all().some(isAllowed) ? found : undefined;
+  }
+
+  /** Takes up a resumed session's subscriptions. */
+  async restore(inbox: string): Promise<void> {
+    const entries = await storedSubscriptions(this.broker.store, inbox);
+    const identity = lasting(this.client.identity);
+    this.count = entries.length;
+    await allEnded(
+      entries.map(async ({ value }) => {
+        const subscription = this.subscriptionOf(
+          { shareName: undefined, ...value },
+          value.replayNumber,
+        );
+        await this.activate(subscription, undefined);
+        // Publishers' edges judge what to store by the identity in the subscription.
+        if (JSON.stringify(lasting(value.identity)) !== JSON.stringify(identity))
+          await this.write(subscription, {});
+      }),
+    );
+  }
+
+  /** Takes this edge out of every route. What is stored stays. */
+  async close(): Promise<void> {
+    const all = this.all();
+    this.byText.clear();
+    await allEnded(all.map((subscription) => this.deactivate(subscription)));
+  }
+
+  private async removeNow(text: string): Promise<ReasonCode> {
+    const subscription = this.byText.get(text);
+    if (subscription === undefined) return ReasonCode.NoSubscriptionExisted;
+    this.byText.delete(text);
+    this.forbidden?.delete(text);
+    this.count--;
+    await this.deactivate(subscription);
+    await this.write(subscription, { isRemoved: true });
+    return ReasonCode.Success;
+  }
+
+  private judge(subscription: Subscription): void {
+    const { rights } = this.client;
+    if (rights.maySubscribe(subscription.text)) return;
+    (this.forbidden ??= new Map()).set(subscription.text, subscription);
+  }
+
+  private inTurn<T>(text: string, change: () => Promise<T>): Promise<T> {
+    return this.broker.lanes.run(`${this.client.session} ${text}`, change);
+  }
+
+  private subscriptionOf(spec: SubscriptionSpec, replayNumber: number | undefined): Subscription {
+    const { text, filter, shareName, qos, noLocal, retainAsPublished, subscriptionId } = spec;
+    const subscriber = this.client.deliveries;
+    return {
+      text,
+      filter,
+      shareName,
+      qos,
+      noLocal,
+      retainAsPublished,
+      subscriptionId,
+      subscriber,
+      replayNumber,
+    };
+  }
+
+  private async activate(subscription: Subscription, previous?: Subscription): Promise<void> {
+    const { local, members, announcer } = this.broker;
+    this.byText.set(subscription.text, subscription);
+    this.judge(subscription);
+    if (previous === undefined) this.client.stats.subscriptions++;
+    const steps = previous === undefined ? [announcer.hold(this.routeOf(subscription))] : [];
+    if (subscription.shareName === undefined) {
+      local.add(this.client.tenant, subscription);
+      if (previous !== undefined) local.remove(this.client.tenant, previous);
+    } else {
+      steps.push(members.join(this.client, subscription, previous));
+    }
+    await allEnded(steps);
+    this.broker.operations.onSubscribed(this.client.tenant, subscription.filter);
+  }
+
+  private async deactivate(subscription: Subscription): Promise<void> {
+    const { local, members, announcer } = this.broker;
+    this.client.stats.subscriptions--;
+    announcer.release(this.routeOf(subscription));
+    if (subscription.shareName === undefined) local.remove(this.client.tenant, subscription);
+    else await members.leave(subscription);
+  }
+
+  private routeOf({ filter, shareName }: Subscription): EdgeRoute {
+    const { tenant } = this.client;
+    return [tenant, filter, shareName === undefined ? null : keys.group(tenant, shareName, filter)];
+  }
+
+  private store(subscription: Subscription, previous: Subscription | undefined): Promise<void> {
+    const isUnchanged =
+      subscription.qos === previous?.qos &&
+      subscription.noLocal === previous.noLocal &&
+      subscription.retainAsPublished === previous.retainAsPublished &&
+      subscription.subscriptionId === previous.subscriptionId;
+    // An unchanged one is still announced: the edge that stored it may have died before doing so.
+    return this.write(subscription, isUnchanged ? undefined : {});
+  }
+
+  private async write(subscription: Subscription, marks: Marks | undefined): Promise<void> {
+    const { inbox, tenant } = this.client;
+    if (inbox === undefined) return;
+    if (marks !== undefined) await this.put(subscription, marks);
+    await this.broker.announcer.announceStored([tenant, subscription.filter]);
+  }
+
+  private put(subscription: Subscription, marks: Marks): Promise<void> {
+    const { inbox, tenant, clientId } = this.client;
+    const identity = lasting(this.client.identity);
+    const record = { tenant, clientId, identity, ...subscription, ...marks, subscriber: undefined };
+    return this.broker.store.subscriptions.put(keys.subscription(inbox!, record.text), record);
+  }
+}
+
+/** Without what differs from one connection of the same user to the next. */
+function lasting({
+  tenant,
+  username,
+  commonName,
+  policies,
+  isFromPasswordFile,
+}: Identity): Identity {
+  return { tenant, username, commonName, policies, isFromPasswordFile };
+}
