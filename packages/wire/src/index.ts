@@ -5,7 +5,6 @@ export {
   DRAINING,
   type Draining,
   type DueSession,
-  type EdgeCalls,
   type EdgeRoute,
   type GroupMember,
   type GroupName,

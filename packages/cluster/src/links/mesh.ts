@@ -7,7 +7,6 @@ import {
   type Answer,
   type CallName,
   type CallRequest,
-  type EdgeCalls,
   type Envelope,
   type Frame,
   type Handlers,
@@ -93,12 +92,14 @@ export class Mesh implements LinkHost {
     });
   }
 
-  /** Resolves when every edge, this one included, has answered or left. */
-  async callEdges<Name extends keyof EdgeCalls>(
+  /** Resolves, with the answers that are not null, when every edge has answered or left. */
+  async callEdges<Name extends CallName>(
     name: Name,
     request: CallRequest<Name>,
-  ): Promise<void> {
-    await Promise.all(this.membership.roster.edges.map((edge) => this.call(edge, name, request)));
+  ): Promise<NonNullable<Answer<Name>>[]> {
+    const asked = this.membership.roster.edges.map((edge) => this.call(edge, name, request));
+    const answers: (Answer<Name> | undefined)[] = await Promise.all(asked);
+    return answers.filter((answer) => answer !== undefined && answer !== null);
   }
 
   /** Asks the member of a role that `pick` (any number) selects, or another if that one leaves. */
