@@ -1,5 +1,4 @@
 const tests = "\\.test(ing)?\\.ts$";
-const apiTable = "^services/cli/src/admin/api/endpoints\\.ts$";
 
 module.exports = {
   forbidden: [
@@ -27,7 +26,7 @@ module.exports = {
       from: { path: "^((?:packages|services)/[^/]+)/" },
       to: {
         path: "^(packages|services)/",
-        pathNot: ["^$1/", "^[^/]+/[^/]+/src/index\\.ts$", apiTable],
+        pathNot: ["^$1/", "^[^/]+/[^/]+/src/index\\.ts$"],
       },
     },
     {

@@ -7,7 +7,7 @@ import {
   type Input,
   type Output,
   type StreamName,
-} from "../../services/cli/src/admin/api/endpoints.ts";
+} from "@dunlin/admin";
 import { BUNDLE, runJob } from "../cli/command.ts";
 import { Mailbox } from "../support/mailbox.ts";
 import { LOOPBACK } from "../support/ports.ts";

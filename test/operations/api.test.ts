@@ -1,8 +1,7 @@
 import { once } from "node:events";
 import { request } from "node:http";
-import type { views } from "@dunlin/admin";
 import { describe, expect } from "vitest";
-import { endpoints } from "../../services/cli/src/admin/api/endpoints.ts";
+import { endpoints, type views } from "@dunlin/admin";
 import { sharingCluster } from "../support/fixtures.ts";
 import { numbered } from "../support/messages.ts";
 import { until } from "../support/until.ts";

@@ -1,6 +1,6 @@
 // The admin API, as the browser calls it. Only types come from the server's table of endpoints:
 // its values would bring the broker into the bundle.
-import type { API_PATH, endpoints, Input, Output, StreamName } from "@dunlin/cli/api";
+import type { API_PATH, endpoints, Input, Output, StreamName } from "@dunlin/admin";
 
 type Table = typeof endpoints;
 

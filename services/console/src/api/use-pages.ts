@@ -1,4 +1,4 @@
-import type { Input, Output } from "@dunlin/cli/api";
+import type { Input, Output } from "@dunlin/admin";
 import { useState } from "preact/hooks";
 import { type Query, useQuery } from "./use-query.ts";
 

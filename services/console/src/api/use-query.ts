@@ -1,4 +1,4 @@
-import type { Input, Output } from "@dunlin/cli/api";
+import type { Input, Output } from "@dunlin/admin";
 import { useEffect, useState } from "preact/hooks";
 import { ApiError, call, type CallName } from "./client.ts";
 

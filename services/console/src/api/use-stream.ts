@@ -1,4 +1,4 @@
-import type { Input, Output, StreamName } from "@dunlin/cli/api";
+import type { Input, Output, StreamName } from "@dunlin/admin";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { ApiError, stream } from "./client.ts";
 

@@ -1,4 +1,4 @@
-import type { Output } from "@dunlin/cli/api";
+import type { Output } from "@dunlin/admin";
 import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { call } from "../api/client.ts";

@@ -1,8 +1,7 @@
 import type { IncomingMessage } from "node:http";
-import { Refusal } from "@dunlin/admin";
+import { API_PATH, endpoints, Refusal, type Endpoint, type EndpointName } from "@dunlin/admin";
 import type { Operations } from "@dunlin/edge";
 import type { Logger, Reply, Routes } from "@dunlin/telemetry";
-import { API_PATH, endpoints, type Endpoint, type EndpointName } from "./endpoints.ts";
 import { Feed } from "./feed.ts";
 import { guard, type Exposure } from "./guard.ts";
 import { handlers } from "./handlers.ts";

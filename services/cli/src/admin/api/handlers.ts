@@ -1,6 +1,6 @@
+import type { EndpointName, Output, Parsed, StreamName } from "@dunlin/admin";
 import type { Operations } from "@dunlin/edge";
 import manifest from "../../../../../package.json" with { type: "json" };
-import type { EndpointName, Output, Parsed, StreamName } from "./endpoints.ts";
 import type { Feed } from "./feed.ts";
 import { gatherTraces } from "./gather-traces.ts";
 

@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { API_PATH, endpoints, failure, type Endpoint } from "@dunlin/admin";
 import manifest from "../../../../../package.json" with { type: "json" };
-import { API_PATH, type Endpoint, endpoints, failure } from "./endpoints.ts";
 
 export const JSON_TYPE = "application/json";
 export const STREAM_TYPE = "application/x-ndjson";

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import type { z } from "zod";
-import type { Endpoint } from "./endpoints.ts";
+import type { Endpoint } from "@dunlin/admin";
 import { HttpError } from "./http-error.ts";
 import { JSON_TYPE } from "./openapi.ts";
 

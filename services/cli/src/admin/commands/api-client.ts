@@ -1,10 +1,6 @@
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { describeSystemError } from "@dunlin/access";
-import type { views } from "@dunlin/admin";
-import { StartupError } from "@dunlin/runtime";
-import { reachableAt, urlOf } from "../../addresses.ts";
-import type { Settings } from "../../settings/schema.ts";
 import {
   API_PATH,
   endpoints,
@@ -13,7 +9,11 @@ import {
   type Input,
   type Output,
   type StreamName,
-} from "../api/endpoints.ts";
+  type views,
+} from "@dunlin/admin";
+import { StartupError } from "@dunlin/runtime";
+import { reachableAt, urlOf } from "../../addresses.ts";
+import type { Settings } from "../../settings/schema.ts";
 import { JSON_TYPE, STREAM_TYPE } from "../api/openapi.ts";
 import { tokenFolders } from "../token/files.ts";
 import { findOwnEdge, type Target } from "../token/proof.ts";

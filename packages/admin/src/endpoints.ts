@@ -2,8 +2,8 @@
 // from this table. Topics and client ids travel in the query, since a path cannot carry "..".
 import { z } from "zod";
 import { DEFAULT_TENANT, TENANT_NAME } from "@dunlin/access";
-import { views } from "@dunlin/admin";
 import { filterProblem, parseSubscriptionFilter, topicProblem } from "@dunlin/topic";
+import * as views from "./views.ts";
 
 export const API_PATH = "/api/v1";
 export const MESSAGES_AT_ONCE_MAX = 1000;
