@@ -12,13 +12,13 @@ import { readTextFile, type TextFile } from "./files/text-file.ts";
 import { Authenticator } from "./identity/authenticator.ts";
 import type { Claims } from "./identity/claims.ts";
 import { Hook } from "./identity/hook.ts";
-import { type SigningKeys, TokenVerifier } from "./identity/jwt.ts";
+import { sharedKey, type SigningKeys, TokenVerifier } from "./identity/jwt.ts";
 import { readKeyFile } from "./identity/key-file.ts";
 import { CheckedLogin } from "./identity/login.ts";
 import { type PasswordEntry, parsePasswordFile } from "./identity/password-file.ts";
 import { RemoteKeys } from "./identity/remote-keys.ts";
 import { UNRESTRICTED } from "./defaults.ts";
-import type { AccessOptions, JwtKeys } from "./options.ts";
+import type { AccessOptions, JwtKeys, Secret } from "./options.ts";
 import { parseAclFile } from "./rules/acl-file.ts";
 import { Acl } from "./rules/acl.ts";
 import { permitsNothing } from "./rules/permits.ts";
@@ -40,7 +40,7 @@ export class ConfiguredAccess implements Access {
   readonly #authenticator: Authenticator;
 
   constructor(private readonly options: AccessOptions) {
-    const { passwordFile, aclFile, policyFolder, tenantsFile, jwt, hook, log } = options;
+    const { user, passwordFile, aclFile, policyFolder, tenantsFile, jwt, hook, log } = options;
     this.#passwords = this.#watchFile("password-file", passwordFile, parsePasswordFile);
     this.#acl = this.#watchFile("acl-file", aclFile, (file) => new Acl(parseAclFile(file)));
     const tenants = this.#watchFile("tenants-file", tenantsFile, (file) => new Tenants(file));
@@ -55,7 +55,10 @@ export class ConfiguredAccess implements Access {
     this.#authenticator = new Authenticator({
       allowsAnonymous: options.allowsAnonymous,
       trustsCommonName: options.trustsCommonName,
-      user: options.user,
+      user: user && {
+        name: user.name,
+        password: this.#watchSecret("mqtt-password-file", user.password, (text) => text),
+      },
       passwordFile: this.#passwords,
       tokens: jwt && new TokenVerifier(this.#signingKeys(jwt.keys), jwt),
       hook: hook && new Hook(hook, log),
@@ -127,7 +130,7 @@ export class ConfiguredAccess implements Access {
   }
 
   #signingKeys(keys: JwtKeys): { readonly current: SigningKeys } {
-    if ("secret" in keys) return { current: { find: () => Buffer.from(keys.secret) } };
+    if ("secret" in keys) return this.#watchSecret("jwt-secret-file", keys.secret, sharedKey);
     if ("file" in keys) {
       const load = (): SigningKeys => readKeyFile(keys.file);
       return this.watch({ setting: "jwt-key-file", paths: () => [keys.file], load });
@@ -139,6 +142,15 @@ export class ConfiguredAccess implements Access {
 
   #announce(): void {
     for (const listener of this.#listeners) listener();
+  }
+
+  #watchSecret<T>(
+    setting: string,
+    secret: Secret,
+    parse: (text: string) => T,
+  ): { readonly current: T } {
+    if (typeof secret === "string") return { current: parse(secret) };
+    return this.watch({ setting, paths: () => [secret.path], load: () => parse(secret.read()) });
   }
 
   #watchFile<T>(

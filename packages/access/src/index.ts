@@ -21,6 +21,6 @@ export {
   parsePasswordFile,
   usernameProblem,
 } from "./identity/password-file.ts";
-export type { AccessOptions } from "./options.ts";
+export type { AccessOptions, Secret } from "./options.ts";
 export { TENANT_NAME } from "./tenants.ts";
 export * from "./files/tls-files.ts";

@@ -4,7 +4,7 @@ import type { Claims } from "./claims.ts";
 import type { Hook } from "./hook.ts";
 import { looksLikeJwt, type TokenVerifier } from "./jwt.ts";
 import type { PasswordHash } from "./password-file.ts";
-import { PasswordProof } from "./password-proof.ts";
+import { PasswordProof, PlainPasswordProof } from "./password-proof.ts";
 import { isSameSecret, PasswordChecker } from "./passwords.ts";
 
 /** The ways of authenticating that are configured. */
@@ -12,7 +12,7 @@ export interface Methods {
   readonly allowsAnonymous: boolean;
   /** Whether a client certificate's common name is the user's name. */
   readonly trustsCommonName: boolean;
-  readonly user?: { readonly name: string; readonly password: string };
+  readonly user?: { readonly name: string; readonly password: { readonly current: string } };
   readonly passwordFile?: { readonly current: ReadonlyMap<string, PasswordHash> };
   readonly tokens?: TokenVerifier;
   readonly hook?: Hook;
@@ -46,8 +46,8 @@ export class Authenticator {
     if (allowsAnonymous && !(isOffered && canCheck)) return {};
 
     if (user && username === user.name) {
-      if (isSameSecret(password, user.password)) return { username };
-      throw wrongPassword();
+      if (!isSameSecret(password, user.password.current)) throw wrongPassword();
+      return { username, proof: new PlainPasswordProof(user.password) };
     }
     const entries = passwordFile?.current;
     if (username === undefined || !entries?.has(username)) {

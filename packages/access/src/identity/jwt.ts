@@ -1,4 +1,4 @@
-import { KeyObject } from "node:crypto";
+import { createSecretKey, KeyObject } from "node:crypto";
 import { type CryptoKey, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from "jose";
 import { z } from "zod";
 import { AccessRefusal } from "../access.ts";
@@ -19,8 +19,15 @@ export interface JwtRules {
 
 export interface SigningKeys {
   readonly find: JWTVerifyGetKey;
-  /** Unset for a shared secret, which never changes. */
-  readonly fingerprints?: ReadonlySet<string>;
+  readonly fingerprints: ReadonlySet<string>;
+}
+
+/** A public key, or the bytes of a shared secret. */
+type Key = CryptoKey | Uint8Array;
+
+export function sharedKey(secret: string): SigningKeys {
+  const bytes = Buffer.from(secret);
+  return { find: () => bytes, fingerprints: new Set([fingerprintOf(createSecretKey(bytes))]) };
 }
 
 const claims = z.object(claimFields).partial({ tenant: true, policies: true });
@@ -33,7 +40,7 @@ export function looksLikeJwt(text: string): boolean {
 /** The kind of key decides which algorithms pass, so a public key is never taken for a secret. */
 export class TokenVerifier {
   /** One for all the clients whose tokens a key has signed. */
-  readonly #proofs = new WeakMap<CryptoKey, Proof>();
+  readonly #proofs = new WeakMap<Key, Proof>();
 
   constructor(
     private readonly keys: { readonly current: SigningKeys },
@@ -60,11 +67,10 @@ export class TokenVerifier {
     const { data, error } = claims.safeParse(Object.fromEntries(given));
     if (error) throw refusal(badClaim(names[error.issues[0]!.path[0] as keyof typeof names]));
     const expiresAtMs = Math.round((payload.exp! + CLOCK_TOLERANCE_SECONDS) * 1000);
-    const proof = keys.current.fingerprints && this.#proofOf(key as CryptoKey);
-    return { expiresAtMs, proof, ...data };
+    return { expiresAtMs, proof: this.#proofOf(key), ...data };
   }
 
-  #proofOf(key: CryptoKey): Proof {
+  #proofOf(key: Key): Proof {
     const proof = this.#proofs.get(key) ?? new KeyProof(this.keys, key);
     this.#proofs.set(key, proof);
     return proof;
@@ -76,13 +82,15 @@ class KeyProof implements Proof {
 
   constructor(
     private readonly keys: { readonly current: SigningKeys },
-    key: CryptoKey,
+    key: Key,
   ) {
-    this.#fingerprint = fingerprintOf(KeyObject.from(key));
+    this.#fingerprint = fingerprintOf(
+      key instanceof Uint8Array ? createSecretKey(key) : KeyObject.from(key),
+    );
   }
 
   problem(): string | undefined {
-    const isTrusted = this.keys.current.fingerprints?.has(this.#fingerprint);
+    const isTrusted = this.keys.current.fingerprints.has(this.#fingerprint);
     return isTrusted ? undefined : "the key that signed the token has been removed";
   }
 }
@@ -91,7 +99,7 @@ async function verify(
   token: string,
   findKey: JWTVerifyGetKey,
   { issuer, audience }: JwtRules,
-): Promise<{ payload: JWTPayload; key: CryptoKey | Uint8Array }> {
+): Promise<{ payload: JWTPayload; key: Key }> {
   const clockTolerance = CLOCK_TOLERANCE_SECONDS;
   const options = { issuer, audience, clockTolerance, requiredClaims: ["exp"] };
   try {

@@ -21,8 +21,8 @@ export class KeySet {
 
 /** The same for a key however it is written, and whatever its id. */
 export function fingerprintOf(key: KeyObject): string {
-  const der = key.export({ type: "spki", format: "der" });
-  return createHash("sha256").update(der).digest("base64url");
+  const bytes = key.type === "secret" ? key.export() : key.export({ type: "spki", format: "der" });
+  return createHash("sha256").update(bytes).digest("base64url");
 }
 
 function signingKeyOf(jwk: JWK): KeyObject | undefined {

@@ -3,6 +3,7 @@ import { StartupError } from "@dunlin/runtime";
 import { isLoopback } from "../addresses.ts";
 import { isOneProcess, layOut, listenersOf, type Member } from "./layout.ts";
 import type { CommandName, SettingName, Settings } from "./schema.ts";
+import { checkJwtSecret } from "./secret-files.ts";
 import { anonymousReach, hasAuthentication } from "./security-options.ts";
 
 /** If the first is set, so must one of the rest be. Half a set-up could pass for protection. */
@@ -30,8 +31,6 @@ const edgeNeeds: readonly Need[] = [
   ["jwt-audience", ...jwtKeys],
   ["auth-hook-token", "auth-hook-url"],
 ];
-
-const jwtSecretBytesMin = 32;
 
 /** Refuses settings that are each valid, but not together or not for this command. */
 export function checkTogether(command: CommandName, settings: Settings): void {
@@ -82,11 +81,7 @@ function checkEmbedded(command: CommandName, settings: Settings): void {
 function checkAuthentication(settings: Settings): void {
   checkAtMostOne(jwtKeys, settings);
   const secret = settings["jwt-secret"];
-  if (secret !== undefined && Buffer.byteLength(secret) < jwtSecretBytesMin) {
-    throw new StartupError(
-      `--jwt-secret must have at least ${jwtSecretBytesMin} bytes, or one token gives it away.`,
-    );
-  }
+  if (secret !== undefined) checkJwtSecret(secret);
   if (hasAuthentication(settings) || anonymousReach(settings) !== "none") return;
   throw new StartupError(
     isLoopback(settings.host) || settings["allow-anonymous"] === false

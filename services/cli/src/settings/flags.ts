@@ -1,6 +1,7 @@
 import { Option, type Command } from "commander";
 import { StartupError } from "@dunlin/runtime";
 import { unknownSetting, type GivenSettings } from "./given.ts";
+import { isLiteral } from "./kinds.ts";
 import {
   groups,
   schema,
@@ -40,10 +41,17 @@ export function addSettingFlags(
       command.on(`option:${name}`, (text: string | null) => {
         const earlier = traits?.includes("list") && flags[name] ? `${flags[name].text},` : "";
         flags[name] = { text: earlier + (text ?? "true"), origin: `--${name}` };
+        // Every user of the machine can read a process's arguments, and a title overwrites them.
+        if (holdsSecret(setting, text ?? "")) process.title = `dunlin ${command.name()}`;
       });
     }
   }
   return flags;
+}
+
+/** A URL may have a secret before its host, or in its query. */
+function holdsSecret({ kind }: Setting, text: string): boolean {
+  return isLiteral(kind) || (kind.traits?.includes("secret") === true && /[@?]/.test(text));
 }
 
 function sourcesOf(shown: readonly SettingName[]): string {

@@ -290,6 +290,23 @@ describe("secrets as files", () => {
     expect(load({ args: `start --admin-token-file ${path}`, env })["admin-token"]).toBe("flag");
   });
 
+  test("a stronger source's secret leaves no file to reload", () => {
+    writeFileSync(path, "file");
+    const yaml = "mqtt-user: me\nmqtt-password-file: secret";
+    expect(load({ yaml })["mqtt-password-file"]).toBe(path);
+    expect(load({ yaml, env: { DUNLIN_MQTT_PASSWORD: "variable" } })).toMatchObject({
+      "mqtt-password": "variable",
+      "mqtt-password-file": undefined,
+    });
+  });
+
+  test("a child process is given the file of a secret that is reloaded", () => {
+    writeFileSync(path, "old");
+    const env = toVariables(load({ yaml: "mqtt-user: me\nmqtt-password-file: secret" }));
+    writeFileSync(path, "new");
+    expect(load({ env })).toMatchObject({ "mqtt-password": "new", "mqtt-password-file": path });
+  });
+
   test("a matcher does not need an edge's files", () => {
     const args = "matcher --nats-url a --mqtt-user me --mqtt-password-file /no/such";
     expect(load({ args })["mqtt-password"]).toBeUndefined();

@@ -21,7 +21,7 @@ const listeners = {
   },
   "admin-token": {
     kind: kinds.bearerToken,
-    unset: "none",
+    unset: "with authentication or rules, each edge makes one",
     description: "Bearer token for the admin API and the console.",
   },
   "admin-token-file": secretFile("admin-token"),
@@ -40,7 +40,7 @@ const clients = {
   },
   listeners: {
     kind: listenerNames,
-    unset: "mqtt and http; with tls-cert, all",
+    unset: "mqtt and http, unless tls-require-client-cert is on; mqtts and https with tls-cert",
     description: "Which listeners to open.",
   },
   "proxy-protocol": {
@@ -52,7 +52,7 @@ const clients = {
     kind: kinds.origins,
     unset: "none",
     description:
-      "Origins of web pages, besides loopback ones, that may connect or publish; * is any.",
+      "Origins of web pages, besides loopback ones, that may connect anonymously or with a client certificate; * is any.",
   },
   "session-owner": {
     kind: kinds.choice("user", "client-id"),
@@ -109,7 +109,8 @@ const local = {
   "data-dir": {
     kind: kinds.path,
     unset: "the user's data folder",
-    description: "Folder for the embedded server's store.",
+    description:
+      "Folder for the embedded server's store, and for the admin tokens that edges make.",
   },
   "nats-server": {
     kind: kinds.path,
@@ -168,7 +169,8 @@ const limits = {
   "max-inflight": {
     kind: kinds.count(1, 8192),
     default: "1024",
-    description: "Unacknowledged QoS 1 and 2 messages to one client.",
+    description:
+      "Unacknowledged QoS 1 and 2 messages to one client. Before MQTT 5, the window starts at 20 and grows to this.",
   },
   "max-message-rate": {
     kind: kinds.count(1),
@@ -247,7 +249,8 @@ const operations = {
   "drain-rate": {
     kind: kinds.count(1),
     default: "1000",
-    description: "Connections that a stopping edge closes each second.",
+    description:
+      "Connections that an edge closes each second when it stops, or when their credentials are withdrawn.",
   },
 } satisfies Record<string, Setting>;
 

@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import { describeSystemError, readBytes } from "@dunlin/access";
 import { StartupError } from "@dunlin/runtime";
 import type { Given, GivenSettings } from "./given.ts";
@@ -8,7 +9,15 @@ import { isSettingName, schema, type SettingName } from "./schema.ts";
 /** No password in MQTT is longer, and no header. */
 const secretBytesMax = 64 * 2 ** 10;
 
-/** Replaces each `NAME-file` of one source, for the names given, by the secret that it holds. */
+const jwtSecretBytesMin = 32;
+
+/** Clients log in by these, so an edge follows their files, as it does a password file. */
+export const RELOADED_SECRETS = ["mqtt-password", "jwt-secret"] as const;
+
+/**
+ * Replaces each `NAME-file` of one source, for the names given, by the secret that it holds.
+ * A file that is to be reloaded stays beside its secret.
+ */
 export function readSecretFiles(
   source: GivenSettings,
   names: readonly SettingName[],
@@ -18,20 +27,35 @@ export function readSecretFiles(
     const fileName = `${name}-file`;
     if (!isSettingName(fileName) || !kinds.isLiteral(schema[name].kind)) continue;
     const file = given[fileName];
-    if (file === undefined) continue;
+    if (file === undefined) {
+      // The secret must also win over a file that a weaker source names.
+      if (given[name]) given[fileName] = undefined;
+      continue;
+    }
     if (given[name]) {
       throw new StartupError(`${given[name].origin} and ${file.origin} are both set: keep one.`);
     }
     given[name] = { text: readSecret(file), origin: file.origin };
-    delete given[fileName];
+    const isReloaded = RELOADED_SECRETS.some((each) => each === name) && canReadAgain(pathOf(file));
+    if (!isReloaded) given[fileName] = undefined;
   }
   return given;
 }
 
-function readSecret({ text, origin }: Given): string {
+function pathOf({ text }: Given): string {
+  return kinds.path.type.safeParse(text).data ?? text;
+}
+
+/** A pipe gives its bytes once, and a descriptor's name means another file in a child process. */
+function canReadAgain(path: string): boolean {
+  return !/^\/(dev\/stdin$|dev\/fd\/|proc\/)/.test(path) && statSync(path).isFile();
+}
+
+export function readSecret(file: Given): string {
+  const { text, origin } = file;
   let bytes: Buffer;
   try {
-    bytes = readBytes(kinds.path.type.safeParse(text).data ?? text, secretBytesMax);
+    bytes = readBytes(pathOf(file), secretBytesMax);
   } catch (cause) {
     const reason = describeSystemError(cause);
     throw new StartupError(`Cannot read ${text}, named by ${origin}: ${reason}.`, { cause });
@@ -47,4 +71,11 @@ export function toSecret(bytes: Buffer, what: string): string {
   }
   if (isPlaceholder(secret)) throw new StartupError(`${what} ${PLACEHOLDER_ADVICE}.`);
   return secret;
+}
+
+export function checkJwtSecret(secret: string): void {
+  if (Buffer.byteLength(secret) >= jwtSecretBytesMin) return;
+  throw new StartupError(
+    `--jwt-secret must have at least ${jwtSecretBytesMin} bytes, or one token gives it away.`,
+  );
 }

@@ -1,10 +1,11 @@
-import { readTextFile, readTlsFiles, type AccessOptions } from "@dunlin/access";
+import { readTextFile, readTlsFiles, type AccessOptions, type Secret } from "@dunlin/access";
 import type { EdgeOptions } from "@dunlin/edge";
 import type { NatsOptions } from "@dunlin/nats";
 import { StartupError } from "@dunlin/runtime";
 import type { Logger } from "@dunlin/telemetry";
 import { isLoopback } from "../addresses.ts";
 import type { Settings } from "./schema.ts";
+import { checkJwtSecret, readSecret, type RELOADED_SECRETS } from "./secret-files.ts";
 
 function trustsCommonName(settings: Settings): boolean {
   return settings["tls-client-ca"] !== undefined && settings["tls-client-identity"] !== "none";
@@ -27,13 +28,29 @@ export function anonymousReach(settings: Settings): EdgeOptions["anonymousReach"
 }
 
 function jwtKeys(settings: Settings): NonNullable<AccessOptions["jwt"]>["keys"] | undefined {
-  const { "jwks-url": url, "jwt-key-file": file, "jwt-secret": secret } = settings;
+  const { "jwks-url": url, "jwt-key-file": file } = settings;
   if (url !== undefined) return { url };
   if (file !== undefined) return { file };
+  const secret = secretOf(settings, "jwt-secret", checkJwtSecret);
   return secret === undefined ? undefined : { secret };
 }
 
-function userOf(name?: string, password?: string): { name: string; password: string } | undefined {
+function secretOf(
+  settings: Settings,
+  name: (typeof RELOADED_SECRETS)[number],
+  check?: (secret: string) => void,
+): Secret | undefined {
+  const path = settings[`${name}-file`];
+  if (path === undefined || settings[name] === undefined) return settings[name];
+  const read = (): string => {
+    const secret = readSecret({ text: path, origin: `${name}-file` });
+    check?.(secret);
+    return secret;
+  };
+  return { path, read };
+}
+
+function userOf<T>(name?: string, password?: T): { name: string; password: T } | undefined {
   return name === undefined || password === undefined ? undefined : { name, password };
 }
 
@@ -44,7 +61,7 @@ export function accessOptions(settings: Settings, log: Logger): AccessOptions {
   return {
     allowsAnonymous: anonymousReach(settings) !== "none",
     trustsCommonName: trustsCommonName(settings),
-    user: userOf(settings["mqtt-user"], settings["mqtt-password"]),
+    user: userOf(settings["mqtt-user"], secretOf(settings, "mqtt-password")),
     passwordFile: settings["password-file"],
     jwt: keys && {
       keys,

@@ -2,8 +2,11 @@ import * as kinds from "./kinds.ts";
 import { optional, secretFile, type Setting } from "./setting.ts";
 
 export const tls = {
-  "tls-cert": optional(kinds.path, "PEM certificate of the broker, then those that signed it."),
-  "tls-key": optional(kinds.path, "PEM private key of tls-cert."),
+  "tls-cert": optional(
+    kinds.path,
+    "PEM or DER certificate of the broker, then those that signed it.",
+  ),
+  "tls-key": optional(kinds.path, "PEM or DER private key of tls-cert."),
   "tls-port": {
     kind: kinds.port,
     default: "8883",
@@ -14,12 +17,13 @@ export const tls = {
     default: "8443",
     description: "Port for WebSocket and HTTP publish over TLS; 0 takes any free port.",
   },
-  "tls-client-ca": optional(kinds.path, "PEM authorities that sign clients' certificates."),
-  "tls-client-crl": optional(kinds.path, "PEM revocation lists, one from each of those."),
+  "tls-client-ca": optional(kinds.path, "PEM or DER authorities that sign clients' certificates."),
+  "tls-client-crl": optional(kinds.path, "PEM or DER revocation lists, one from each of those."),
   "tls-require-client-cert": {
     kind: kinds.onOrOff,
     default: "false",
-    description: "Refuse a TLS connection that has no client certificate.",
+    description:
+      "Refuse a TLS connection that has no client certificate, and open no plain listener unless listeners names it.",
   },
   "tls-client-identity": {
     kind: kinds.choice("common-name", "none"),
@@ -80,16 +84,16 @@ export const rules = {
 } satisfies Record<string, Setting>;
 
 export const natsCredentials = {
-  "nats-token": optional(
-    kinds.secret,
-    "Token for nats-url. Prefer the variable or a file: other users can see flags.",
-  ),
+  "nats-token": optional(kinds.secret, "Token for nats-url."),
   "nats-token-file": secretFile("nats-token"),
   "nats-user": optional(kinds.text, "User for nats-url."),
   "nats-password": optional(kinds.secret, "Password of nats-user."),
   "nats-password-file": secretFile("nats-password"),
   "nats-creds": optional(kinds.path, "A .creds file for nats-url."),
-  "nats-ca": optional(kinds.path, "PEM authorities that sign NATS's certificate. Demands TLS."),
-  "nats-cert": optional(kinds.path, "PEM client certificate for NATS."),
-  "nats-key": optional(kinds.path, "PEM private key of nats-cert."),
+  "nats-ca": optional(
+    kinds.path,
+    "PEM or DER authorities that sign NATS's certificate. Demands TLS.",
+  ),
+  "nats-cert": optional(kinds.path, "PEM or DER client certificate for NATS."),
+  "nats-key": optional(kinds.path, "PEM or DER private key of nats-cert."),
 } satisfies Record<string, Setting>;

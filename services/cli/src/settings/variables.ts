@@ -1,5 +1,6 @@
 import { type GivenSettings, unknownSetting } from "./given.ts";
 import { type Settings, settingNames, variableOf, variablePrefix } from "./schema.ts";
+import { RELOADED_SECRETS } from "./secret-files.ts";
 
 export function readVariables(env: NodeJS.ProcessEnv): GivenSettings {
   const given: GivenSettings = {};
@@ -21,5 +22,9 @@ export function toVariables(settings: Settings): NodeJS.ProcessEnv {
   const env = { ...process.env };
   for (const name of settingNames) env[variableOf(name)] = settings[name]?.toString();
   env[variableOf("config")] = undefined;
+  // The child reads these itself, so that it sees them change.
+  for (const name of RELOADED_SECRETS) {
+    if (settings[`${name}-file`] !== undefined) env[variableOf(name)] = undefined;
+  }
   return env;
 }
