@@ -48,7 +48,7 @@ service:
   type: ClusterIP
   annotations: {}
   # Every connection through this Service must start with a PROXY header. Tell your load balancer
-  # to send one, usually by an annotation.
+  # to send one, usually by an annotation, and name it in networkPolicy.clientsFrom.
   proxyProtocol: false
   externalTrafficPolicy: ""
   loadBalancerClass: ""
@@ -125,7 +125,8 @@ nats:
   resources:
     requests: { cpu: 250m, memory: 1Gi }
     limits: { memory: 2Gi }
-  whenUnspreadable: ScheduleAnyway
+  # Two copies of the store share a node only if there are fewer nodes than copies.
+  whenUnspreadable: DoNotSchedule
   extraEnv: []
   podAnnotations: {}
   podLabels: {}
@@ -148,7 +149,7 @@ externalNats:
 # Each list holds NetworkPolicy peers, such as { namespaceSelector: { matchLabels: { ... } } }.
 networkPolicy:
   enabled: true
-  # Who may reach the client ports. Empty is anyone.
+  # Who may reach the client ports. Empty is anyone, which service.proxyProtocol refuses.
   clientsFrom: []
   # Who may reach the admin port, which has /metrics. Empty is nobody; port-forward still works.
   adminFrom: []

@@ -205,6 +205,12 @@ test("with client certificates, no plain port is open and nothing tries to do wi
   expect(notes).not.toMatch(/helm .* test/);
 });
 
+test("by default, copies of the store share no node while another is free", () => {
+  expect(releases.defaults.pod("nats").spec!.topologySpreadConstraints).toMatchObject([
+    { maxSkew: 1, whenUnsatisfiable: "DoNotSchedule", nodeTaintsPolicy: "Honor" },
+  ]);
+});
+
 test("nats-domain reaches the settings of edges and matchers", async () => {
   const values = { externalNats: { urls: ["nats://leaf"] }, settings: { "nats-domain": "hub" } };
   expect(settingsOf(await Release.render(values))["nats-domain"]).toBe("hub");
@@ -226,6 +232,7 @@ test.each([
   ["memory in millibytes", { edge: { resources: { limits: { memory: "512m" } } } }, /memory/],
   ["an Ingress with no host", { ingress: { enabled: true } }, /needs ingress.host/],
   ["a scrape that is blocked", { serviceMonitor: { enabled: true } }, /networkPolicy.adminFrom/],
+  ["PROXY headers from anyone", { service: { proxyProtocol: true } }, /networkPolicy.clientsFrom/],
   ["nothing to scale by", { edge: { autoscaling: { targetCpu: null } } }, /needs targetCpu/],
   ["a domain of our own NATS", { settings: { "nats-domain": "hub" } }, /needs externalNats.urls/],
   ["client certificates without TLS", { settings: CERTIFIED.settings }, /needs tls.existingSecret/],

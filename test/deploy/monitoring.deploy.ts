@@ -85,7 +85,17 @@ test("each alert fires on its own trouble, and none on a healthy cluster", async
     [expiry("tls-cert")]: steady(15 * day),
     [expiry("tls-client-ca")]: steady(900 * day),
     [expiry("tls-client-crl")]: steady(60 * minute),
-    [drops("expired")]: rising,
+    ...Object.fromEntries(
+      [
+        "expired",
+        "disconnected",
+        "not_authorized",
+        "clean_start",
+        "session_expired",
+        "session_deleted",
+        "session_ended",
+      ].map((reason) => [drops(reason), rising]),
+    ),
     [drops("too_large")]: steady(7),
     [series("process_heap_used_bytes", "matcher")]: steady(80),
     [series("process_heap_limit_bytes", "matcher")]: steady(100),

@@ -7,6 +7,7 @@ import { startCollector } from "./support/collector.ts";
 import { CHART, helm, Release } from "./support/helm.ts";
 import { LocalRelease } from "./support/local-release.ts";
 import { CLEAN_ENV, loopbackNetwork, newFolder, run, newCertificate } from "./support/programs.ts";
+import { FROM_BALANCER } from "./support/values.ts";
 
 const ONE_OF_EACH = {
   edge: { autoscaling: { minReplicas: 1 } },
@@ -56,6 +57,7 @@ test("TLS, PROXY, rules, traces, and existing Secrets and NATS work together", a
     admin: { existingSecret: "mine", key: "token" },
     tls: { existingSecret: "certificate" },
     service: { proxyProtocol: true },
+    networkPolicy: FROM_BALANCER,
     ingress: { enabled: true, host: "mqtt.example.com" },
     otlp: { endpoint: "http://collector.monitoring.svc:4318", sampleRatio: 1 },
     externalNats: {

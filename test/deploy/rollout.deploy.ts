@@ -5,10 +5,12 @@ import { startBalancer } from "./support/balancer.ts";
 import { Device } from "./support/devices.ts";
 import { Release } from "./support/helm.ts";
 import { LocalRelease } from "./support/local-release.ts";
+import { FROM_BALANCER } from "./support/values.ts";
 
 test("replacing every pod and scaling edges 3, 1, 3 loses no message and no session", async (context) => {
   const release = await Release.render({
     service: { type: "LoadBalancer", proxyProtocol: true },
+    networkPolicy: FROM_BALANCER,
     edge: { autoscaling: { minReplicas: 3 } },
   });
   const local = await LocalRelease.start(release, context);

@@ -26,8 +26,8 @@
   # A reason's series begins with its first drop, which increase() alone would miss.
   expr: >-
     sum by (namespace, job, reason) (
-    increase(dunlin_messages_dropped_total{EDGES,reason!~"expired|not_authorized|disconnected"}[10m]) > 0
-    or (dunlin_messages_dropped_total{EDGES,reason!~"expired|not_authorized|disconnected"}
+    increase(dunlin_messages_dropped_total{EDGES,reason!~"ROUTINE_DROPS"}[10m]) > 0
+    or (dunlin_messages_dropped_total{EDGES,reason!~"ROUTINE_DROPS"}
     unless dunlin_messages_dropped_total{EDGES} offset 10m))
   labels: { severity: warning }
   annotations:

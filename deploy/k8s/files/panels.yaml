@@ -24,7 +24,7 @@
 - title: Drops and refusals
   unit: ops
   queries:
-    "dropped: {{reason}}": sum by (reason) (rate(dunlin_messages_dropped_total{EDGES}[$__rate_interval]))
+    "dropped: {{reason}}": sum by (reason) (rate(dunlin_messages_dropped_total{EDGES,reason!~"ROUTINE_DROPS"}[$__rate_interval]))
     "refused: {{reason}}": sum by (reason) (rate(dunlin_messages_refused_total{EDGES}[$__rate_interval]))
 - title: Connects and disconnects
   unit: ops
@@ -59,3 +59,9 @@
   unit: s
   queries:
     "{{pod}}": histogram_quantile(0.99, rate(dunlin_event_loop_delay_seconds_bucket{PODS}[$__rate_interval]))
+
+# Apart from the other drops, which these would dwarf.
+- title: Drops by rule, expiry or a session's end
+  unit: ops
+  queries:
+    "{{reason}}": sum by (reason) (rate(dunlin_messages_dropped_total{EDGES,reason=~"ROUTINE_DROPS"}[$__rate_interval]))

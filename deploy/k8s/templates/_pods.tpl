@@ -45,6 +45,8 @@ topologySpreadConstraints:
   - topologyKey: kubernetes.io/hostname
     maxSkew: 1
     whenUnsatisfiable: {{ $tier.whenUnspreadable }}
+    # Or a node that the pod may not use, such as the control plane's, would count as an empty one.
+    nodeTaintsPolicy: Honor
     labelSelector: {{ toJson $peers }}
 affinity: {{ set $affinity "podAntiAffinity" $apart | toJson }}
 {{- range $field, $value := pick $tier "nodeSelector" "tolerations" "priorityClassName" }}

@@ -17,6 +17,9 @@ spec:
 
 {{- with .Values.networkPolicy }}
 {{- if .enabled }}
+{{- if and $.Values.service.proxyProtocol (not .clientsFrom) }}
+{{- fail "With service.proxyProtocol, any pod could claim any address: name your load balancer in networkPolicy.clientsFrom." }}
+{{- end }}
 {{ include "dunlin.policy" (list $ "edge") }}
   ingress:
     - ports:

@@ -2,6 +2,9 @@ const fromNamespace = (name: string) => [
   { namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": name } } },
 ];
 
+/** What service.proxyProtocol needs. */
+export const FROM_BALANCER = { clientsFrom: [{ ipBlock: { cidr: "192.0.2.0/24" } }] };
+
 export const MONITORED = {
   serviceMonitor: { enabled: true, labels: { release: "prometheus" } },
   alerts: { enabled: true, labels: { release: "prometheus" } },
@@ -31,7 +34,7 @@ export const VALUE_SETS = {
     otlp: { endpoint: "http://collector.monitoring.svc:4318", sampleRatio: 0.00001 },
     networkPolicy: {
       ...MONITORED.networkPolicy,
-      clientsFrom: [{ ipBlock: { cidr: "192.0.2.0/24" } }],
+      ...FROM_BALANCER,
       natsFrom: fromNamespace("backup"),
     },
     edge: {
@@ -64,6 +67,7 @@ export const VALUE_SETS = {
     tls: { existingSecret: "certificate", keepPlainPorts: true },
     ingress: { enabled: true, host: "mqtt.example.com" },
     service: { type: "NodePort", proxyProtocol: true },
+    networkPolicy: FROM_BALANCER,
     externalNats: {
       urls: ["nats://nats.messaging.svc:4222"],
       existingSecret: "mine",
