@@ -1,14 +1,8 @@
-import { BlockList, isIPv6 } from "node:net";
+import { isIPv6 } from "node:net";
 
-const loopback = new BlockList();
-loopback.addSubnet("127.0.0.0", 8);
-loopback.addAddress("::1", "ipv6");
+export { isLoopback } from "@dunlin/runtime";
 
 const loopbackOfAny: Partial<Record<string, string>> = { "0.0.0.0": "127.0.0.1", "::": "::1" };
-
-export function isLoopback(host: string): boolean {
-  return host === "localhost" || loopback.check(host, isIPv6(host) ? "ipv6" : "ipv4");
-}
 
 /** Where this machine reaches what is bound to `host`. */
 export function reachableAt(host: string): string {
