@@ -1,58 +1,82 @@
 const tests = "\\.test(ing)?\\.ts$";
 
+/** From the top down. Each may import only those after it. */
+const packages = [
+  "nats",
+  "cluster",
+  "store",
+  "wire",
+  "admin",
+  "access",
+  "telemetry",
+  "protocol",
+  "topic",
+  "runtime",
+];
+const edgeLayers = [
+  "listeners",
+  "admin",
+  "mqtt",
+  "session",
+  "subscribe",
+  "publish",
+  "groups",
+  "delivery",
+  "routing",
+  "tenants",
+  "observe",
+];
+/** The files that put an edge together, which no layer may import. */
+const edgeTop = "(edge|wiring|drain|traffic|index)\\.ts$";
+
+const forbid = (name, from, to) => ({ name, severity: "error", from, to });
+
+const downwardsOnly = (root, layers, top = "$^") =>
+  layers.map((layer, at) =>
+    forbid(
+      `${layer}-imports-only-downwards`,
+      { path: `^${root}/${layer}/`, pathNot: tests },
+      { path: `^${root}/(${[top, ...layers.slice(0, at).map((above) => `${above}/`)].join("|")})` },
+    ),
+  );
+
 module.exports = {
   forbidden: [
-    {
-      name: "no-cycles",
-      severity: "error",
-      from: {},
-      to: { circular: true, viaOnly: { dependencyTypesNot: ["type-only"] } },
-    },
-    {
-      name: "packages-never-import-services",
-      severity: "error",
-      from: { path: "^packages/" },
-      to: { path: "^services/" },
-    },
-    {
-      name: "services-meet-only-over-nats",
-      severity: "error",
-      from: { path: "^services/(edge|matcher)/" },
-      to: { path: "^services/", pathNot: "^services/$1/" },
-    },
-    {
-      name: "one-entry-point",
-      severity: "error",
-      from: { path: "^((?:packages|services)/[^/]+)/" },
-      to: {
+    forbid("no-cycles", {}, { circular: true }),
+    forbid("resolvable", {}, { couldNotResolve: true }),
+    ...downwardsOnly("packages", packages),
+    ...downwardsOnly("services/edge/src", edgeLayers, edgeTop),
+    forbid("packages-never-import-services", { path: "^packages/" }, { path: "^services/" }),
+    forbid(
+      "services-meet-only-over-the-wire",
+      { path: "^services/(edge|matcher)/" },
+      { path: "^(services|packages/nats)/", pathNot: "^services/$1/" },
+    ),
+    forbid(
+      "one-entry-point",
+      { path: "^((?:packages|services)/[^/]+)/" },
+      { path: "^(packages|services)/", pathNot: ["^$1/", "^[^/]+/[^/]+/src/index\\.ts$", tests] },
+    ),
+    forbid("only-tests-import-tests", { pathNot: tests }, { path: tests }),
+    forbid(
+      "the-console-shares-only-the-api",
+      { path: "^services/console/" },
+      {
         path: "^(packages|services)/",
-        pathNot: ["^$1/", "^[^/]+/[^/]+/src/index\\.ts$"],
-      },
-    },
-    {
-      name: "the-console-shares-only-types",
-      severity: "error",
-      from: { path: "^services/console/" },
-      to: {
-        pathNot: ["^services/console/", "node_modules/(preact|uplot)/"],
+        pathNot: "^(services/console|packages/admin)/",
         dependencyTypesNot: ["type-only"],
       },
-    },
-    {
-      name: "pure-packages-do-no-io",
-      severity: "error",
-      from: { path: "^packages/(topic|protocol)/", pathNot: tests },
-      to: {
-        path: "^(node:)?(net|tls|http|https|fs|timers|perf_hooks|child_process)(/|$)|^packages/(cluster|store|telemetry)/",
-      },
-    },
-    {
-      name: "only-the-cluster-package-speaks-nats",
-      severity: "error",
-      from: { pathNot: ["^packages/cluster/", tests] },
-      to: { path: "@nats-io/" },
-    },
-    { name: "resolvable", severity: "error", from: {}, to: { couldNotResolve: true } },
+    ),
+    forbid(
+      "pure-packages-do-no-io",
+      { path: "^packages/(topic|protocol|wire|store|cluster)/", pathNot: tests },
+      { path: "^(node:)?(net|tls|http|https|fs|timers|perf_hooks|child_process)(/|$)" },
+    ),
+    forbid(
+      "only-one-package-speaks-nats",
+      { pathNot: ["^packages/nats/", tests] },
+      { path: "@nats-io/" },
+    ),
   ],
   options: {
     doNotFollow: { path: "node_modules" },

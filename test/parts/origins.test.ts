@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { systemRandom } from "@dunlin/runtime";
 import type { Origin } from "@dunlin/store";
 import { SeenOrigins } from "../../packages/store/src/seen-origins.ts";
 import { Origins } from "../../services/edge/src/publish/origins.ts";
@@ -10,7 +11,7 @@ test("P3 an inbox takes each message once, however routing is repeated, reordere
     fc.nat(7),
   );
   const run = fc.property(fc.array(step, { maxLength: 100, size: "max" }), (steps) => {
-    const origins = new Origins();
+    const origins = new Origins(systemRandom);
     let seen = new SeenOrigins([]);
     /** Those that their publisher could still send. An abandoned one always could. */
     const live: Origin[] = [];
@@ -38,7 +39,7 @@ test("P3 an inbox takes each message once, however routing is repeated, reordere
 });
 
 test("an inbox remembers only as many origins as are unsettled", () => {
-  const [origins, seen] = [new Origins(), new SeenOrigins([])];
+  const [origins, seen] = [new Origins(systemRandom), new SeenOrigins([])];
   const unsettled: Origin[] = [];
 
   for (let count = 0; count < 1000; count++) {

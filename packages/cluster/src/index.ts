@@ -6,6 +6,7 @@ export {
   type RoleWork,
   runMember,
 } from "./member.ts";
+export { Membership } from "./membership/membership.ts";
 export { readRoster } from "./membership/registry.ts";
 export { membersOf, type Roster } from "./membership/roster.ts";
 export { type Connector, type LeaseConnection, type Transport } from "./ports.ts";

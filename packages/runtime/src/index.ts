@@ -1,4 +1,4 @@
-export { nextTurn, systemClock } from "./clock.ts";
+export { type Clock, nextTurn, systemClock, type Timer } from "./clock.ts";
 export { KeyedMutex } from "./keyed-mutex.ts";
 export { Limiter } from "./limiter.ts";
 export { listen } from "./listen.ts";

@@ -20,7 +20,7 @@ export {
 export { Quota } from "./quota.ts";
 export { Records } from "./records.ts";
 export { ReplayCopies } from "./replay-copies.ts";
-export { decodeRetained, type Retained } from "./retained.ts";
+export { decodeRetained, type Retained, RetainedStore } from "./retained.ts";
 export {
   type Assignee,
   type Ending,

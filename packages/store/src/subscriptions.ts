@@ -5,7 +5,7 @@ import type { Store } from "./store.ts";
 
 /** The subscriptions of the persistent session with this inbox. */
 export async function storedSubscriptions(
-  { subscriptions }: Store,
+  { subscriptions }: Pick<Store, "subscriptions">,
   inbox: string,
 ): Promise<Entry<SubscriptionRecord>[]> {
   const storedKeys = await subscriptions.bucket.keys(keys.subscriptionsOf(inbox));

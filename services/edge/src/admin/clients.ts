@@ -1,45 +1,56 @@
+import { userOf } from "@dunlin/access";
 import { mergePages, Refusal, takePage, type views } from "@dunlin/admin";
 import { decodeMessage, ProtocolError, ReasonCode } from "@dunlin/protocol";
-import { expiresAtMs, storedSubscriptions, type SessionRecord } from "@dunlin/store";
+import { expiresAtMs, storedSubscriptions, type SessionRecord, type Store } from "@dunlin/store";
 import { keys, type ClientName, type ClientSearch, type ConnectedClient } from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
+import type { Drops } from "../observe/drops.ts";
+import type { History } from "../observe/history.ts";
 import type { Session } from "../session/session.ts";
 import type { SubscriptionSpec } from "../subscribe/subscriptions.ts";
-import type { Broker } from "../wiring.ts";
+import { askMatcher } from "./ask-matcher.ts";
 import { viewOf } from "./messages.ts";
-import { askEdges, askMatcher } from "./peers.ts";
 
 const SUBSCRIPTIONS_SHOWN_MAX = 1000;
 const WILL_BYTES_SHOWN_MAX = 4096;
 const PROTOCOLS = { 3: "3.1", 4: "3.1.1", 5: "5" } as const;
 
+export interface ClientsDeps {
+  readonly cluster: Cluster;
+  readonly sessions: ReadonlyMap<string, Session>;
+  readonly store: Pick<Store, "sessions" | "subscriptions">;
+  readonly history: Pick<History, "of">;
+  readonly drops: Pick<Drops, "report">;
+}
+
 const idOf = ({ clientId }: { clientId: string }): string => clientId;
 
 /** Answers other edges about the clients of this one. */
-export function serveClients(broker: Broker): void {
-  const { node, connections, history } = broker;
-  node.mesh.serve({
+export function serveClients(deps: ClientsDeps): void {
+  const { cluster, sessions, history } = deps;
+  cluster.mesh.serve({
     listConnections: ({ tenant, search, ...paging }) => {
-      const found = clientsOf(broker, tenant).filter(({ clientId }) =>
+      const found = clientsOf(deps, tenant).filter(({ clientId }) =>
         clientId.toLowerCase().includes(search),
       );
       const page = takePage(found, idOf, paging);
-      return { ...page, items: page.items.map((client) => connectionOf(broker, client)) };
+      return { ...page, items: page.items.map((client) => connectionOf(deps, client)) };
     },
     findConnected: (clientId) =>
-      [...connections.clients.values()]
+      [...sessions.values()]
         .filter((client) => client.clientId === clientId)
         .map(({ tenant }) => tenant),
     describeClient: (name) => {
-      const client = findClient(broker, name);
-      return client === undefined ? null : describe(broker, client);
+      const client = findClient(deps, name);
+      return client === undefined ? null : describe(deps, client);
     },
     recallClient: ({ tenant, clientId }) => {
-      broker.drops.report();
+      deps.drops.report();
       return history.of(tenant, clientId) ?? null;
     },
     kickClient: (name) => {
-      const client = findClient(broker, name);
-      client?.connection.fail(
+      const client = findClient(deps, name);
+      client?.fail(
         new ProtocolError(ReasonCode.AdministrativeAction, "an operator disconnected this client"),
       );
       return client !== undefined;
@@ -47,30 +58,28 @@ export function serveClients(broker: Broker): void {
   });
 }
 
-export function clientsOf({ connections }: Broker, tenant: string): Session[] {
-  return [...connections.clients.values()].filter(
-    (client) => client.tenant === tenant && !client.isClosed,
-  );
+export function clientsOf({ sessions }: ClientsDeps, tenant: string): Session[] {
+  return [...sessions.values()].filter((client) => client.tenant === tenant && !client.isClosed);
 }
 
-export function findClient({ connections }: Broker, name: ClientName): Session | undefined {
-  const client = connections.clients.get(keys.session(name.tenant, name.clientId));
+export function findClient({ sessions }: ClientsDeps, name: ClientName): Session | undefined {
+  const client = sessions.get(keys.session(name.tenant, name.clientId));
   return client?.isClosed ? undefined : client;
 }
 
 export async function listClients(
-  broker: Broker,
+  deps: ClientsDeps,
   request: ClientSearch,
 ): Promise<views.Page<views.Connection>> {
-  return mergePages(await askEdges(broker, "listConnections", request), idOf, request);
+  return mergePages(await deps.cluster.mesh.callEdges("listConnections", request), idOf, request);
 }
 
-export async function showClient(broker: Broker, name: ClientName): Promise<views.Client> {
+export async function showClient(deps: ClientsDeps, name: ClientName): Promise<views.Client> {
   const { tenant, clientId } = name;
   const [[live], history, entry] = await Promise.all([
-    askEdges(broker, "describeClient", name),
-    recall(broker, name),
-    broker.store.sessions.get(keys.session(tenant, clientId)),
+    deps.cluster.mesh.callEdges("describeClient", name),
+    recall(deps, name),
+    deps.store.sessions.get(keys.session(tenant, clientId)),
   ]);
   const record = entry?.value;
   const state = record?.state;
@@ -78,17 +87,17 @@ export async function showClient(broker: Broker, name: ClientName): Promise<view
     throw new Refusal("missing", "No such client is connected, has a session or was seen lately.");
   }
   const subscriptions =
-    live?.subscriptions ?? (await subscriptionsOf(broker, record)).map(subscriptionOf);
+    live?.subscriptions ?? (await subscriptionsOf(deps, record)).map(subscriptionOf);
   const place = live?.place ?? (state && { inbox: state.inbox, ...state.progress });
   const will = record?.will;
   return {
     clientId,
     state: live ? "connected" : state ? "offline" : "gone",
     connection: live?.connection,
-    session: !live && state ? sessionOf(record) : undefined,
+    session: !live && state ? sessionOf(record, deps.cluster.scope.clock.nowMs()) : undefined,
     subscriptions: subscriptions.slice(0, SUBSCRIPTIONS_SHOWN_MAX),
     subscriptionCount: live?.connection.subscriptionCount ?? subscriptions.length,
-    inbox: place && (await askMatcher(broker, "measureInbox", place)),
+    inbox: place && (await askMatcher(deps.cluster, "measureInbox", place)),
     will: will && {
       ...viewOf(decodeMessage(Buffer.from(will.message, "base64")), WILL_BYTES_SHOWN_MAX),
       expiresAtMs: undefined, // its lifetime begins when it is published
@@ -99,8 +108,8 @@ export async function showClient(broker: Broker, name: ClientName): Promise<view
 }
 
 /** Each edge remembers only what happened there. */
-export async function recall(broker: Broker, name: ClientName): Promise<views.History> {
-  const histories = await askEdges(broker, "recallClient", name);
+export async function recall(deps: ClientsDeps, name: ClientName): Promise<views.History> {
+  const histories = await deps.cluster.mesh.callEdges("recallClient", name);
   const drops = new Map<string, views.History["drops"][number]>();
   for (const { reason, count, lastAtMs } of histories.flatMap((history) => history.drops)) {
     const sum = drops.get(reason) ?? { count: 0, lastAtMs };
@@ -119,7 +128,7 @@ export async function recall(broker: Broker, name: ClientName): Promise<views.Hi
 
 /** Those of a persistent session, from the store. */
 export async function subscriptionsOf(
-  { store }: Broker,
+  { store }: ClientsDeps,
   record: SessionRecord | undefined,
 ): Promise<SubscriptionSpec[]> {
   if (record?.state === undefined) return [];
@@ -127,22 +136,22 @@ export async function subscriptionsOf(
   return entries.map(({ value }) => ({ shareName: undefined, ...value }));
 }
 
-function describe(broker: Broker, client: Session): ConnectedClient {
-  const reader = client.stored?.feed.reader;
+function describe(deps: ClientsDeps, client: Session): ConnectedClient {
+  const reader = client.feed?.reader;
   return {
-    connection: connectionOf(broker, client),
+    connection: connectionOf(deps, client),
     subscriptions: client.subscriptions.all().slice(0, SUBSCRIPTIONS_SHOWN_MAX).map(subscriptionOf),
     place: reader && { inbox: reader.inbox, ...reader.checkpoint().progress },
   };
 }
 
-function connectionOf({ node }: Broker, client: Session): views.Connection {
-  const { clientId, address, connectedAtMs, keepAliveSeconds, identity, deliveries } = client;
+function connectionOf({ cluster }: ClientsDeps, client: Session): views.Connection {
+  const { clientId, connectedAtMs, keepAliveSeconds, rights, deliveries } = client;
   return {
     clientId,
-    edge: node.id,
-    username: identity.username ?? identity.commonName,
-    address,
+    edge: cluster.id,
+    username: userOf(rights.identity),
+    address: client.client.address,
     protocol: PROTOCOLS[client.version],
     connectedAtMs,
     keepAliveSeconds,
@@ -158,8 +167,8 @@ function subscriptionOf(spec: SubscriptionSpec): views.Subscription {
   return { filter: text, qos, noLocal, retainAsPublished, subscriptionId };
 }
 
-function sessionOf(record: SessionRecord): views.OfflineSession {
-  const { clientId, offlineSinceMs = Date.now() } = record;
+function sessionOf(record: SessionRecord, nowMs: number): views.OfflineSession {
+  const { clientId, offlineSinceMs = nowMs } = record;
   const endMs = expiresAtMs({ ...record, offlineSinceMs });
   return { clientId, offlineSinceMs, expiresAtMs: endMs === Infinity ? undefined : endMs };
 }

@@ -1,12 +1,19 @@
+import type { Access } from "@dunlin/access";
 import { takePage, type views } from "@dunlin/admin";
-import type { SessionRecord } from "@dunlin/store";
+import type { SessionRecord, Store } from "@dunlin/store";
 import { keys, type ClientName, type GroupTarget, type Hypothesis } from "@dunlin/wire";
+import type { Matchers } from "../routing/matchers.ts";
 import type { Session } from "../session/session.ts";
 import { filterAsWritten } from "../tenants/filters.ts";
-import type { Broker } from "../wiring.ts";
-import { clientsOf, findClient, recall, subscriptionsOf } from "./clients.ts";
-import { askEdges, askMatcher, needMatcher } from "./peers.ts";
+import { askMatcher, needMatcher } from "./ask-matcher.ts";
+import { clientsOf, findClient, recall, subscriptionsOf, type ClientsDeps } from "./clients.ts";
 import { asRecipient, judge, type Candidate, type Judgement } from "./verdict.ts";
+
+export interface ExplainDeps extends ClientsDeps {
+  readonly store: ClientsDeps["store"] & Pick<Store, "groups">;
+  readonly matchers: Pick<Matchers, "lookUp">;
+  readonly access: Access;
+}
 
 export interface Question extends Hypothesis {
   readonly clientId?: string | undefined;
@@ -16,39 +23,41 @@ export interface Question extends Hypothesis {
 const idOf = ({ clientId }: views.Recipient): string => clientId;
 
 /** Answers other edges about the clients of this one. */
-export function serveExplanations(broker: Broker): void {
-  const connected = ({ clientId, subscriptions, permits }: Session): Candidate => ({
+export function serveExplanations(deps: ExplainDeps): void {
+  const connected = ({ clientId, subscriptions, rights: { permits } }: Session): Candidate => ({
     clientId,
-    edge: broker.node.id,
+    edge: deps.cluster.id,
     subscriptions: subscriptions.all(),
     permits,
   });
-  broker.node.mesh.serve({
+  deps.cluster.mesh.serve({
     listRecipients: (request) => {
-      const clients = clientsOf(broker, request.tenant);
+      const clients = clientsOf(deps, request.tenant);
       const found = clients.flatMap((client) => asRecipient(connected(client), request) ?? []);
       return { items: takePage(found, idOf, request).items, count: found.length };
     },
     judgeClient: (request) => {
-      const client = findClient(broker, request);
+      const client = findClient(deps, request);
       return client === undefined ? null : judge(connected(client), request);
     },
     listConnectedAmong: (sessions) =>
-      sessions.filter((session) => broker.connections.clients.get(session)?.isClosed === false),
+      sessions.filter((session) => deps.sessions.get(session)?.isClosed === false),
   });
 }
 
-export async function explain(broker: Broker, question: Question): Promise<views.Explanation> {
+export async function explain(deps: ExplainDeps, question: Question): Promise<views.Explanation> {
   const { tenant, topic, clientId, limit } = question;
-  needMatcher(broker);
+  needMatcher(deps.cluster);
   const [[targets], online] = await Promise.all([
-    broker.matchers.lookUp([{ tenant, name: topic }], []),
-    askEdges(broker, "listRecipients", question),
+    deps.matchers.lookUp([{ tenant, name: topic }], []),
+    deps.cluster.mesh.callEdges("listRecipients", question),
   ]);
   const stored = targets!.flatMap(({ inboxes = [] }) =>
     inboxes.map(([inbox]) => keys.sessionOfInbox(inbox)),
   );
-  const connected = new Set((await askEdges(broker, "listConnectedAmong", stored)).flat());
+  const connected = new Set(
+    (await deps.cluster.mesh.callEdges("listConnectedAmong", stored)).flat(),
+  );
   const offline = [...new Set(stored)].filter((session) => !connected.has(session));
 
   const recipients = takePage(
@@ -57,8 +66,8 @@ export async function explain(broker: Broker, question: Question): Promise<views
     question,
   ).items;
   for (const session of offline.slice(0, limit - recipients.length)) {
-    const record = (await broker.store.sessions.get(session))?.value;
-    const recipient = record && asRecipient(await offlineCandidate(broker, record), question);
+    const record = (await deps.store.sessions.get(session))?.value;
+    const recipient = record && asRecipient(await offlineCandidate(deps, record), question);
     if (recipient !== undefined) recipients.push(recipient);
   }
   const groups = targets!.flatMap(({ groups = [] }) => groups).slice(0, limit);
@@ -66,49 +75,47 @@ export async function explain(broker: Broker, question: Question): Promise<views
     topic,
     recipients,
     recipientCount: online.reduce((sum, { count }) => sum + count, offline.length),
-    groups: (
-      await Promise.all(groups.map((group) => explainGroup(broker, group, question)))
-    ).flat(),
-    client: clientId === undefined ? undefined : await verdictOn(broker, { ...question, clientId }),
+    groups: (await Promise.all(groups.map((group) => explainGroup(deps, group, question)))).flat(),
+    client: clientId === undefined ? undefined : await verdictOn(deps, { ...question, clientId }),
   };
 }
 
 async function explainGroup(
-  { store, options }: Broker,
+  { store, access }: ExplainDeps,
   [group, isOnline, storedQos]: GroupTarget,
   { tenant, qos }: Hypothesis,
 ): Promise<views.Explanation["groups"]> {
   const record = (await store.groups.get(group))?.value;
   if (record === undefined) return [];
   const { shareName, dispatcher } = record;
-  const filter = filterAsWritten(options.access.tenant(tenant), record.filter);
+  const filter = filterAsWritten(access.tenant(tenant), record.filter);
   const outcome = isOnline ? "delivered" : qos > 0 && storedQos > 0 ? "queued" : "offline";
   return [{ shareName, filter, dispatcher: dispatcher?.edge, outcome }];
 }
 
 async function verdictOn(
-  broker: Broker,
+  deps: ExplainDeps,
   question: Hypothesis & ClientName,
 ): Promise<views.Verdict> {
   const [[live], history] = await Promise.all([
-    askEdges(broker, "judgeClient", question),
-    recall(broker, question),
+    deps.cluster.mesh.callEdges("judgeClient", question),
+    recall(deps, question),
   ]);
-  return { ...(live ?? (await judgeAbsent(broker, question, history))), ...history };
+  return { ...(live ?? (await judgeAbsent(deps, question, history))), ...history };
 }
 
 async function judgeAbsent(
-  broker: Broker,
+  deps: ExplainDeps,
   question: Hypothesis & ClientName,
   history: views.History,
 ): Promise<Judgement> {
   const { tenant, clientId } = question;
-  const record = (await broker.store.sessions.get(keys.session(tenant, clientId)))?.value;
-  if (record?.state !== undefined) return judge(await offlineCandidate(broker, record), question);
+  const record = (await deps.store.sessions.get(keys.session(tenant, clientId)))?.value;
+  if (record?.state !== undefined) return judge(await offlineCandidate(deps, record), question);
 
   const found = await Promise.all([
-    askEdges(broker, "findConnected", clientId),
-    askMatcher(broker, "findOffline", clientId),
+    deps.cluster.mesh.callEdges("findConnected", clientId),
+    askMatcher(deps.cluster, "findOffline", clientId),
   ]);
   const tenants = [...new Set(found.flat(2))].filter((each) => each !== tenant).sort();
   if (tenants.length > 0) {
@@ -124,13 +131,13 @@ async function judgeAbsent(
     : { clientId, outcome: "offline", summary: "It is offline, and its session has ended." };
 }
 
-async function offlineCandidate(broker: Broker, record: SessionRecord): Promise<Candidate> {
+async function offlineCandidate(deps: ExplainDeps, record: SessionRecord): Promise<Candidate> {
   const { clientId, identity } = record;
-  const permits = broker.options.access.permitsOf(identity, clientId);
+  const permits = deps.access.permitsOf(identity, clientId);
   return {
     clientId,
     edge: undefined,
-    subscriptions: await subscriptionsOf(broker, record),
+    subscriptions: await subscriptionsOf(deps, record),
     permits,
   };
 }

@@ -1,15 +1,25 @@
+import type { Access } from "@dunlin/access";
 import type { views } from "@dunlin/admin";
+import type { Store } from "@dunlin/store";
 import type { TenantPaging } from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
+import type { Directory } from "../groups/directory.ts";
 import { filterAsWritten } from "../tenants/filters.ts";
-import type { Broker } from "../wiring.ts";
-import { askMatcher } from "./peers.ts";
+import { askMatcher } from "./ask-matcher.ts";
 
 const MEMBERS_SHOWN_MAX = 100;
 const UNDISPATCHED: views.Dispatch = { members: [], memberCount: 0, queuedBytes: 0 };
 
+export interface GroupsDeps {
+  readonly cluster: Cluster;
+  readonly directory: Pick<Directory, "dispatchers">;
+  readonly store: Pick<Store, "sessions">;
+  readonly access: Access;
+}
+
 /** Answers other edges about the groups that this one dispatches. */
-export function serveGroups({ node, directory, store }: Broker): void {
-  node.mesh.serve({
+export function serveGroups({ cluster, directory, store }: GroupsDeps): void {
+  cluster.mesh.serve({
     describeGroup: async (group) => {
       const dispatcher = directory.dispatchers.get(group);
       if (dispatcher === undefined) return null;
@@ -25,7 +35,7 @@ export function serveGroups({ node, directory, store }: Broker): void {
           ];
         });
       return {
-        dispatcher: node.id,
+        dispatcher: cluster.id,
         memberCount: rotation.size,
         queuedBytes: queue.bytes,
         members: (await Promise.all(members)).flat(),
@@ -35,16 +45,16 @@ export function serveGroups({ node, directory, store }: Broker): void {
 }
 
 export async function listGroups(
-  broker: Broker,
+  deps: GroupsDeps,
   request: TenantPaging,
 ): Promise<views.Page<views.Group>> {
-  const page = await askMatcher(broker, "listGroups", request);
-  const settings = broker.options.access.tenant(request.tenant);
+  const page = await askMatcher(deps.cluster, "listGroups", request);
+  const settings = deps.access.tenant(request.tenant);
   const items = page.items.map(async ({ group, dispatcher, ...listed }) => {
     const dispatch =
       dispatcher === undefined
         ? undefined
-        : await broker.node.mesh.call(dispatcher, "describeGroup", group);
+        : await deps.cluster.mesh.call(dispatcher, "describeGroup", group);
     return {
       ...listed,
       filter: filterAsWritten(settings, listed.filter),

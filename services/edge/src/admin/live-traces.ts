@@ -1,15 +1,22 @@
-import { systemRandom } from "@dunlin/runtime";
-import { storedSubscriptions } from "@dunlin/store";
+import { storedSubscriptions, type Store } from "@dunlin/store";
 import type { FinishedSpan } from "@dunlin/telemetry";
-import { matches } from "@dunlin/topic";
 import { keys, randomId, type TraceWatch } from "@dunlin/wire";
-import type { Broker } from "../wiring.ts";
+import type { Cluster } from "../cluster.ts";
+import type { Tracer } from "../observe/tracer.ts";
+import type { Session } from "../session/session.ts";
 
 /** How often a watch is told again to every edge, new ones too, with its client's latest filters. */
 const RENEW_MS = 1000;
 const WATCHES_MAX = 16;
 /** Each message is compared with each of a watched client's filters. */
 const FILTERS_MAX = 100;
+
+export interface LiveTracesDeps {
+  readonly cluster: Cluster;
+  readonly tracer: Pick<Tracer, "watch" | "unwatch">;
+  readonly sessions: ReadonlyMap<string, Session>;
+  readonly store: Pick<Store, "sessions" | "subscriptions">;
+}
 
 export interface WatchRequest {
   readonly tenant: string;
@@ -18,48 +25,28 @@ export interface WatchRequest {
   readonly clientId?: string;
 }
 
-/** Live traces: which messages someone on some edge has asked to see. */
-export class Watches {
-  private readonly all = new Map<string, TraceWatch>();
+/** Has every edge trace the messages that an operator asks to see, and gathers their spans. */
+export class LiveTraces {
   private readonly listeners = new Map<string, (span: FinishedSpan) => void>();
 
-  constructor(
-    private readonly broker: Broker,
-    private readonly onChange: () => void,
-  ) {
-    const { mesh, membership } = broker.node;
+  constructor(private readonly deps: LiveTracesDeps) {
+    const { mesh, membership } = deps.cluster;
     mesh.serve({
       watchTraces: (watch) => {
-        this.all.set(watch.id, watch);
-        onChange();
-        const client = watch.session && broker.connections.clients.get(watch.session);
+        deps.tracer.watch(watch);
+        const client = watch.session && deps.sessions.get(watch.session);
         return client ? filtersOf(client.subscriptions.all()) : null;
       },
-      unwatchTraces: (id) => this.forget((watch) => watch.id === id),
+      unwatchTraces: (id) => {
+        deps.tracer.unwatch((watch) => watch.id === id);
+        return null;
+      },
       reportSpans: (spans) => {
         for (const [id, span] of spans) this.listeners.get(id)?.(span);
         return null;
       },
     });
-    membership.onChange(() => this.forget(({ edge }) => !membership.has(edge)));
-  }
-
-  get isEmpty(): boolean {
-    return this.all.size === 0;
-  }
-
-  matching(tenant: string, session: string, topic: string): string[] {
-    const ids: string[] = [];
-    for (const watch of this.all.values()) {
-      if (watch.tenant !== tenant) continue;
-      if (watch.filter !== undefined && !matches(watch.filter, topic)) continue;
-      const isClients =
-        watch.session === undefined ||
-        watch.session === session ||
-        watch.sessionFilters.some((filter) => matches(filter, topic));
-      if (isClients) ids.push(watch.id);
-    }
-    return ids;
+    membership.onChange(() => deps.tracer.unwatch(({ edge }) => !membership.has(edge)));
   }
 
   /** Resolves, with the way to stop, once every edge is tracing for it. */
@@ -67,9 +54,9 @@ export class Watches {
     if (this.listeners.size >= WATCHES_MAX) {
       throw new RangeError(`This edge is already serving ${WATCHES_MAX} live traces.`);
     }
-    const { id: edge, scope, mesh } = this.broker.node;
+    const { id: edge, scope, mesh } = this.deps.cluster;
     const { tenant, filter, clientId } = request;
-    const id = edge + randomId(systemRandom);
+    const id = edge + randomId(scope.random);
     const session = clientId === undefined ? undefined : keys.session(tenant, clientId);
     this.listeners.set(id, onSpan);
     let watch: TraceWatch = { id, edge, tenant, filter, session, sessionFilters: [] };
@@ -93,24 +80,18 @@ export class Watches {
   }
 
   private async tell(watch: TraceWatch): Promise<TraceWatch> {
-    const { mesh, membership } = this.broker.node;
-    const answers = await Promise.all(
-      membership.roster.edges.map((edge) => mesh.call(edge, "watchTraces", watch)),
+    const [sessionFilters = watch.sessionFilters] = await this.deps.cluster.mesh.callEdges(
+      "watchTraces",
+      watch,
     );
-    return { ...watch, sessionFilters: answers.find(Boolean) ?? watch.sessionFilters };
+    return { ...watch, sessionFilters };
   }
 
   private async storedFilters(session: string | undefined): Promise<string[]> {
-    const { store } = this.broker;
+    const { store } = this.deps;
     const inbox = session && (await store.sessions.get(session))?.value.state?.inbox;
     if (!inbox) return [];
     return filtersOf((await storedSubscriptions(store, inbox)).map(({ value }) => value));
-  }
-
-  private forget(isOver: (watch: TraceWatch) => boolean): null {
-    for (const watch of this.all.values()) if (isOver(watch)) this.all.delete(watch.id);
-    this.onChange();
-    return null;
   }
 }
 

@@ -3,7 +3,7 @@ import { isUtf8 } from "node:buffer";
 import { Refusal, type views } from "@dunlin/admin";
 import { ByteReader, createMessage, Property, ProtocolError, type Message } from "@dunlin/protocol";
 import { isBrokerTopic, topicProblem } from "@dunlin/topic";
-import type { Broker } from "../wiring.ts";
+import type { EdgeLimits } from "../options.ts";
 
 const UTF8_BYTES_MAX = 4;
 /** JSON would spend six bytes on each of these. */
@@ -56,7 +56,11 @@ function propertiesOf({ bytes, propertiesStart, payloadStart }: Message): views.
 }
 
 /** Refuses what the broker would refuse from a client. */
-export function messageOf({ limits, streamLimits }: Broker, given: views.NewMessage): Message {
+export function messageOf(
+  given: views.NewMessage,
+  limits: Pick<EdgeLimits, "topicLevelsMax" | "packetBytesMax">,
+  nowMs: number,
+): Message {
   const { topic, encoding } = given;
   const refusal = (problem: string, kind: Refusal["kind"] = "invalid"): Refusal =>
     new Refusal(
@@ -73,9 +77,9 @@ export function messageOf({ limits, streamLimits }: Broker, given: views.NewMess
   const payload = Buffer.from(given.payload, encoding);
   const properties = { ...given.properties, correlationData };
   try {
-    const message = createMessage({ ...given, payload, properties }, Date.now());
-    if (message.size <= streamLimits.packetBytesMax) return message;
-    throw refusal(`it is over ${streamLimits.packetBytesMax} bytes`, "too-large");
+    const message = createMessage({ ...given, payload, properties }, nowMs);
+    if (message.size <= limits.packetBytesMax) return message;
+    throw refusal(`it is over ${limits.packetBytesMax} bytes`, "too-large");
   } catch (error) {
     throw error instanceof ProtocolError ? refusal(error.message) : error;
   }

@@ -1,7 +1,14 @@
 import type { Access } from "@dunlin/access";
-import type { Metric } from "@dunlin/telemetry";
+import type { Quota } from "@dunlin/store";
+import { gauge, type Metric } from "@dunlin/telemetry";
+import type { Budget } from "../delivery/budget.ts";
+import type { Directory } from "../groups/directory.ts";
+import type { Drops } from "../observe/drops.ts";
+import type { History } from "../observe/history.ts";
 import type { Stats } from "../observe/stats.ts";
-import type { Broker } from "../wiring.ts";
+import type { Router } from "../publish/router.ts";
+import type { Lookups } from "../routing/lookups.ts";
+import type { Tenants } from "../tenants/tenants.ts";
 
 const FROM_STATS: [name: string, type: "counter" | "gauge", keyof Stats, help: string][] = [
   ["connections", "gauge", "connections", "Connected clients."],
@@ -19,8 +26,21 @@ const FROM_STATS: [name: string, type: "counter" | "gauge", keyof Stats, help: s
   ["sent_bytes_total", "counter", "bytesSent", "Bytes written to connected clients."],
 ];
 
-export function edgeMetrics(broker: Broker): Metric[] {
-  const { tenants, drops, history, lookups, router, budget, directory, quota } = broker;
+export interface MetricsDeps {
+  readonly tenants: Pick<Tenants, "allStats">;
+  readonly drops: Pick<Drops, "totals" | "refusals">;
+  readonly history: Pick<History, "disconnectsByReason">;
+  readonly lookups: Pick<Lookups, "hits" | "missCount">;
+  readonly router: Pick<Router, "fanOut" | "latency">;
+  readonly budget: Pick<Budget, "bytes">;
+  readonly unsettled: { readonly bytes: number };
+  readonly directory: Pick<Directory, "dispatchers">;
+  readonly quota: Pick<Quota, "isFull">;
+  readonly access: Access;
+}
+
+export function edgeMetrics(deps: MetricsDeps): Metric[] {
+  const { tenants, drops, history, lookups, router, budget, directory, quota } = deps;
   const total = (field: keyof Stats): number =>
     tenants.allStats().reduce((sum, stats) => sum + stats[field], 0);
   const byReason = (counts: Map<string, number>): [Record<string, string>, number][] =>
@@ -30,12 +50,6 @@ export function edgeMetrics(broker: Broker): Metric[] {
     help: string,
     value: number | ReturnType<typeof byReason>,
   ): Metric => ({ name, help, type: "counter", value });
-  const gauge = (name: string, help: string, value: number): Metric => ({
-    name,
-    help,
-    type: "gauge",
-    value,
-  });
   const groupQueueBytes = [...directory.dispatchers.values()].reduce(
     (sum, { queue }) => sum + queue.bytes,
     0,
@@ -53,7 +67,7 @@ export function edgeMetrics(broker: Broker): Metric[] {
     counter("route_cache_hits_total", "Messages routed with no lookup of their own.", lookups.hits),
     counter("route_cache_misses_total", "Topics looked up on the matchers.", lookups.missCount),
     gauge("queued_bytes", "Memory held for clients that are behind.", budget.bytes),
-    gauge("unsettled_bytes", "Memory held by publishes that wait.", broker.heldBytes),
+    gauge("unsettled_bytes", "Memory held by publishes that wait.", deps.unsettled.bytes),
     gauge(
       "groups_dispatched",
       "Share groups that this edge dispatches.",
@@ -61,7 +75,7 @@ export function edgeMetrics(broker: Broker): Metric[] {
     ),
     gauge("group_queued_bytes", "Live messages that wait for a group's members.", groupQueueBytes),
     gauge("store_full", "1 while publishes that need the store are refused.", Number(quota.isFull)),
-    reloadFailed(broker.options.access),
+    reloadFailed(deps.access),
     {
       name: "fanout_targets",
       help: "Local subscribers, other edges, inboxes and groups that a message was sent to.",

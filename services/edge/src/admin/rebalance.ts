@@ -1,17 +1,17 @@
 import type { views } from "@dunlin/admin";
-import type { Broker } from "../wiring.ts";
-import { askEdges } from "./peers.ts";
+import type { Cluster } from "../cluster.ts";
+import type { Connections } from "../mqtt/connections.ts";
 
 /** A balancer never spreads clients exactly, and chasing the last few would only churn them. */
 const TOLERANCE = 1.05;
 
-export function serveRebalancing(broker: Broker): void {
-  broker.node.mesh.serve({ shedClients: (count) => broker.rebalance(count, count) });
+export function serveRebalancing({ mesh }: Cluster, connections: Pick<Connections, "shed">): void {
+  mesh.serve({ shedClients: (count) => connections.shed(count, count) });
 }
 
 /** Edges with more than their share disconnect up to `countMax` clients between them. */
-export async function rebalance(broker: Broker, countMax: number): Promise<views.Move[]> {
-  const edges = await askEdges(broker, "edgeStatus", null);
+export async function rebalance({ mesh }: Cluster, countMax: number): Promise<views.Move[]> {
+  const edges = await mesh.callEdges("edgeStatus", null);
   const total = edges.reduce((sum, { figures }) => sum + figures.connections, 0);
   const share = Math.ceil((total / edges.length) * TOLERANCE);
   let left = countMax;
@@ -21,7 +21,7 @@ export async function rebalance(broker: Broker, countMax: number): Promise<views
       const excess = Math.max(connections - share, 0);
       const count = Math.min(excess, left);
       left -= count;
-      const disconnected = count > 0 ? await broker.node.mesh.call(edge, "shedClients", count) : 0;
+      const disconnected = count > 0 ? await mesh.call(edge, "shedClients", count) : 0;
       return { edge, connections, excess, disconnected: disconnected ?? 0 };
     }),
   );

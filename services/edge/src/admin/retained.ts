@@ -1,23 +1,31 @@
 import { Refusal, type views } from "@dunlin/admin";
 import type { Message } from "@dunlin/protocol";
+import type { Store } from "@dunlin/store";
 import { keys, type CallRequest } from "@dunlin/wire";
-import type { Broker } from "../wiring.ts";
+import type { Cluster } from "../cluster.ts";
+import type { EdgeLimits } from "../options.ts";
+import { askMatcher } from "./ask-matcher.ts";
 import { viewOf } from "./messages.ts";
-import { askMatcher } from "./peers.ts";
 
 /** A page ends once it has fetched this much. */
 const PAGE_BYTES = 4 * 1024 * 1024;
 
+export interface RetainedDeps {
+  readonly cluster: Cluster;
+  readonly store: Pick<Store, "retained">;
+  readonly limits: EdgeLimits;
+}
+
 export async function listRetained(
-  broker: Broker,
+  deps: RetainedDeps,
   request: CallRequest<"pageRetained">,
   payloadBytesMax: number,
 ): Promise<views.Page<views.Message>> {
-  const page = await askMatcher(broker, "pageRetained", request);
+  const page = await askMatcher(deps.cluster, "pageRetained", request);
   let bytesSoFar = 0;
   const wanted = page.items.filter(([, bytes]) => (bytesSoFar += bytes) - bytes < PAGE_BYTES);
   const messages = await Promise.all(
-    wanted.map(([topic, bytes]) => fetchRetained(broker, request.tenant, topic, bytes)),
+    wanted.map(([topic, bytes]) => fetchRetained(deps, request.tenant, topic, bytes)),
   );
   return {
     items: messages.flatMap((message) => (message ? viewOf(message, payloadBytesMax) : [])),
@@ -25,19 +33,25 @@ export async function listRetained(
   };
 }
 
-export async function getRetained(broker: Broker, tenant: string, topic: string): Promise<Message> {
-  const message = await fetchRetained(broker, tenant, topic, broker.streamLimits.packetBytesMax);
+export async function getRetained(
+  deps: RetainedDeps,
+  tenant: string,
+  topic: string,
+): Promise<Message> {
+  const message = await fetchRetained(deps, tenant, topic, deps.limits.packetBytesMax);
   if (message === undefined) throw new Refusal("missing", "This topic has no retained message.");
   return message;
 }
 
 async function fetchRetained(
-  { store }: Broker,
+  { store, cluster }: RetainedDeps,
   tenant: string,
   topic: string,
   expectedBytes: number,
 ): Promise<Message | undefined> {
   const entry = await store.retained.get(keys.retained(tenant, topic), expectedBytes);
   const message = entry?.value.message;
-  return message?.payloadSize === 0 || message?.isExpired(Date.now()) ? undefined : message;
+  return message?.payloadSize === 0 || message?.isExpired(cluster.scope.clock.nowMs())
+    ? undefined
+    : message;
 }

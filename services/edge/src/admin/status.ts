@@ -1,30 +1,38 @@
 import { hostname } from "node:os";
-import { setTimeout as sleep } from "node:timers/promises";
+import type { Access } from "@dunlin/access";
 import { mergePages, takePage, views, type Paging } from "@dunlin/admin";
 import type { Answer, MemberId } from "@dunlin/wire";
-import type { Broker } from "../wiring.ts";
-import { askEdges } from "./peers.ts";
+import type { Cluster } from "../cluster.ts";
+import type { Drops } from "../observe/drops.ts";
+import type { Tenants } from "../tenants/tenants.ts";
 
 /** Status matters most when a member hangs, so it does not wait for that member's lease to end. */
 const PATIENCE_MS = 2000;
 
+export interface StatusDeps {
+  readonly cluster: Cluster;
+  readonly tenants: Pick<Tenants, "all" | "allStats">;
+  readonly drops: Pick<Drops, "report" | "totals">;
+  readonly access: Access;
+}
+
 const nameOf = ({ name }: { name: string }): string => name;
 
-export function serveStatus({ node, tenants, drops, options }: Broker): void {
-  const joinedAtMs = Date.now();
+export function serveStatus({ cluster, tenants, drops, access }: StatusDeps): void {
+  const joinedAtMs = cluster.scope.clock.nowMs();
   const figuresOf = (stats: readonly views.Figures[]): views.Figures => {
     drops.report();
     return sumOf(stats);
   };
-  node.mesh.serve({
+  cluster.mesh.serve({
     edgeStatus: () => ({
-      id: node.id,
+      id: cluster.id,
       host: hostname(),
       joinedAtMs,
       memoryBytes: process.memoryUsage.rss(),
       figures: figuresOf(tenants.allStats()),
       drops: [...drops.totals].map(([reason, count]) => ({ reason, count })),
-      failedReloads: options.access.reloadables.flatMap(({ failure }) => failure ?? []),
+      failedReloads: access.reloadables.flatMap(({ failure }) => failure ?? []),
     }),
     tenantFigures: (name) => {
       const tenant = tenants.all.get(name);
@@ -48,20 +56,24 @@ export function sumOf(parts: readonly views.Figures[]): views.Figures {
   return Object.fromEntries(sums) as views.Figures;
 }
 
-export async function status({ node }: Broker): Promise<Omit<views.Status, "version">> {
-  const { roster } = node.membership;
-  const late = sleep(PATIENCE_MS, undefined, { ref: false });
+export async function status({ cluster }: StatusDeps): Promise<Omit<views.Status, "version">> {
+  const { roster } = cluster.membership;
+  const late = new Promise<undefined>((resolve) =>
+    cluster.scope.clock.after(PATIENCE_MS, () => resolve(undefined)),
+  );
   const silent: views.Status["silent"] = [];
   async function ask<Role extends "edge" | "matcher">(
     role: Role,
     ids: MemberId[],
   ): Promise<Answer<`${Role}Status`>[]> {
-    const asked = ids.map((id) => Promise.race([node.mesh.call(id, `${role}Status`, null), late]));
+    const asked = ids.map((id) =>
+      Promise.race([cluster.mesh.call(id, `${role}Status`, null), late]),
+    );
     const answers: (Answer<`${Role}Status`> | undefined)[] = await Promise.all(asked);
     silent.push(...ids.filter((_, at) => answers[at] === undefined).map((id) => ({ id, role })));
     return answers.filter((answer) => answer !== undefined);
   }
-  const atMs = Date.now();
+  const atMs = cluster.scope.clock.nowMs();
   const [edges, matchers] = await Promise.all([
     ask("edge", roster.edges),
     ask("matcher", roster.matchers),
@@ -70,10 +82,10 @@ export async function status({ node }: Broker): Promise<Omit<views.Status, "vers
 }
 
 export async function listTenants(
-  broker: Broker,
+  deps: StatusDeps,
   paging: Paging,
 ): Promise<views.Page<views.Tenant>> {
-  const pages = await askEdges(broker, "listTenants", paging);
+  const pages = await deps.cluster.mesh.callEdges("listTenants", paging);
   const totals = new Map<string, number>();
   for (const { name, connections } of pages.flatMap(({ items }) => items)) {
     totals.set(name, (totals.get(name) ?? 0) + connections);

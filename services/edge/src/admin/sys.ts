@@ -1,8 +1,13 @@
 import { createMessage } from "@dunlin/protocol";
-import { batched, deferred, systemClock, type Deferred } from "@dunlin/runtime";
+import { batched, deferred, type Deferred } from "@dunlin/runtime";
 import manifest from "../../../../package.json" with { type: "json" };
-import type { Broker } from "../wiring.ts";
-import { askEdges } from "./peers.ts";
+import type { Cluster } from "../cluster.ts";
+import type { Publisher } from "../publish/publisher.ts";
+import type { Lookups } from "../routing/lookups.ts";
+import { isSubscribed } from "../routing/taps.ts";
+import type { TopicCache } from "../routing/topic-cache.ts";
+import type { Session } from "../session/session.ts";
+import type { Tenants } from "../tenants/tenants.ts";
 import { sumOf } from "./status.ts";
 
 const INTERVAL_MS = 10_000;
@@ -34,6 +39,15 @@ interface Reporter {
   isWanted: boolean;
 }
 
+export interface SysDeps {
+  readonly cluster: Cluster;
+  readonly sessions: ReadonlyMap<string, Session>;
+  readonly tenants: Pick<Tenants, "all" | "get">;
+  readonly topics: TopicCache;
+  readonly lookups: Lookups;
+  readonly publisher: Pick<Publisher, "publishOwn">;
+}
+
 const fullName = (topic: Topic): string => `$SYS/broker/${topic}`;
 const isSysFilter = (filter: string): boolean => filter.startsWith("$SYS/");
 
@@ -42,28 +56,27 @@ const isSysFilter = (filter: string): boolean => filter.startsWith("$SYS/");
  * from when an edge tells it of a subscriber until there is none.
  */
 export class Sys {
-  private readonly joinedAtMs = Date.now();
+  private readonly joinedAtMs: number;
   private readonly reporters = new Map<string, Reporter>();
-  private readonly ask = batched(systemClock, (tenants: string[]) => {
-    const { mesh } = this.broker.node;
-    return Promise.all(
-      [...new Set(tenants)].map((tenant) => mesh.callAny("edges", 0, "reportSys", tenant)),
-    );
-  });
+  private readonly ask: (tenant: string) => Promise<unknown>;
 
-  constructor(private readonly broker: Broker) {
-    const { mesh, membership } = broker.node;
+  constructor(private readonly deps: SysDeps) {
+    const { mesh, membership, scope } = deps.cluster;
+    this.joinedAtMs = scope.clock.nowMs();
+    this.ask = batched(scope.clock, (tenants: string[]) =>
+      Promise.all([...new Set(tenants)].map((each) => mesh.callAny("edges", 0, "reportSys", each))),
+    );
     mesh.serve({ reportSys: (tenant) => this.want(tenant) });
     membership.onChange((roster, previous) => {
       if (roster.edges[0] === previous.edges[0]) return;
-      for (const { tenant, subscriptions } of broker.connections.clients.values()) {
+      for (const { tenant, subscriptions } of deps.sessions.values()) {
         for (const { filter } of subscriptions.all()) this.onSubscribed(tenant, filter);
       }
     });
   }
 
   onSubscribed(tenant: string, filter: string): void {
-    if (isSysFilter(filter)) this.broker.node.scope.spawn(this.ask(tenant));
+    if (isSysFilter(filter)) this.deps.cluster.scope.spawn(this.ask(tenant));
   }
 
   private want(tenant: string): null {
@@ -72,13 +85,13 @@ export class Sys {
       running.isWanted = true;
       running.wanted.resolve();
     } else {
-      this.broker.node.scope.spawn(this.keepReporting(tenant));
+      this.deps.cluster.scope.spawn(this.keepReporting(tenant));
     }
     return null;
   }
 
   private async keepReporting(tenant: string): Promise<void> {
-    const { scope } = this.broker.node;
+    const { scope } = this.deps.cluster;
     const reporter: Reporter = { wanted: deferred(), isWanted: true };
     this.reporters.set(tenant, reporter);
     try {
@@ -95,9 +108,9 @@ export class Sys {
 
   /** False if nobody subscribes. */
   private async report(tenant: string): Promise<boolean> {
-    const { broker } = this;
+    const { deps } = this;
     const areSubscribed = await Promise.all(
-      TOPICS.map((topic) => broker.isSubscribed(tenant, fullName(topic))),
+      TOPICS.map((topic) => isSubscribed(deps, tenant, fullName(topic))),
     );
     const topics = TOPICS.filter((_, at) => areSubscribed[at]);
     if (topics.length === 0) return false;
@@ -106,30 +119,30 @@ export class Sys {
     const messages = topics.map((topic) =>
       createMessage(
         { topic: fullName(topic), payload: `${values[topic]}`, qos: 0, retain: false },
-        Date.now(),
+        this.deps.cluster.scope.clock.nowMs(),
       ),
     );
-    await Promise.all(messages.map((message) => broker.publishOwn(tenant, message)));
+    await Promise.all(messages.map((message) => deps.publisher.publishOwn(tenant, message)));
     return true;
   }
 
   /** Undefined for a name that only an operator has used: publishing would make it a tenant. */
   private async read(tenant: string): Promise<Record<Topic, string | number> | undefined> {
     const [parts, stored] = await Promise.all([
-      askEdges(this.broker, "tenantFigures", tenant),
-      this.broker.node.mesh.callAny("matchers", 0, "countStored", tenant),
+      this.deps.cluster.mesh.callEdges("tenantFigures", tenant),
+      this.deps.cluster.mesh.callAny("matchers", 0, "countStored", tenant),
     ]);
     const figures = sumOf(parts);
     const peak = Math.max(
-      this.broker.tenants.all.get(tenant)?.clusterPeak ?? 0,
+      this.deps.tenants.all.get(tenant)?.clusterPeak ?? 0,
       figures.connections,
       ...parts.map(({ connectionsPeak }) => connectionsPeak),
     );
     if (peak + stored.offlineSessions + stored.retainedTopics === 0) return undefined;
-    this.broker.tenants.get(tenant).clusterPeak = peak;
+    this.deps.tenants.get(tenant).clusterPeak = peak;
     return {
       version: `dunlin version ${manifest.version}`,
-      uptime: `${Math.floor((Date.now() - this.joinedAtMs) / 1000)} seconds`,
+      uptime: `${Math.floor((this.deps.cluster.scope.clock.nowMs() - this.joinedAtMs) / 1000)} seconds`,
       "clients/connected": figures.connections,
       "clients/disconnected": stored.offlineSessions,
       "clients/total": figures.connections + stored.offlineSessions,

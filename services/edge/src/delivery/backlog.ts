@@ -1,17 +1,26 @@
 import { ProtocolError, ReasonCode, type Message, type QoS } from "@dunlin/protocol";
 import { Queue } from "@dunlin/runtime";
 import type { DeliveryObserver } from "../observe/delivery-observer.ts";
-import type { Session } from "../session/session.ts";
-import type { Broker } from "../wiring.ts";
-import { PLACE_BYTES, type Backlogged, type Kept } from "./budget.ts";
-import type { Source } from "./deliveries.ts";
+import type { DropReason } from "../observe/drop-reason.ts";
+import type { Subscriber } from "../routing/subscriber.ts";
+import { QUEUE_ENTRY_BYTES, type Backlogged, type Budget, type QueuedMessage } from "./budget.ts";
+import type { Source } from "./source.ts";
 
 interface Waiting {
-  readonly kept: Kept;
+  readonly queued: QueuedMessage;
   readonly qos: QoS;
   readonly retain: boolean;
   readonly subscriptionIds: readonly number[];
   readonly observer: DeliveryObserver | undefined;
+}
+
+export interface BacklogOwner {
+  hasRoom(qos: QoS): boolean;
+  mayReceive(topic: string): boolean;
+  withhold(topic: string, observer: DeliveryObserver | undefined): void;
+  readonly sendLive: Subscriber["offer"];
+  drop(reason: DropReason, observer: DeliveryObserver | undefined): void;
+  fail(cause: unknown): void;
 }
 
 /** Live messages that wait for a client's socket to drain or its Receive Maximum to allow them. */
@@ -23,8 +32,9 @@ export class Backlog implements Source, Backlogged {
   private readonly waiting = new Queue<Waiting>();
 
   constructor(
-    private readonly broker: Broker,
-    private readonly client: Session,
+    private readonly budget: Budget,
+    private readonly bytesMax: number,
+    private readonly deliveries: BacklogOwner,
   ) {}
 
   /** Returns whether the message was queued. */
@@ -35,17 +45,13 @@ export class Backlog implements Source, Backlogged {
     subscriptionIds: readonly number[],
     observer: DeliveryObserver | undefined,
   ): boolean {
-    const { budget, limits } = this.broker;
-    if (
-      this.bytes > 0 &&
-      this.bytes + bytesOf(message) > limits.outboxBytesMax &&
-      !observer?.isForGroup
-    ) {
-      this.client.deliveries.drop("queue_full", observer);
+    const { budget } = this;
+    if (this.bytes > 0 && this.bytes + bytesOf(message) > this.bytesMax && !observer?.isForGroup) {
+      this.deliveries.drop("queue_full", observer);
       if (qos > 0) this.giveUp("more is waiting for the client than max-queued-bytes allows");
       return false;
     }
-    this.waiting.push({ kept: budget.keep(message), qos, retain, subscriptionIds, observer });
+    this.waiting.push({ queued: budget.add(message), qos, retain, subscriptionIds, observer });
     if (this.bytes === 0) budget.backlogs.add(this);
     this.bytes += bytesOf(message);
     this.addedCount++;
@@ -54,22 +60,22 @@ export class Backlog implements Source, Backlogged {
   }
 
   sendNext(nowMs: number): boolean {
-    const { deliveries } = this.client;
+    const { deliveries } = this;
     const next = this.waiting.peek();
     if (next === undefined || !deliveries.hasRoom(next.qos)) return false;
-    this.letGo(this.waiting.shift()!);
-    const { kept, qos, retain, subscriptionIds, observer } = next;
+    this.remove(this.waiting.shift()!);
+    const { queued, qos, retain, subscriptionIds, observer } = next;
     // The rules may have changed while it waited.
-    if (!deliveries.mayReceive(kept.message.topic))
-      deliveries.withhold(kept.message.topic, observer);
-    else deliveries.sendLive(kept.message, qos, retain, subscriptionIds, observer, nowMs);
+    if (!deliveries.mayReceive(queued.message.topic))
+      deliveries.withhold(queued.message.topic, observer);
+    else deliveries.sendLive(queued.message, qos, retain, subscriptionIds, observer, nowMs);
     return true;
   }
 
   shed(): void {
-    const isSpare = ({ qos, observer }: Waiting): boolean => qos === 0 && !observer?.isForGroup;
+    const isDroppable = ({ qos, observer }: Waiting): boolean => qos === 0 && !observer?.isForGroup;
     for (const each of this.waiting.takeAll()) {
-      if (!isSpare(each)) this.waiting.push(each);
+      if (!isDroppable(each)) this.waiting.push(each);
       else this.discard(each, "edge_budget");
     }
     if (this.bytes > 0)
@@ -81,22 +87,22 @@ export class Backlog implements Source, Backlogged {
   }
 
   private discard(waiting: Waiting, reason: "edge_budget" | "disconnected"): void {
-    this.letGo(waiting);
-    this.client.deliveries.drop(reason, waiting.observer);
+    this.remove(waiting);
+    this.deliveries.drop(reason, waiting.observer);
   }
 
-  private letGo({ kept }: Waiting): void {
-    this.broker.budget.letGo(kept);
-    this.bytes -= bytesOf(kept.message);
+  private remove({ queued }: Waiting): void {
+    this.budget.remove(queued);
+    this.bytes -= bytesOf(queued.message);
     this.leftCount++;
-    if (this.bytes === 0) this.broker.budget.backlogs.delete(this);
+    if (this.bytes === 0) this.budget.backlogs.delete(this);
   }
 
   private giveUp(cause: string): void {
-    this.client.connection.fail(new ProtocolError(ReasonCode.QuotaExceeded, cause));
+    this.deliveries.fail(new ProtocolError(ReasonCode.QuotaExceeded, cause));
   }
 }
 
 function bytesOf(message: Message): number {
-  return PLACE_BYTES + message.size;
+  return QUEUE_ENTRY_BYTES + message.size;
 }

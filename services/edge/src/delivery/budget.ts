@@ -2,12 +2,12 @@ import type { Message } from "@dunlin/protocol";
 
 /** What a message costs besides its bytes: once for itself, and once for each queue that it is in. */
 const MESSAGE_BYTES = 300;
-export const PLACE_BYTES = 100;
+export const QUEUE_ENTRY_BYTES = 100;
 const SHED_TO_SHARE = 0.9;
 
-export interface Kept {
+export interface QueuedMessage {
   readonly message: Message;
-  places: number;
+  queueCount: number;
 }
 
 export interface Backlogged {
@@ -23,21 +23,23 @@ export class Budget {
   bytes = 0;
   readonly backlogs = new Set<Backlogged>();
   /** A fan-out queues one message for many clients in a row, and they share one copy. */
-  private last: { source: Message; kept: Kept } | undefined;
+  private last: { source: Message; queued: QueuedMessage } | undefined;
 
   constructor(private readonly bytesMax: number) {}
 
-  keep(message: Message): Kept {
+  add(message: Message): QueuedMessage {
     if (this.last?.source !== message) {
-      this.last = { source: message, kept: { message: message.detached(), places: 0 } };
+      this.last = { source: message, queued: { message: message.detached(), queueCount: 0 } };
     }
-    const { kept } = this.last;
-    this.bytes += PLACE_BYTES + (kept.places++ === 0 ? MESSAGE_BYTES + message.size : 0);
-    return kept;
+    const { queued } = this.last;
+    this.bytes +=
+      QUEUE_ENTRY_BYTES + (queued.queueCount++ === 0 ? MESSAGE_BYTES + message.size : 0);
+    return queued;
   }
 
-  letGo(kept: Kept): void {
-    this.bytes -= PLACE_BYTES + (--kept.places === 0 ? MESSAGE_BYTES + kept.message.size : 0);
+  remove(queued: QueuedMessage): void {
+    this.bytes -=
+      QUEUE_ENTRY_BYTES + (--queued.queueCount === 0 ? MESSAGE_BYTES + queued.message.size : 0);
   }
 
   enforce(): void {

@@ -1,23 +1,56 @@
 import { isFailure, ProtocolError, ReasonCode, type Message, type QoS } from "@dunlin/protocol";
-import type { Outbox } from "../mqtt/outbox.ts";
+import type { Clock } from "@dunlin/runtime";
 import type { DeliveryObserver } from "../observe/delivery-observer.ts";
-import type { DropReason } from "../observe/drops.ts";
-import type { Subscriber } from "../routing/local-subscribers.ts";
-import type { Session } from "../session/session.ts";
-import type { Broker } from "../wiring.ts";
-import { Backlog } from "./backlog.ts";
+import type { Denials } from "../observe/denials.ts";
+import type { DropReason } from "../observe/drop-reason.ts";
+import type { Drops } from "../observe/drops.ts";
+import type { Sender } from "../observe/tracer.ts";
+import type { Subscriber } from "../routing/subscriber.ts";
+import type { Rights } from "../tenants/rights.ts";
+import { Backlog, type BacklogOwner } from "./backlog.ts";
+import type { Budget } from "./budget.ts";
 import { INBOX_PACKET_IDS } from "./inbox-packet-ids.ts";
+import type { Source } from "./source.ts";
 import type { Window } from "./window.ts";
 
 const PACKET_ID_MAX = 65_535;
 /** A SUBACK can wait a whole lease for a dead edge, and other subscriptions should not. */
 const SUBACK_HOLD_MS_MAX = 2000;
 
-/** Something that has messages for a client, and gives them one at a time. */
-export interface Source {
-  /** Returns whether it did anything. */
-  sendNext(nowMs: number): boolean;
-  onClosed?(): void;
+export interface DeliveryDeps {
+  readonly clock: Clock;
+  /** For one client. */
+  readonly queuedBytesMax: number;
+  readonly budget: Budget;
+  readonly drops: Pick<Drops, "count">;
+  readonly denials: Pick<Denials, "log">;
+}
+
+/** Where packets for the client go. */
+export interface PublishSink {
+  readonly isWritable: boolean;
+  /** False if the packet is larger than the client takes. */
+  publish(
+    message: Message,
+    qos: QoS,
+    retain: boolean,
+    packetId: number,
+    dup: boolean,
+    subscriptionIds: readonly number[],
+    nowMs: number,
+  ): boolean;
+  pubrel(packetId: number, reason: ReasonCode): void;
+}
+
+/** The session that is delivered to. */
+export interface DeliveryOwner extends Sender {
+  /** Only a persistent session has one. */
+  readonly inbox: string | undefined;
+  readonly rights: Rights;
+  /** The filter that brings this topic, if the rules have forbidden every one that does. */
+  forbiddenFilterFor(topic: string): string | undefined;
+  /** Ends the connection. */
+  fail(cause: unknown): void;
 }
 
 interface InFlight {
@@ -26,40 +59,39 @@ interface InFlight {
 }
 
 /** Never written to. It spares a Map for each client that is sent nothing to acknowledge. */
-const NO_FLIGHTS = new Map<number, InFlight>();
+const NONE_IN_FLIGHT = new Map<number, InFlight>();
 
 /** PUBLISH to one client, within its Receive Maximum, and the acknowledgements that come back. */
-export class Deliveries implements Subscriber {
+export class Deliveries implements Subscriber, BacklogOwner {
   readonly session: string;
   readonly clientId: string;
   readonly isPersistent: boolean;
   /** Told of each live message that is also its topic's retained one. */
   onRetained: ((message: Message) => void) | undefined;
-  private readonly outbox: Outbox;
-  private flights = NO_FLIGHTS;
+  private inflight = NONE_IN_FLIGHT;
   private reservedIds: Set<number> | undefined;
   private lastPacketId = PACKET_ID_MAX;
   backlog: Backlog | undefined;
   private sources: Source[] = [];
   private turn = 0;
-  private isClosed = false;
+  isClosed = false;
   private dueSubackCount = 0;
   /** While above 0, messages wait for those SUBACKs. */
   private holdMsLeft = 0;
 
   constructor(
-    private readonly broker: Broker,
-    private readonly client: Session,
+    private readonly deps: DeliveryDeps,
+    readonly owner: DeliveryOwner,
+    readonly sink: PublishSink,
     readonly window: Window,
   ) {
-    this.session = client.session;
-    this.clientId = client.clientId;
-    this.isPersistent = client.inbox !== undefined;
-    this.outbox = client.outbox;
+    this.session = owner.session;
+    this.clientId = owner.clientId;
+    this.isPersistent = owner.inbox !== undefined;
   }
 
   get inflightCount(): number {
-    return this.flights.size;
+    return this.inflight.size;
   }
 
   get backlogBytes(): number {
@@ -67,20 +99,25 @@ export class Deliveries implements Subscriber {
   }
 
   mayReceive(topic: string): boolean {
-    const { rights, subscriptions } = this.client;
-    return rights.mayReceive(topic) && subscriptions.forbiddenFor(topic) === undefined;
+    return (
+      this.owner.rights.mayReceive(topic) && this.owner.forbiddenFilterFor(topic) === undefined
+    );
   }
 
   withhold(topic: string, observer?: DeliveryObserver): void {
-    const { rights, subscriptions } = this.client;
-    const forbidden = rights.mayReceive(topic) ? subscriptions.forbiddenFor(topic) : undefined;
-    this.broker.denials.log(rights, forbidden ? "subscribe" : "receive", forbidden?.text ?? topic);
+    const { rights } = this.owner;
+    const filter = rights.mayReceive(topic) ? this.owner.forbiddenFilterFor(topic) : undefined;
+    this.deps.denials.log(rights, filter === undefined ? "receive" : "subscribe", filter ?? topic);
     this.drop("not_authorized", observer);
   }
 
+  fail(cause: unknown): void {
+    this.owner.fail(cause);
+  }
+
   hasRoom(qos: QoS): boolean {
-    if (!this.outbox.isWritable || this.holdMsLeft > 0) return false;
-    return qos === 0 || this.flights.size < this.window.size;
+    if (!this.sink.isWritable || this.holdMsLeft > 0) return false;
+    return qos === 0 || this.inflight.size < this.window.size;
   }
 
   /** Small client libraries take the next packet after their SUBSCRIBE for its SUBACK. */
@@ -112,16 +149,15 @@ export class Deliveries implements Subscriber {
         : void observer?.onUnsent("disconnected");
     }
     // Waiting for a SUBACK must never cost a message.
-    if (
-      this.holdMsLeft > 0 &&
-      this.backlogBytes + message.size > this.broker.limits.outboxBytesMax / 4
-    ) {
+    if (this.holdMsLeft > 0 && this.backlogBytes + message.size > this.deps.queuedBytesMax / 4) {
       this.endHold();
     }
     if (this.backlogBytes === 0 && this.hasRoom(qos)) {
       this.sendLive(message, qos, retain, subscriptionIds, observer, nowMs);
     } else {
-      this.backlog ??= this.addSource(new Backlog(this.broker, this.client));
+      this.backlog ??= this.addSource(
+        new Backlog(this.deps.budget, this.deps.queuedBytesMax, this),
+      );
       if (!this.backlog.add(message, qos, retain, subscriptionIds, observer)) return;
     }
     if (message.retain && !observer?.isForGroup) this.onRetained?.(message);
@@ -137,32 +173,32 @@ export class Deliveries implements Subscriber {
   ): void {
     const packetId = qos === 0 ? 0 : this.freePacketId();
     if (message.isExpired(nowMs)) this.drop("expired", observer);
-    else if (!this.outbox.publish(message, qos, retain, packetId, false, subscriptionIds, nowMs)) {
+    else if (!this.sink.publish(message, qos, retain, packetId, false, subscriptionIds, nowMs)) {
       this.drop("too_large", observer);
     } else if (qos > 0) this.expect(packetId, qos, observer);
     else observer?.onFinished();
   }
 
   drop(reason: DropReason, observer: DeliveryObserver | undefined): void {
-    if (observer?.onUnsent(reason) !== "kept") this.broker.drops.count(reason, this.client);
+    if (observer?.onUnsent(reason) !== "kept") this.deps.drops.count(reason, this.owner);
   }
 
   /** Call after writing a QoS 1 or 2 PUBLISH. */
   expect(packetId: number, qos: QoS, observer: DeliveryObserver | undefined): void {
-    this.launch(packetId, { awaits: qos === 1 ? "puback" : "pubrec", observer });
+    this.track(packetId, { awaits: qos === 1 ? "puback" : "pubrec", observer });
   }
 
   /** Goes on to PUBREL with a QoS 2 message that the client has, or may have. */
   release(packetId: number, observer: DeliveryObserver | undefined): void {
     const flight: InFlight = { awaits: "save", observer };
-    this.launch(packetId, flight);
+    this.track(packetId, flight);
     const sendPubrel = (): void => {
       flight.awaits = "pubcomp";
-      this.outbox.pubrel(packetId, ReasonCode.Success);
+      this.sink.pubrel(packetId, ReasonCode.Success);
     };
     const saved = observer?.onReceived?.();
     if (saved === undefined) sendPubrel();
-    else void this.client.after(saved, sendPubrel);
+    else saved.then(sendPubrel, (error: unknown) => this.fail(error));
   }
 
   /** Keeps an id, a new one unless given, from being given out until it is returned. */
@@ -180,16 +216,16 @@ export class Deliveries implements Subscriber {
   }
 
   onPubrec(packetId: number, reason: ReasonCode): void {
-    const awaits = this.flights.get(packetId)?.awaits;
+    const awaits = this.inflight.get(packetId)?.awaits;
     if (awaits === "save") return;
-    if (awaits === "pubcomp") return this.outbox.pubrel(packetId, ReasonCode.Success);
+    if (awaits === "pubcomp") return this.sink.pubrel(packetId, ReasonCode.Success);
     const flight = this.awaiting(packetId, "pubrec");
     if (flight !== undefined) {
       if (isFailure(reason)) this.finish(packetId);
       else this.release(packetId, flight.observer);
     } else if (!isFailure(reason) && !this.isPersistent) {
       // A resumed session may have that message still to resend, and a PUBREL now would double it.
-      this.outbox.pubrel(packetId, ReasonCode.PacketIdentifierNotFound);
+      this.sink.pubrel(packetId, ReasonCode.PacketIdentifierNotFound);
     }
   }
 
@@ -205,7 +241,7 @@ export class Deliveries implements Subscriber {
   /** The sources take turns, so that a long replay or backlog starves none of the others. */
   pump(): void {
     if (this.sources.length === 0) return;
-    const nowMs = Date.now();
+    const nowMs = this.deps.clock.nowMs();
     for (let idle = 0, at = this.turn; idle < this.sources.length;) {
       const didSend = this.sources[at]!.sendNext(nowMs);
       at = (at + 1) % this.sources.length;
@@ -218,31 +254,31 @@ export class Deliveries implements Subscriber {
     this.isClosed = true;
     for (const source of this.sources) source.onClosed?.();
     this.sources = [];
-    for (const { awaits, observer } of this.flights.values()) {
+    for (const { awaits, observer } of this.inflight.values()) {
       const fate = observer?.onInterrupted(awaits === "puback" ? 1 : 2) ?? "lost";
       const hasArrived = awaits === "save" || awaits === "pubcomp";
-      if (fate === "lost" && !hasArrived) this.broker.drops.count("disconnected", this.client);
+      if (fate === "lost" && !hasArrived) this.deps.drops.count("disconnected", this.owner);
     }
-    this.flights = NO_FLIGHTS;
+    this.inflight = NONE_IN_FLIGHT;
     this.backlog?.close();
   }
 
   /** An id that we do not know is let pass: it may be from before a reconnect. */
   private awaiting(packetId: number, packet: InFlight["awaits"]): InFlight | undefined {
-    const flight = this.flights.get(packetId);
+    const flight = this.inflight.get(packetId);
     if (flight === undefined || flight.awaits === packet) return flight;
     const problem = `${packet.toUpperCase()} is the wrong answer to packet ${packetId}`;
     throw new ProtocolError(ReasonCode.ProtocolError, problem);
   }
 
-  private launch(packetId: number, flight: InFlight): void {
-    if (this.flights === NO_FLIGHTS) this.flights = new Map();
-    this.flights.set(packetId, flight);
+  private track(packetId: number, flight: InFlight): void {
+    if (this.inflight === NONE_IN_FLIGHT) this.inflight = new Map();
+    this.inflight.set(packetId, flight);
   }
 
   private finish(packetId: number): void {
-    this.flights.get(packetId)!.observer?.onFinished();
-    this.flights.delete(packetId);
+    this.inflight.get(packetId)!.observer?.onFinished();
+    this.inflight.delete(packetId);
     this.window.onAcknowledged();
   }
 
@@ -254,7 +290,7 @@ export class Deliveries implements Subscriber {
   private freePacketId(): number {
     let id = this.lastPacketId;
     do id = id < PACKET_ID_MAX ? id + 1 : this.isPersistent ? INBOX_PACKET_IDS + 1 : 1;
-    while (this.flights.has(id) || this.reservedIds?.has(id));
+    while (this.inflight.has(id) || this.reservedIds?.has(id));
     return (this.lastPacketId = id);
   }
 }

@@ -1,7 +1,7 @@
 import { Outcome } from "@dunlin/cluster";
 import type { QoS } from "@dunlin/protocol";
 import type { DeliveryObserver, Fate } from "../observe/delivery-observer.ts";
-import type { DropReason } from "../observe/drops.ts";
+import type { DropReason } from "../observe/drop-reason.ts";
 
 /** A share group's message with one of its members, whose dispatcher waits to hear how it ends. */
 export class GroupDelivery implements DeliveryObserver {

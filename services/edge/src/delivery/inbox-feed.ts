@@ -1,26 +1,42 @@
-import { deferred, Queue, type Deferred } from "@dunlin/runtime";
+import { deferred, Queue, type Deferred, type Scope } from "@dunlin/runtime";
 import {
   InboxReader,
   type InboxEntry,
-  type InboxProgress,
   type OpenItem,
+  type SessionState,
+  type Store,
   type Taken,
 } from "@dunlin/store";
+import type { Spans } from "@dunlin/telemetry";
 import type { FormatError } from "@dunlin/wire";
 import type { DeliveryObserver, Fate } from "../observe/delivery-observer.ts";
-import type { DropReason } from "../observe/drops.ts";
+import type { DropReason } from "../observe/drop-reason.ts";
 import { TracedDelivery } from "../observe/traced-delivery.ts";
-import type { StoredSession } from "../session/checkpoints.ts";
-import type { Session } from "../session/session.ts";
-import type { Broker } from "../wiring.ts";
-import type { Source } from "./deliveries.ts";
+import type { Deliveries } from "./deliveries.ts";
 import type { GroupDelivery } from "./group-delivery.ts";
 import { InboxPacketIds, packetIdOf } from "./inbox-packet-ids.ts";
-import type { Transfer } from "./transfers.ts";
+import type { Inboxes } from "./inboxes.ts";
+import type { Checkpointer, Source } from "./source.ts";
+import type { Transfer, Transfers } from "./transfers.ts";
+
+export interface InboxFeedDeps {
+  readonly scope: Scope;
+  readonly spans: Spans;
+  readonly store: Pick<Store, "inboxes" | "lastInboxRevision">;
+  readonly inboxes: Pick<Inboxes, "readers" | "drainWriters">;
+  readonly transfers: Transfers;
+}
+
+export interface InboxOwner {
+  readonly deliveries: Deliveries;
+  readonly isInboxHeld: boolean;
+  /** A filter that matches the topic, to name in a trace. */
+  filterFor(topic: string): string | undefined;
+}
 
 interface InboxAssignment {
   readonly revision: number;
-  readonly deal: GroupDelivery;
+  readonly delivery: GroupDelivery;
 }
 
 /** Delivers a persistent session's inbox at its client's pace. */
@@ -28,39 +44,45 @@ export class InboxFeed implements Source, Transfer {
   readonly reader: InboxReader;
   readonly packetIds: InboxPacketIds;
   /** Group messages that came through the inbox, whose dispatchers wait to hear of them. */
-  private deals: { unsent: Queue<InboxAssignment>; unfinished: Queue<InboxAssignment> } | undefined;
+  private assignments:
+    { unsent: Queue<InboxAssignment>; unfinished: Queue<InboxAssignment> } | undefined;
   private awaited: { revision: number; passed: Deferred<void> } | undefined;
   /** Live messages that were waiting when a batch was read may be older, so they go first (P4). */
   private liveCountBefore = 0;
 
   constructor(
-    private readonly broker: Broker,
-    private readonly client: Session,
-    private readonly stored: StoredSession,
-    progress: InboxProgress,
+    private readonly deps: InboxFeedDeps,
+    private readonly owner: InboxOwner,
+    private readonly checkpoints: Checkpointer,
+    { inbox, progress }: Pick<SessionState, "inbox" | "progress">,
   ) {
-    this.reader = new InboxReader(
-      broker.node.scope,
-      broker.store.inboxes,
-      client.inbox!,
-      progress,
-      this,
-    );
+    const { deliveries } = owner;
+    this.reader = new InboxReader(deps.scope, deps.store.inboxes, inbox, progress, this);
+    deps.inboxes.readers.set(inbox, this.reader);
     this.packetIds = new InboxPacketIds(this.reader, progress, (onSaved) => {
-      void client.after(stored.save(), () => {
-        onSaved();
-        client.deliveries.pump();
-      });
+      checkpoints
+        .save()
+        .then(onSaved)
+        .then(
+          () => deliveries.pump(),
+          (error: unknown) => deliveries.fail(error),
+        );
     });
   }
 
+  /** Call once a route to this edge is announced: a write begun before that will not tell us. */
+  async catchUpWithWriters(): Promise<void> {
+    await this.deps.inboxes.drainWriters(this.reader.inbox);
+    this.reader.recheck();
+  }
+
   onReadable(): void {
-    this.liveCountBefore = this.client.deliveries.backlog?.addedCount ?? 0;
-    this.client.deliveries.pump();
+    this.liveCountBefore = this.owner.deliveries.backlog?.addedCount ?? 0;
+    this.owner.deliveries.pump();
   }
 
   onUnreadable(error: FormatError): void {
-    this.client.connection.fail(error);
+    this.owner.deliveries.fail(error);
   }
 
   giveUp(): void {
@@ -69,18 +91,18 @@ export class InboxFeed implements Source, Transfer {
 
   sendNext(nowMs: number): boolean {
     const didSend = this.sendIfRoom(nowMs);
-    if (!didSend) this.broker.transfers.hold(this, this.reader.bytesAtHand);
+    if (!didSend) this.deps.transfers.hold(this, this.reader.bytesAtHand);
     return didSend;
   }
 
   private sendIfRoom(nowMs: number): boolean {
-    const { deliveries } = this.client;
+    const { deliveries } = this.owner;
     if ((deliveries.backlog?.leftCount ?? 0) < this.liveCountBefore) return false;
-    if (!deliveries.hasRoom(1) || this.client.isInboxHeld) return false;
+    if (!deliveries.hasRoom(1) || this.owner.isInboxHeld) return false;
     const taken = this.reader.take(this.packetIds);
     if (taken !== undefined) {
-      this.broker.transfers.release(this); // or the outbox would count a large message again
-      this.stored.saveSoon();
+      this.deps.transfers.release(this); // or the outbox would count a large message again
+      this.checkpoints.saveSoon();
       this.send(taken, nowMs);
     }
     this.settleAssignments();
@@ -94,29 +116,30 @@ export class InboxFeed implements Source, Transfer {
   /** Resolves when all that the inbox holds now has been sent. One caller at a time. */
   async caughtUp(): Promise<void> {
     if (this.reader.isCaughtUp) return;
-    const revision = await this.broker.store.lastInboxRevision();
+    const revision = await this.deps.store.lastInboxRevision();
     if (this.reader.hasPassed(revision)) return;
     this.awaited = { revision, passed: deferred() };
     await this.awaited.passed.promise;
   }
 
-  onAssign(deal: GroupDelivery, revision: number, untilFinished: boolean): void {
-    this.deals ??= { unsent: new Queue(), unfinished: new Queue() };
-    this.deals[untilFinished ? "unfinished" : "unsent"].push({ revision, deal });
+  onAssign(delivery: GroupDelivery, revision: number, untilFinished: boolean): void {
+    this.assignments ??= { unsent: new Queue(), unfinished: new Queue() };
+    this.assignments[untilFinished ? "unfinished" : "unsent"].push({ revision, delivery });
     this.reader.grew(revision);
     this.settleAssignments();
   }
 
   close(): void {
     this.reader.stop();
-    this.broker.transfers.release(this);
-    for (const queue of Object.values<Queue<InboxAssignment>>(this.deals ?? {})) {
-      for (const { deal } of queue.takeAll()) deal.onUnsent("disconnected");
+    this.deps.inboxes.readers.delete(this.reader.inbox);
+    this.deps.transfers.release(this);
+    for (const queue of Object.values<Queue<InboxAssignment>>(this.assignments ?? {})) {
+      for (const { delivery } of queue.takeAll()) delivery.onUnsent("disconnected");
     }
   }
 
   private send({ item, entry, wasSent }: Taken, nowMs: number): void {
-    const { deliveries } = this.client;
+    const { deliveries } = this.owner;
     const packetId = packetIdOf(item.index);
     const observer = this.observerFor(item, entry);
     if (entry !== undefined && item.stage === "sent") {
@@ -136,13 +159,13 @@ export class InboxFeed implements Source, Transfer {
     wasSent: Taken["wasSent"],
     nowMs: number,
   ): DropReason | undefined {
-    const { deliveries, outbox } = this.client;
+    const { deliveries } = this.owner;
     const { message, qos, retain, subscriptionIds } = entry;
     if (!deliveries.mayReceive(message.topic)) return "not_authorized";
     // Expiry does not apply once a QoS 2 delivery has begun [MQTT5-4.3.3-7].
     if (message.isExpired(nowMs) && !(qos === 2 && wasSent === "yes")) return "expired";
     const dup = wasSent !== "no";
-    if (!outbox.publish(message, qos, retain, packetId, dup, subscriptionIds, nowMs))
+    if (!deliveries.sink.publish(message, qos, retain, packetId, dup, subscriptionIds, nowMs))
       return "too_large";
     if (message.retain) deliveries.onRetained?.(message);
     return undefined;
@@ -151,31 +174,32 @@ export class InboxFeed implements Source, Transfer {
   private observerFor(item: OpenItem, entry: InboxEntry | undefined): DeliveryObserver {
     const observer = new InboxDelivery(this, item);
     if (entry?.message.trace === undefined) return observer;
-    const { clientId, subscriptions } = this.client;
-    const to = { clientId, filter: subscriptions.textFor(entry.message.topic), qos: entry.qos };
-    return new TracedDelivery(this.broker.node.spans, entry.message, to, observer);
+    const { clientId } = this.owner.deliveries;
+    const to = { clientId, filter: this.owner.filterFor(entry.message.topic), qos: entry.qos };
+    return new TracedDelivery(this.deps.spans, entry.message, to, observer);
   }
 
   markReleased(item: OpenItem): Promise<void> {
     item.stage = "released";
-    return this.stored.save();
+    return this.checkpoints.save();
   }
 
   finish(item: OpenItem): void {
     this.reader.finish(item);
-    this.stored.saveSoon();
+    this.checkpoints.saveSoon();
     this.settleAssignments();
   }
 
   private settleAssignments(): void {
-    if (this.deals === undefined) return;
-    settleBefore(this.deals.unsent, this.reader.headRevision);
-    settleBefore(this.deals.unfinished, this.reader.floor.revision);
+    if (this.assignments === undefined) return;
+    settleBefore(this.assignments.unsent, this.reader.headRevision);
+    settleBefore(this.assignments.unfinished, this.reader.floor.revision);
   }
 }
 
-function settleBefore(deals: Queue<InboxAssignment>, revision: number): void {
-  while ((deals.peek()?.revision ?? Infinity) < revision) deals.shift()!.deal.onFinished();
+function settleBefore(assignments: Queue<InboxAssignment>, revision: number): void {
+  while ((assignments.peek()?.revision ?? Infinity) < revision)
+    assignments.shift()!.delivery.onFinished();
 }
 
 class InboxDelivery implements DeliveryObserver {

@@ -12,7 +12,10 @@ export class Window {
   readonly sizeMax: number;
   private acknowledgedThisTick = 0;
 
-  constructor({ version, receiveMaximum }: Connect, inflightMax: number) {
+  constructor(
+    { version, receiveMaximum }: Pick<Connect, "version" | "receiveMaximum">,
+    inflightMax: number,
+  ) {
     this.sizeMax = Math.min(receiveMaximum, inflightMax);
     this.size = version === 5 ? this.sizeMax : Math.min(INITIAL_SIZE, this.sizeMax);
   }

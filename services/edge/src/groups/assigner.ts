@@ -1,11 +1,13 @@
 import { Outcome } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
-import type { Assignee, InboxReader } from "@dunlin/store";
+import type { Assignee, InboxReader, Store } from "@dunlin/store";
+import type { Spans } from "@dunlin/telemetry";
 import { keys, type GroupName } from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
 import { Attribute } from "../observe/attributes.ts";
-import type { DropReason } from "../observe/drops.ts";
+import type { DropReason } from "../observe/drop-reason.ts";
+import type { Drops } from "../observe/drops.ts";
 import { idsOf, lowerQos } from "../routing/recipient.ts";
-import type { Broker } from "../wiring.ts";
 import type { GroupMessage, GroupQueue } from "./group-queue.ts";
 import type { MemberState, Rotation } from "./rotation.ts";
 import type { StoredGroup } from "./stored-group.ts";
@@ -13,6 +15,20 @@ import type { StoredGroup } from "./stored-group.ts";
 /** How long a recall waits for members to finish what they hold. */
 const SETTLE_MS_MAX = 2000;
 const SETTLE_POLL_MS = 10;
+
+export interface AssignerDeps {
+  readonly cluster: Cluster;
+  readonly spans: Spans;
+  readonly store: Pick<Store, "sessions" | "inboxes">;
+  readonly drops: Pick<Drops, "count">;
+  /** Gives a message to a member on this edge, which needs no link. */
+  assignLocally(
+    member: number,
+    message: Message,
+    onOutcome: (outcome: number) => void,
+    nowMs: number,
+  ): void;
+}
 
 export interface AssignedGroup {
   readonly name: GroupName;
@@ -24,7 +40,7 @@ export interface AssignedGroup {
   onChange(): void;
 }
 
-/** Deals a group's messages to members with room, and holds each until its member is done (P8). */
+/** Assigns a group's messages to members with room, and holds each until its member is done (P8). */
 export class Assigner {
   /** Messages that are with a member, oldest first. */
   private readonly assigned = new Map<GroupMessage, MemberState>();
@@ -32,13 +48,13 @@ export class Assigner {
   private readonly moves = new Set<Promise<void>>();
 
   constructor(
-    private readonly broker: Broker,
+    private readonly deps: AssignerDeps,
     private readonly group: AssignedGroup,
   ) {}
 
   assignAll(): void {
     const { queue, rotation, stored } = this.group;
-    const nowMs = Date.now();
+    const nowMs = this.deps.cluster.scope.clock.nowMs();
     for (let entry; (entry = queue.peek()) !== undefined; queue.shift()) {
       const { message, item } = entry;
       if (item !== undefined && typeof item.stage === "object") {
@@ -57,9 +73,9 @@ export class Assigner {
     }
   }
 
-  /** For a group that is closing. Resolves when each entry is finished, or back in the queue. */
+  /** For a group that is closing. Resolves when each message is finished, or back in the queue. */
   async recall(): Promise<void> {
-    await this.broker.node.scope.waitWhile(
+    await this.deps.cluster.scope.waitWhile(
       () => this.assigned.size > 0,
       SETTLE_MS_MAX,
       SETTLE_POLL_MS,
@@ -74,17 +90,17 @@ export class Assigner {
     this.group.stored.saveSoon();
   }
 
-  /** Takes a entry back from a member that will not finish it with us. */
+  /** Takes a message back from a member that will not finish it with us. */
   private reclaim(entry: GroupMessage, state: MemberState): void {
     this.assigned.delete(entry);
     // It may be under way, and then no other member may have it [MQTT5-4.8.2-5].
     if (lowerQos(entry.message.qos, state.member.qos) < 2) this.group.queue.giveBack(entry);
-    else if (this.broker.node.membership.has(state.edge)) this.finish(entry);
+    else if (this.deps.cluster.membership.has(state.edge)) this.finish(entry);
     else this.drop(entry, "disconnected");
   }
 
   private drop(entry: GroupMessage, reason: DropReason): void {
-    this.broker.drops.count(reason, this.group.name);
+    this.deps.drops.count(reason, this.group.name);
     this.traced(entry.message, undefined, reason);
     this.finish(entry);
   }
@@ -93,7 +109,7 @@ export class Assigner {
   private traced(message: Message, state: MemberState | undefined, error?: DropReason): Message {
     if (message.trace === undefined) return message;
     const { shareName, filter } = this.group.name;
-    const span = this.broker.node.spans.begin(message.trace, "dispatch", "internal", {
+    const span = this.deps.spans.begin(message.trace, "dispatch", "internal", {
       [Attribute.shareName]: shareName,
       [Attribute.filter]: filter,
       ...(state && { [Attribute.clientId]: state.member.clientId }),
@@ -112,8 +128,8 @@ export class Assigner {
       const retain = message.retain && retainAsPublished;
       return this.move({ ...entry, message }, { inbox: inbox!, subscriptionId, retain }, state);
     }
-    const { node, members } = this.broker;
-    const link = state.edge === node.id ? undefined : node.mesh.link(state.edge)!;
+    const { cluster } = this.deps;
+    const link = state.edge === cluster.id ? undefined : cluster.mesh.link(state.edge)!;
     this.assigned.set(entry, state);
     state.directCount++;
     const onOutcome = (outcome: number): void => {
@@ -126,7 +142,7 @@ export class Assigner {
       if (outcome === Outcome.Declined) (entry.declined ??= new Set()).add(state);
       this.group.queue.giveBack(entry);
     };
-    if (link === undefined) members.onAssign(id, message, onOutcome, nowMs);
+    if (link === undefined) this.deps.assignLocally(id, message, onOutcome, nowMs);
     else link.assign(id, message, onOutcome);
   }
 
@@ -140,7 +156,7 @@ export class Assigner {
   private move(entry: GroupMessage, assignee: Assignee, state: MemberState | undefined): void {
     const moved = this.moveToInbox(entry, assignee, state).finally(() => this.moves.delete(moved));
     this.moves.add(moved);
-    this.broker.node.scope.spawn(moved);
+    this.deps.cluster.scope.spawn(moved);
   }
 
   /** The choice of member is stored first, so that a later dispatcher makes the same move (P3). */
@@ -161,7 +177,7 @@ export class Assigner {
     this.finish(entry);
 
     if (state === undefined || !rotation.has(state)) return this.purgeIfEnded(inbox, revision);
-    const link = this.broker.node.mesh.link(state.edge)!;
+    const link = this.deps.cluster.mesh.link(state.edge)!;
     link.assignByInbox(state.member.id, revision, false, () => {
       state.unsentMoveCount--;
       this.group.onChange();
@@ -173,12 +189,12 @@ export class Assigner {
 
   /** A session that ended meanwhile may have been cleared away before our write. */
   private async purgeIfEnded(inbox: string, revision: number): Promise<void> {
-    const { sessions, inboxes } = this.broker.store;
+    const { sessions, inboxes } = this.deps.store;
     const session = await sessions.get(keys.sessionOfInbox(inbox));
     if (session?.value.state?.inbox === inbox) return;
     // What we cannot find there has been counted by whoever cleared it away.
     if ((await inboxes.next(inbox, revision))?.revision !== revision) return;
     await inboxes.erase(revision);
-    this.broker.drops.count("session_ended", this.group.name);
+    this.deps.drops.count("session_ended", this.group.name);
   }
 }

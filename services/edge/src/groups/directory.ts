@@ -1,10 +1,9 @@
 import type { Link } from "@dunlin/cluster";
-import { systemRandom } from "@dunlin/runtime";
+import type { Random } from "@dunlin/runtime";
 import { NO_PROGRESS, type GroupRecord } from "@dunlin/store";
 import { keys, randomId, type GroupName, type MemberId } from "@dunlin/wire";
 import type { Waiter } from "../routing/topic-cache.ts";
-import type { Broker } from "../wiring.ts";
-import { Dispatcher } from "./dispatcher.ts";
+import { Dispatcher, type DispatcherDeps } from "./dispatcher.ts";
 
 const MISSING_RETRY_MS = 20;
 const FAILED_RETRY_MS = 1000;
@@ -25,8 +24,8 @@ export class Directory {
   private readonly claiming = new Map<string, Promise<unknown>>();
   private isHandingOver = false;
 
-  constructor(private readonly broker: Broker) {
-    const { mesh, membership, scope } = broker.node;
+  constructor(private readonly deps: DispatcherDeps) {
+    const { mesh, membership, scope } = deps.cluster;
     mesh.serve({
       holdsGroup: async (group) => (await this.openDispatcher(group)) !== undefined,
       forgetDispatcher: (group) => {
@@ -73,6 +72,10 @@ export class Directory {
     if (this.listings.get(group)?.link !== undefined) this.listings.delete(group);
   }
 
+  onRulesChanged(): void {
+    for (const dispatcher of this.dispatchers.values()) dispatcher.onRulesChanged();
+  }
+
   async handOverAll(): Promise<void> {
     this.isHandingOver = true;
     await Promise.allSettled(this.claiming.values());
@@ -82,7 +85,7 @@ export class Directory {
   private listing(group: string, name: GroupName | undefined): Listing {
     const known = this.listings.get(group);
     if (known !== undefined) return known;
-    const { mesh, scope } = this.broker.node;
+    const { mesh, scope } = this.deps.cluster;
     const found = this.locate(group, name)
       .then(
         async (edge) => {
@@ -107,35 +110,35 @@ export class Directory {
   }
 
   private async locate(group: string, name: GroupName | undefined): Promise<MemberId | undefined> {
-    const { node, store } = this.broker;
+    const { cluster, store } = this.deps;
     let askedAtRevision = 0;
     for (;;) {
       const { revision = 0, value: record } = (await store.groups.get(group)) ?? {};
       const holder = record?.dispatcher;
       const mayHold = holder !== undefined && revision !== askedAtRevision;
-      if (mayHold && (await node.membership.isAlive(holder.edge, holder.rosterRevision))) {
-        if (await node.mesh.call(holder.edge, "holdsGroup", group)) return holder.edge;
+      if (mayHold && (await cluster.membership.isAlive(holder.edge, holder.rosterRevision))) {
+        if (await cluster.mesh.call(holder.edge, "holdsGroup", group)) return holder.edge;
         askedAtRevision = revision;
         continue;
       }
-      const wanted = record ?? (name && newRecord(name));
+      const wanted = record ?? (name && newRecord(name, cluster.scope.random));
       if (wanted === undefined) return undefined;
-      if (this.isHandingOver) await node.scope.ended;
-      if (await this.claim(group, wanted, revision)) return node.id;
+      if (this.isHandingOver) await cluster.scope.ended;
+      if (await this.claim(group, wanted, revision)) return cluster.id;
     }
   }
 
   private async claim(group: string, record: GroupRecord, revision: number): Promise<boolean> {
-    const { node, store } = this.broker;
+    const { cluster, store } = this.deps;
     const rival = this.claiming.get(group) ?? this.dispatchers.get(group)?.closed;
     if (rival !== undefined || this.dispatchers.has(group))
       return Promise.allSettled([rival]).then(() => false);
-    const dispatcher = { edge: node.id, rosterRevision: node.membership.revision };
+    const dispatcher = { edge: cluster.id, rosterRevision: cluster.membership.revision };
     const claimed = { ...record, dispatcher };
     const attempt = store.groups.compareAndSet(group, claimed, revision).then((won) => {
       if (won === undefined) return false;
       const onClosed = (): boolean => this.dispatchers.delete(group);
-      this.dispatchers.set(group, new Dispatcher(this.broker, group, claimed, won, onClosed));
+      this.dispatchers.set(group, new Dispatcher(this.deps, group, claimed, won, onClosed));
       return true;
     });
     this.claiming.set(group, attempt);
@@ -151,13 +154,13 @@ export class Directory {
   }
 }
 
-function newRecord({ tenant, shareName, filter }: GroupName): GroupRecord {
+function newRecord({ tenant, shareName, filter }: GroupName, random: Random): GroupRecord {
   return {
     tenant,
     shareName,
     filter,
     cursor: "",
-    series: randomId(systemRandom),
+    series: randomId(random),
     progress: NO_PROGRESS,
   };
 }

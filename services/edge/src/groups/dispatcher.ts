@@ -1,6 +1,8 @@
+import type { Access } from "@dunlin/access";
 import { Outcome } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
-import { InboxReader, type GroupRecord } from "@dunlin/store";
+import type { Timer } from "@dunlin/runtime";
+import { InboxReader, type GroupRecord, type Store } from "@dunlin/store";
 import {
   keys,
   type FormatError,
@@ -8,16 +10,30 @@ import {
   type GroupName,
   type MemberId,
 } from "@dunlin/wire";
-import type { Backlogged } from "../delivery/budget.ts";
-import type { Broker } from "../wiring.ts";
-import { Assigner, type AssignedGroup } from "./assigner.ts";
+import type { Backlogged, Budget } from "../delivery/budget.ts";
+import type { Inboxes } from "../delivery/inboxes.ts";
+import type { EdgeOptions } from "../options.ts";
+import type { Matchers } from "../routing/matchers.ts";
+import { Assigner, type AssignedGroup, type AssignerDeps } from "./assigner.ts";
 import { GroupQueue } from "./group-queue.ts";
 import { MemberRights } from "./member-rights.ts";
 import { Rotation } from "./rotation.ts";
-import { StoredGroup } from "./stored-group.ts";
+import { StoredGroup, type StoredGroupDeps } from "./stored-group.ts";
 
 /** A group with no member online is given up after this long. */
 const IDLE_MS = 1000;
+
+export interface DispatcherDeps extends AssignerDeps, StoredGroupDeps {
+  readonly store: AssignerDeps["store"] &
+    StoredGroupDeps["store"] &
+    Pick<Store, "lastInboxRevision">;
+  readonly inboxes: StoredGroupDeps["inboxes"] & Pick<Inboxes, "readers">;
+  readonly matchers: Pick<Matchers, "isGroupStored">;
+  readonly access: Access;
+  readonly budget: Budget;
+  readonly queuedBytesMax: number;
+  readonly shareStrategy: EdgeOptions["shareStrategy"];
+}
 
 /** One share group, while this edge is its dispatcher: from the claim to the handover. */
 export class Dispatcher implements AssignedGroup, Backlogged {
@@ -34,12 +50,12 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   /** Until every edge has listed its members: those that left, whom a list in transit may name. */
   private departed: Set<string> | undefined = new Set();
   private isAssignDue = false;
-  /** The rest get their chance to take up the slack. */
+  /** Set until the next round of assigning, so that the remaining members get their chance. */
   private hasJustEvicted = false;
-  private idleTimer: NodeJS.Timeout | undefined;
+  private idleTimer: Timer | undefined;
 
   constructor(
-    private readonly broker: Broker,
+    private readonly deps: DispatcherDeps,
     private readonly group: string,
     record: GroupRecord,
     revision: number,
@@ -48,26 +64,26 @@ export class Dispatcher implements AssignedGroup, Backlogged {
     const { tenant, shareName, filter } = record;
     this.name = { tenant, shareName, filter };
     this.reader = new InboxReader(
-      broker.node.scope,
-      broker.store.inboxes,
+      deps.cluster.scope,
+      deps.store.inboxes,
       keys.groupInbox(group),
       record.progress,
       this,
     );
-    this.rotation = new Rotation(broker.options.shareStrategy, record.cursor);
+    this.rotation = new Rotation(deps.shareStrategy, record.cursor);
     this.queue = new GroupQueue(this.reader);
-    this.stored = new StoredGroup(broker, group, record, revision, this.reader, this.rotation);
-    this.assigner = new Assigner(broker, this);
+    this.stored = new StoredGroup(deps, group, record, revision, this.reader, this.rotation);
+    this.assigner = new Assigner(deps, this);
     this.reader.sweepLeftovers();
-    broker.inboxes.readers.set(this.reader.inbox, this.reader);
-    broker.node.scope.spawn(this.gatherMembers());
+    deps.inboxes.readers.set(this.reader.inbox, this.reader);
+    deps.cluster.scope.spawn(this.gatherMembers());
   }
 
   /** Takes a live message, and returns the outcome for its publisher. */
   onShare(publisher: number, message: Message): number {
     const { queue } = this;
-    if (queue.bytes > 0 && queue.bytes + message.size > this.broker.limits.outboxBytesMax) {
-      if (message.qos === 0) this.broker.drops.count("group_queue_full", this.name);
+    if (queue.bytes > 0 && queue.bytes + message.size > this.deps.queuedBytesMax) {
+      if (message.qos === 0) this.deps.drops.count("group_queue_full", this.name);
       // With no member to blame, as in a handover, the publisher has to be told.
       if (message.qos === 0 || !this.evictLaggards()) return Outcome.Declined;
     }
@@ -87,7 +103,7 @@ export class Dispatcher implements AssignedGroup, Backlogged {
 
   /** The edge is out of queue memory, and this group is among those furthest behind. */
   shed(): void {
-    this.broker.drops.count("edge_budget", this.name, this.queue.dropSpare());
+    this.deps.drops.count("edge_budget", this.name, this.queue.dropQos0());
     if (this.queue.bytes > 0) this.evictLaggards();
     if (this.rotation.size === 0 && this.closed === undefined) this.dropUnstored();
     this.account();
@@ -95,15 +111,15 @@ export class Dispatcher implements AssignedGroup, Backlogged {
 
   /** This edge is out of the cluster, and what the group had only in its memory is lost. */
   abort(): void {
-    this.broker.drops.count("disconnected", this.name, this.queue.takeUnstored().length);
+    this.deps.drops.count("disconnected", this.name, this.queue.takeUnstored().length);
   }
 
   /** False if the group is closing. */
   addMember(edge: MemberId, member: GroupMember): boolean {
     if (this.closed !== undefined) return false;
-    const { node, options } = this.broker;
-    const rights = new MemberRights(options.access, member, this.name);
-    if (node.membership.has(edge)) this.rotation.add(edge, member, rights);
+    const { cluster, access } = this.deps;
+    const rights = new MemberRights(access, member, this.name);
+    if (cluster.membership.has(edge)) this.rotation.add(edge, member, rights);
     this.queue.unpark();
     this.onChange();
     return true;
@@ -122,7 +138,7 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   }
 
   forgetDeadEdges(): void {
-    this.rotation.remove((state) => !this.broker.node.membership.has(state.edge));
+    this.rotation.remove((state) => !this.deps.cluster.membership.has(state.edge));
     this.onChange();
   }
 
@@ -131,23 +147,23 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   }
 
   onUnreadable(error: FormatError): void {
-    this.broker.node.log.error(
+    this.deps.cluster.scope.log.error(
       { ...this.name, cause: error.message },
       "a group's backlog is stuck",
     );
   }
 
-  /** Deals after the frame in hand, so that what a member gives back keeps its order. */
+  /** Assigns after the frame in hand, so that what a member gives back keeps its order. */
   onChange(): void {
     if (this.isAssignDue) return;
     this.isAssignDue = true;
     queueMicrotask(() => {
       this.isAssignDue = this.hasJustEvicted = false;
-      const { membership, scope } = this.broker.node;
+      const { membership, scope } = this.deps.cluster;
       const hasLease = membership.hasLease();
       if (hasLease && this.departed === undefined && this.closed === undefined) this.assignOrIdle();
       this.account();
-      this.broker.budget.enforce();
+      this.deps.budget.enforce();
       if (hasLease) return;
       this.isAssignDue = true;
       const leased = membership.whenLeased().then(() => {
@@ -167,7 +183,7 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   private evictLaggards(): boolean {
     if (this.departed !== undefined || this.closed !== undefined) return false;
     if (this.hasJustEvicted) return true;
-    const { mesh, scope } = this.broker.node;
+    const { mesh, scope } = this.deps.cluster;
     const laggards = new Set(this.rotation.laggards());
     for (const { edge, member } of laggards) scope.spawn(mesh.call(edge, "evictMember", member.id));
     this.rotation.remove((state) => laggards.has(state));
@@ -177,12 +193,12 @@ export class Dispatcher implements AssignedGroup, Backlogged {
 
   private dropUnstored(): void {
     if (this.departed !== undefined) return;
-    this.broker.drops.count("group_has_no_members", this.name, this.queue.takeUnstored().length);
+    this.deps.drops.count("group_has_no_members", this.name, this.queue.takeUnstored().length);
   }
 
-  /** What still waits after dealing counts against the edge's budget. */
+  /** What still waits after assigning counts against the edge's budget. */
   private account(): void {
-    const { budget } = this.broker;
+    const { budget } = this.deps;
     if (this.bytes === this.queue.bytes) return;
     budget.bytes += this.queue.bytes - this.bytes;
     this.bytes = this.queue.bytes;
@@ -191,7 +207,7 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   }
 
   private async gatherMembers(): Promise<void> {
-    const { mesh, membership } = this.broker.node;
+    const { mesh, membership } = this.deps.cluster;
     const gather = async (edge: MemberId): Promise<void> => {
       const members = await mesh.call(edge, "listMembers", this.group);
       for (const member of members ?? []) {
@@ -199,26 +215,26 @@ export class Dispatcher implements AssignedGroup, Backlogged {
       }
     };
     await Promise.all(membership.roster.edges.map(gather));
-    this.queue.inheritedRevision = await this.broker.store.lastInboxRevision();
+    this.queue.inheritedRevision = await this.deps.store.lastInboxRevision();
     this.departed = undefined;
     this.onChange();
   }
 
   private assignOrIdle(): void {
-    const { matchers, node } = this.broker;
+    const { matchers, cluster } = this.deps;
     if (this.rotation.size > 0) {
-      clearTimeout(this.idleTimer);
+      this.idleTimer?.cancel();
       this.idleTimer = undefined;
       return this.assigner.assignAll();
     }
     this.dropUnstored();
     const retire = (): void =>
-      node.scope.spawn(this.close(() => matchers.isGroupStored(this.name)));
-    this.idleTimer ??= setTimeout(retire, IDLE_MS).unref();
+      cluster.scope.spawn(this.close(() => matchers.isGroupStored(this.name)));
+    this.idleTimer ??= cluster.scope.after(IDLE_MS, retire);
   }
 
   private close(isKept: () => Promise<boolean>): Promise<void> {
-    clearTimeout(this.idleTimer);
+    this.idleTimer?.cancel();
     return (this.closed ??= this.windUp(isKept).finally(() => {
       this.account();
       this.onClosed();
@@ -226,11 +242,11 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   }
 
   private async windUp(isKept: () => Promise<boolean>): Promise<void> {
-    const { node, inboxes } = this.broker;
+    const { cluster, inboxes } = this.deps;
     this.reader.stop();
     inboxes.readers.delete(this.reader.inbox);
     // Links keep order, so with each edge's answer we have all that it will ever send us.
-    await node.mesh.callEdges("forgetDispatcher", this.group);
+    await cluster.mesh.callEdges("forgetDispatcher", this.group);
     await this.assigner.recall();
 
     if (!(await isKept())) {

@@ -1,7 +1,6 @@
-import type { Message } from "@dunlin/protocol";
 import { Queue } from "@dunlin/runtime";
 import type { InboxReader, OpenItem } from "@dunlin/store";
-import type { MemberState } from "./rotation.ts";
+import type { Offer } from "./rotation.ts";
 
 const MESSAGE_BYTES = 400;
 /** The group's record lists each message of its inbox that is unfinished, and must stay small. */
@@ -10,17 +9,14 @@ const PARKED_MAX = 4096;
 const PARKED_BYTES_MAX = 16 * 1024 * 1024;
 
 /** One message of a share group, until a member has finished with it. */
-export interface GroupMessage {
-  message: Message;
-  readonly publisher: number;
+export interface GroupMessage extends Offer {
   /** Set if it lies in the group's inbox. */
   readonly item: OpenItem | undefined;
   /** For a live message, how far the inbox had grown when it came. It waits its turn (P4). */
   readonly afterRevision: number;
-  declined: Set<MemberState> | undefined;
 }
 
-/** What a group has to deal: messages that came back, its inbox, and live messages. */
+/** What a group has to assign: messages that came back, its inbox, and live messages. */
 export class GroupQueue {
   /** Of the live messages. The rest are bounded by what members may hold. */
   bytes = 0;
@@ -45,7 +41,7 @@ export class GroupQueue {
     this.returned.push(entry);
   }
 
-  /** For a stored entry. Once too many are parked, the rest of the inbox waits behind them. */
+  /** For a stored message. Once too many are parked, the rest of the inbox waits behind them. */
   park(entry: GroupMessage): void {
     entry.message = entry.message.detached();
     this.parked.push(entry);
@@ -71,7 +67,7 @@ export class GroupQueue {
     return isLiveNext ? live : stored;
   }
 
-  /** Removes the entry that `peek` just returned. */
+  /** Removes the message that `peek` just returned. */
   shift(): void {
     const entry = this.peeked?.shift();
     if (entry === undefined) this.fromInbox = undefined;
@@ -79,14 +75,14 @@ export class GroupQueue {
   }
 
   /** Removes the live QoS 0 messages, and returns how many they were. */
-  dropSpare(): number {
+  dropQos0(): number {
     const all = this.live.takeAll();
     this.bytes = 0;
     for (const entry of all) if (entry.message.qos > 0) this.addLive(entry);
     return all.length - this.live.length;
   }
 
-  /** Removes and returns, oldest first, the entries that exist only in memory. */
+  /** Removes and returns, oldest first, the messages that exist only in memory. */
   takeUnstored(): GroupMessage[] {
     const returned = this.returned.takeAll();
     for (const entry of returned) if (entry.item !== undefined) this.returned.push(entry);

@@ -1,22 +1,37 @@
 import { Outcome } from "@dunlin/cluster";
 import { ProtocolError, ReasonCode, type Message } from "@dunlin/protocol";
+import type { Spans } from "@dunlin/telemetry";
 import { keys, type GroupMember, type GroupName } from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
+import type { Deliveries } from "../delivery/deliveries.ts";
 import { GroupDelivery } from "../delivery/group-delivery.ts";
+import type { InboxFeed } from "../delivery/inbox-feed.ts";
 import type { DeliveryObserver } from "../observe/delivery-observer.ts";
 import { TracedDelivery } from "../observe/traced-delivery.ts";
 import { idsOf, lowerQos } from "../routing/recipient.ts";
-import type { Session } from "../session/session.ts";
-import type { Subscription } from "../subscribe/subscriptions.ts";
-import type { Broker } from "../wiring.ts";
+import type { LocalSubscription } from "../routing/subscriber.ts";
+import type { Directory } from "./directory.ts";
 
 /** A member that never acknowledges keeps at most this many of its group's messages from the rest. */
 const MEMBER_WINDOW_MAX = 256;
 
 type Report = (outcome: number) => void;
 
+/** A session, as its groups see it. */
+export interface GroupSubscriber {
+  readonly deliveries: Deliveries;
+  /** Only a persistent session has one. */
+  readonly feed: InboxFeed | undefined;
+  isForbidden(filter: string): boolean;
+}
+
+export interface SharedSubscription extends LocalSubscription {
+  readonly shareName: string | undefined;
+}
+
 interface Local {
   readonly group: string;
-  readonly client: Session;
+  readonly client: GroupSubscriber;
   readonly member: GroupMember;
   readonly text: string;
 }
@@ -24,34 +39,49 @@ interface Local {
 /** The members of share groups that are connected to this edge. */
 export class Members {
   private readonly byId = new Map<number, Local>();
-  private readonly bySubscription = new Map<Subscription, Local>();
+  private readonly bySubscription = new Map<SharedSubscription, Local>();
   private readonly byGroup = new Map<string, { name: GroupName; members: Set<Local> }>();
   private lastId = 0;
 
-  constructor(private readonly broker: Broker) {
-    const { mesh, membership, scope } = broker.node;
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly spans: Spans,
+    private readonly directory: Pick<Directory, "find" | "forget">,
+  ) {
+    const { mesh, membership, scope } = cluster;
     mesh.serve({
       evictMember: (id) => {
         const cause = "its share group has too much waiting for it";
         this.byId
           .get(id)
-          ?.client.connection.fail(new ProtocolError(ReasonCode.QuotaExceeded, cause));
+          ?.client.deliveries.fail(new ProtocolError(ReasonCode.QuotaExceeded, cause));
         return null;
       },
       listMembers: (group) =>
         [...(this.byGroup.get(group)?.members ?? [])]
-          .filter(({ client }) => !client.isClosed)
+          .filter(({ client }) => !client.deliveries.isClosed)
           .map(({ member }) => member),
     });
     // A dispatcher that has left may have had a backlog, which no publisher would come asking about.
     membership.onEdgeLoss(() => {
-      for (const { name } of this.byGroup.values()) scope.spawn(broker.directory.find(name));
+      for (const { name } of this.byGroup.values()) scope.spawn(directory.find(name));
     });
   }
 
-  /** Resolves when the dispatcher deals to the member. */
-  async join(client: Session, subscription: Subscription, previous?: Subscription): Promise<void> {
-    const { tenant, session, clientId, identity, inbox, deliveries } = client;
+  /** Resolves when the dispatcher assigns to the member. */
+  async join(
+    client: GroupSubscriber,
+    subscription: SharedSubscription,
+    previous?: SharedSubscription,
+  ): Promise<void> {
+    const { deliveries } = client;
+    const {
+      tenant,
+      session,
+      clientId,
+      inbox,
+      rights: { identity },
+    } = deliveries.owner;
     const { filter, qos, retainAsPublished, subscriptionId } = subscription;
     const name = { tenant, shareName: subscription.shareName!, filter };
     const group = keys.group(tenant, name.shareName, filter);
@@ -75,51 +105,44 @@ export class Members {
     this.byGroup.set(group, listed);
     listed.members.add(local);
 
-    const { directory, node } = this.broker;
-    while (!(await node.mesh.call(await directory.find(name), "addMember", { group, member }))) {
+    const { directory, cluster } = this;
+    while (!(await cluster.mesh.call(await directory.find(name), "addMember", { group, member }))) {
       directory.forget(group);
     }
   }
 
-  async leave(subscription: Subscription): Promise<void> {
+  async leave(subscription: SharedSubscription): Promise<void> {
     const { group, member } = this.unlist(subscription);
     // Only a dispatcher acts on this. One that takes over later lists the members afresh.
-    await this.broker.node.mesh.callEdges("removeMember", { group, id: member.id });
+    await this.cluster.mesh.callEdges("removeMember", { group, id: member.id });
   }
 
   onAssign(id: number, message: Message, report: Report, nowMs: number): void {
     const local = this.byId.get(id);
     if (local === undefined) return report(Outcome.Gone);
-    const {
-      client: { clientId, deliveries, subscriptions },
-      member,
-      text,
-    } = local;
+    const { client, member, text } = local;
+    const { deliveries } = client;
+    const { clientId } = deliveries;
     const qos = lowerQos(message.qos, member.qos);
-    let deal: DeliveryObserver = new GroupDelivery(report);
+    let delivery: DeliveryObserver = new GroupDelivery(report);
     if (message.trace !== undefined) {
-      deal = new TracedDelivery(
-        this.broker.node.spans,
-        message,
-        { clientId, filter: text, qos },
-        deal,
-      );
+      delivery = new TracedDelivery(this.spans, message, { clientId, filter: text, qos }, delivery);
     }
     // The dispatcher has checked too, but its edge may not have read the same rules yet.
-    if (!deliveries.mayReceive(message.topic) || subscriptions.isForbidden(text)) {
-      return deliveries.drop("not_authorized", deal);
+    if (!deliveries.mayReceive(message.topic) || client.isForbidden(text)) {
+      return deliveries.drop("not_authorized", delivery);
     }
     const retain = message.retain && member.retainAsPublished;
-    deliveries.offer(message, qos, retain, idsOf(member.subscriptionId), deal, nowMs);
+    deliveries.offer(message, qos, retain, idsOf(member.subscriptionId), delivery, nowMs);
   }
 
   onInboxAssign(id: number, revision: number, untilFinished: boolean, report: Report): void {
     const client = this.byId.get(id)?.client;
-    if (client === undefined || client.isClosed) report(Outcome.Gone);
-    else client.stored!.feed.onAssign(new GroupDelivery(report), revision, untilFinished);
+    if (client === undefined || client.deliveries.isClosed) report(Outcome.Gone);
+    else client.feed!.onAssign(new GroupDelivery(report), revision, untilFinished);
   }
 
-  private unlist(subscription: Subscription): Local {
+  private unlist(subscription: SharedSubscription): Local {
     const local = this.bySubscription.get(subscription)!;
     this.bySubscription.delete(subscription);
     this.byId.delete(local.member.id);

@@ -1,15 +1,19 @@
-import type { QoS } from "@dunlin/protocol";
+import type { Message, QoS } from "@dunlin/protocol";
 import { mix } from "@dunlin/topic";
 import type { GroupMember, MemberId } from "@dunlin/wire";
 import type { Rights } from "../tenants/rights.ts";
-import type { GroupMessage } from "./group-queue.ts";
 
 /** One member's share of the dispatcher's memory, whatever its window. */
 const MEMBER_BYTES_MAX = 4 * 1024 * 1024;
 /** A publisher that must stay with a busy member holds up the group only past this many messages. */
 const STICKY_WINDOW = 4096;
 
-type Offer = Pick<GroupMessage, "message" | "publisher" | "declined">;
+export interface Offer {
+  message: Message;
+  readonly publisher: number;
+  /** The members that have given it back. */
+  declined: Set<MemberState> | undefined;
+}
 
 /** A member, and what it holds. */
 export class MemberState {

@@ -1,4 +1,4 @@
-import { coalesced } from "@dunlin/runtime";
+import { coalesced, type Timer } from "@dunlin/runtime";
 import {
   insist,
   type GroupRecord,
@@ -6,21 +6,32 @@ import {
   type InboxReader,
   type OpenItem,
   type Origin,
+  type Store,
 } from "@dunlin/store";
-import type { Broker } from "../wiring.ts";
+import type { Cluster } from "../cluster.ts";
+import type { Inboxes } from "../delivery/inboxes.ts";
+import type { Drops } from "../observe/drops.ts";
 import type { GroupMessage } from "./group-queue.ts";
+import { groupInboxEntry } from "./inbox-entry.ts";
 import type { Rotation } from "./rotation.ts";
 
 const LAZY_SAVE_MS = 1000;
 const REFUSED_RETRY_MS = 1000;
 
+export interface StoredGroupDeps {
+  readonly cluster: Cluster;
+  readonly store: Pick<Store, "groups">;
+  readonly inboxes: Pick<Inboxes, "writer" | "purge">;
+  readonly drops: Pick<Drops, "count">;
+}
+
 /** What a dispatcher keeps in the store for the next one: its cursor, and its place in the inbox. */
 export class StoredGroup {
-  private timer: NodeJS.Timeout | undefined;
+  private timer: Timer | undefined;
   private isReleased = false;
 
   constructor(
-    private readonly broker: Broker,
+    private readonly deps: StoredGroupDeps,
     private readonly group: string,
     private readonly record: GroupRecord,
     private revision: number,
@@ -34,7 +45,8 @@ export class StoredGroup {
 
   saveSoon(): void {
     if (this.timer !== undefined || this.isReleased) return;
-    this.timer = setTimeout(() => this.broker.node.scope.spawn(this.save()), LAZY_SAVE_MS).unref();
+    const { scope } = this.deps.cluster;
+    this.timer = scope.after(LAZY_SAVE_MS, () => scope.spawn(this.save()));
   }
 
   /** The same for every dispatcher that moves this message, so a member's inbox takes it once. */
@@ -44,22 +56,20 @@ export class StoredGroup {
 
   /** Resolves with the batch's revision. The message was acknowledged, so a refusal is waited out. */
   async append(inbox: string, entry: InboxEntry): Promise<number> {
-    const { inboxes, node } = this.broker;
+    const { inboxes, cluster } = this.deps;
     for (;;) {
       const revision = await new Promise<number | undefined>((resolve) => {
         const waiter = { onStored: resolve, onRefused: () => resolve(undefined) };
-        inboxes.writer.append(inbox, entry, node.membership.roster.edges, waiter);
+        inboxes.writer.append(inbox, entry, cluster.membership.roster.edges, waiter);
       });
       if (revision !== undefined) return revision;
-      await node.scope.sleep(REFUSED_RETRY_MS);
+      await cluster.scope.sleep(REFUSED_RETRY_MS);
     }
   }
 
   /** Leaves a live message in the group's inbox, for the next dispatcher. */
   keep({ message, publisher }: GroupMessage): Promise<number> {
-    const { qos, retain } = message;
-    const entry = { message, qos, retain, subscriptionIds: [], publisher, origin: undefined };
-    return this.append(this.reader.inbox, entry);
+    return this.append(this.reader.inbox, groupInboxEntry(message, publisher));
   }
 
   async release(): Promise<void> {
@@ -72,31 +82,31 @@ export class StoredGroup {
     await this.stopSaving();
     const { tenant, shareName, filter } = this.record;
     const place = { inbox: this.reader.inbox, ...this.reader.checkpoint().progress };
-    const lostCount = await this.broker.inboxes.purge(place);
-    this.broker.drops.count("group_has_no_members", { tenant, shareName, filter }, lostCount);
-    await this.broker.store.groups.erase(this.revision);
+    const lostCount = await this.deps.inboxes.purge(place);
+    this.deps.drops.count("group_has_no_members", { tenant, shareName, filter }, lostCount);
+    await this.deps.store.groups.erase(this.revision);
   }
 
   private stopSaving(): Promise<void> {
     this.isReleased = true;
-    clearTimeout(this.timer);
+    this.timer?.cancel();
     return this.save(); // which now only waits out a write in flight
   }
 
   private async write(dispatcher: GroupRecord["dispatcher"]): Promise<void> {
-    const { store, node } = this.broker;
-    clearTimeout(this.timer);
+    const { store, cluster } = this.deps;
+    this.timer?.cancel();
     this.timer = undefined;
     const checkpoint = this.reader.checkpoint();
     const { progress } = checkpoint;
     const record = { ...this.record, dispatcher, cursor: this.rotation.cursor, progress };
-    const revision = await insist(node.scope, () =>
+    const revision = await insist(cluster.scope, () =>
       store.groups.compareAndSet(this.group, record, this.revision),
     );
     // Our release may have landed, and the next claim after it. Otherwise only a peer that takes us
-    // for dead would write the record, and then we must not deal on.
-    if (revision === undefined && dispatcher !== undefined) node.scope.end();
-    node.scope.signal.throwIfAborted();
+    // for dead would write the record, and then we must not go on.
+    if (revision === undefined && dispatcher !== undefined) cluster.scope.end();
+    cluster.scope.signal.throwIfAborted();
     if (revision === undefined) return;
     this.revision = revision;
     checkpoint.onSaved();

@@ -1,14 +1,22 @@
-import { randomUUID, type X509Certificate } from "node:crypto";
-import { AccessRefusal, userOf, type Login } from "@dunlin/access";
+import type { X509Certificate } from "node:crypto";
+import { AccessRefusal, userOf, type Access, type Login } from "@dunlin/access";
 import { encodeMessage, ProtocolError, ReasonCode, type Connect } from "@dunlin/protocol";
+import type { Random } from "@dunlin/runtime";
 import { isBrokerTopic } from "@dunlin/topic";
 import { keys, type ReleaseCause } from "@dunlin/wire";
+import type { Denials } from "../observe/denials.ts";
 import type { EdgeLimits } from "../options.ts";
 import { CONNECTION_LOST } from "../session/disconnection.ts";
-import { Session, sessionExpiry } from "../session/session.ts";
+import type { SessionStore } from "../session/session-store.ts";
+import {
+  sessionExpiry,
+  type PacketSink,
+  type Session,
+  type SessionClient,
+  type Terms,
+} from "../session/session.ts";
 import { Rights } from "../tenants/rights.ts";
-import type { Broker } from "../wiring.ts";
-import type { Connection } from "./connection.ts";
+import type { Tenants } from "../tenants/tenants.ts";
 import type { Outbox } from "./outbox.ts";
 
 /** What a listener knows of a client before it has said anything. */
@@ -23,6 +31,22 @@ export interface Peer {
   readonly bearerToken?: string;
   /** Called when a whole CONNECT has come. */
   readonly onConnect?: () => void;
+}
+
+/** A connection that has sent CONNECT. */
+export interface Applicant extends SessionClient {
+  /** False once the client has given up. `isTakeover`: another connection has its id. */
+  isWanted(isTakeover: boolean): boolean;
+}
+
+export interface AdmitDeps {
+  readonly random: Random;
+  readonly access: Access;
+  readonly limits: EdgeLimits;
+  readonly tenants: Pick<Tenants, "get" | "admit">;
+  readonly sessionStore: Pick<SessionStore, "open" | "isConnected" | "newConnectSlot">;
+  readonly denials: Pick<Denials, "log" | "logPublish">;
+  createSession(client: SessionClient, sink: PacketSink, terms: Terms): Session;
 }
 
 const EVICTIONS: Record<ReleaseCause, [ReasonCode, string]> = {
@@ -43,34 +67,28 @@ const REFUSALS: Record<AccessRefusal["kind"], ReasonCode> = {
  * Undefined if the client gave up first, since a stale attempt must not take over its successor.
  */
 export async function admit(
-  broker: Broker,
-  connection: Connection,
+  deps: AdmitDeps,
+  connection: Applicant,
   outbox: Outbox,
   connect: Connect,
   peer: Peer,
 ): Promise<Session | undefined> {
   peer.onConnect?.();
-  const clientId = connect.clientId || `dunlin-${randomUUID()}`;
-  const login = await authenticate(broker, connect, clientId, peer);
+  const clientId = connect.clientId || `dunlin-${deps.random.uuid()}`;
+  const login = await authenticate(deps, connect, clientId, peer);
   const { identity } = login;
-  const rights = new Rights(broker.options.access, identity, clientId);
-  const will = authorize(broker, rights, connect);
+  const rights = new Rights(deps.access, identity, clientId);
+  const will = authorize(deps, rights, connect);
 
-  const tenant = broker.tenants.get(identity.tenant);
+  const tenant = deps.tenants.get(identity.tenant);
   const session = keys.session(tenant.name, clientId);
-  const isConnected = async (): Promise<boolean> =>
-    (await broker.store.sessions.get(session))?.value.owner !== undefined;
-  tenant.holders++;
-  await broker.tenants.takeSeat(tenant, isConnected).catch((error: unknown) => {
-    tenant.holders--;
-    throw error;
-  });
-  const turn = broker.sessions.newTurn();
+  await deps.tenants.admit(tenant, () => deps.sessionStore.isConnected(session));
+  const slot = deps.sessionStore.newConnectSlot();
   let client: Session | undefined;
   try {
     const { cleanStart } = connect;
-    const expirySeconds = sessionExpiry(connect.sessionExpirySeconds, broker.limits);
-    const opened = await broker.sessions.open(session, {
+    const expirySeconds = sessionExpiry(connect.sessionExpirySeconds, deps.limits);
+    const opened = await deps.sessionStore.open(session, {
       identity,
       clientId,
       cleanStart,
@@ -82,40 +100,38 @@ export async function admit(
       address: peer.address,
       isWanted: (isTakeover) => connection.isWanted(isTakeover),
       onRelease: evicting(connection),
-      turn,
+      slot,
     });
     if (opened === undefined) return undefined;
 
-    const keepAliveSeconds = keepAlive(connect, broker.limits);
+    const keepAliveSeconds = keepAlive(connect, deps.limits);
     const { certificateProblem } = peer;
     const terms = {
       claim: opened.claim,
+      home: tenant,
       login,
       certificateProblem,
       rights,
       connect,
       keepAliveSeconds,
     };
-    client = new Session(broker, connection, outbox, terms);
-    await welcome(broker, client, connect, opened.isResumed, expirySeconds);
+    client = deps.createSession(connection, outbox, terms);
+    await welcome(deps, client, outbox, connect, opened.isResumed, expirySeconds);
     return client;
   } finally {
-    turn.end();
-    if (client === undefined) {
-      tenant.seats--;
-      tenant.holders--;
-    }
+    slot.end();
+    if (client === undefined) tenant.withdraw();
   }
 }
 
 async function authenticate(
-  { options }: Broker,
+  { access }: AdmitDeps,
   { username, password }: Connect,
   clientId: string,
   peer: Peer,
 ): Promise<Login> {
   try {
-    const login = await options.access.authenticate({ clientId, username, password, ...peer });
+    const login = await access.authenticate({ clientId, username, password, ...peer });
     if (peer.originProblem === undefined || userOf(login.identity) !== undefined) return login;
     throw new AccessRefusal("not-authorized", peer.originProblem);
   } catch (error) {
@@ -125,7 +141,7 @@ async function authenticate(
 }
 
 /** Returns the will, unless it is void. */
-function authorize({ denials }: Broker, rights: Rights, { will }: Connect): Connect["will"] {
+function authorize({ denials }: AdmitDeps, rights: Rights, { will }: Connect): Connect["will"] {
   const refusal = (why: string): ProtocolError => new ProtocolError(ReasonCode.NotAuthorized, why);
   if (!rights.mayConnect()) {
     denials.log(rights, "connect", rights.clientId);
@@ -140,8 +156,9 @@ function authorize({ denials }: Broker, rights: Rights, { will }: Connect): Conn
 }
 
 async function welcome(
-  broker: Broker,
+  deps: AdmitDeps,
   client: Session,
+  outbox: Outbox,
   connect: Connect,
   isResumed: boolean,
   expirySeconds: number,
@@ -151,14 +168,14 @@ async function welcome(
     // A file may have changed while it waited for its session.
     const problem = client.accessProblem();
     if (problem !== undefined) throw new ProtocolError(ReasonCode.NotAuthorized, problem);
-    const fits = client.outbox.connack(client.stats, {
+    const fits = outbox.connack(client.home.stats, {
       sessionPresent: isResumed,
       assignedClientId: ifChanged(client.clientId, connect.clientId),
       serverKeepAliveSeconds: ifChanged(client.keepAliveSeconds, connect.keepAliveSeconds),
       sessionExpirySeconds: ifChanged(expirySeconds, connect.sessionExpirySeconds),
-      receiveMaximum: broker.limits.receiveMaximum,
-      packetBytesMax: broker.streamLimits.packetBytesMax,
-      topicAliasMaximum: broker.limits.topicAliasMaximum,
+      receiveMaximum: deps.limits.receiveMaximum,
+      packetBytesMax: deps.limits.packetBytesMax,
+      topicAliasMaximum: deps.limits.topicAliasMaximum,
     });
     if (!fits) throw new ProtocolError(ReasonCode.PacketTooLarge, "the client can take no CONNACK");
   } catch (error) {
@@ -168,7 +185,7 @@ async function welcome(
 }
 
 // Made apart from `admit`, whose variables it would otherwise keep for as long as the connection.
-function evicting(connection: Connection): (cause: ReleaseCause) => void {
+function evicting(connection: Applicant): (cause: ReleaseCause) => void {
   return (cause) => connection.fail(new ProtocolError(...EVICTIONS[cause]));
 }
 

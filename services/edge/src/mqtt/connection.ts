@@ -13,9 +13,12 @@ import {
   type Subscribe,
   type Unsubscribe,
 } from "@dunlin/protocol";
+import type { Scope } from "@dunlin/runtime";
 import { StoreRefusal } from "@dunlin/store";
 import { FormatError } from "@dunlin/wire";
-import type { Transfer } from "../delivery/transfers.ts";
+import type { Transfer, Transfers } from "../delivery/transfers.ts";
+import type { History } from "../observe/history.ts";
+import type { EdgeLimits } from "../options.ts";
 import { ClaimLost } from "../session/claim.ts";
 import {
   CLIENT_DISCONNECT,
@@ -23,10 +26,8 @@ import {
   type Disconnection,
 } from "../session/disconnection.ts";
 import type { Session } from "../session/session.ts";
-import { subscribeRequest, unsubscribeRequest } from "../subscribe/subscribe.ts";
-import type { Broker } from "../wiring.ts";
-import { admit, type Peer } from "./admit.ts";
-import { Outbox } from "./outbox.ts";
+import { admit, type AdmitDeps, type Applicant, type Peer } from "./admit.ts";
+import { Outbox, type Flusher } from "./outbox.ts";
 
 /** Time for a client to read our last packet. Closing with input unread would reset it away. */
 const LINGER_MS = 2000;
@@ -44,16 +45,33 @@ const LOST: Disconnection = {
   keepsWill: true,
 };
 
+export interface ConnectionDeps {
+  readonly scope: Scope;
+  readonly limits: EdgeLimits;
+  readonly admit: AdmitDeps;
+  readonly flusher: Flusher;
+  readonly transfers: Transfers;
+  readonly history: Pick<History, "addDisconnect">;
+}
+
+export interface ConnectionRegistry {
+  /** Throws if the edge is too busy for one more CONNECT. */
+  beginAdmission(): void;
+  endAdmission(): void;
+  /** Call once the connection has let go of its session. */
+  delete(connection: Connection): void;
+}
+
 /** One socket: reads its packets, hands each to what deals with it, and ends it exactly once. */
-export class Connection implements PacketHandler, Transfer {
+export class Connection implements PacketHandler, Applicant, Transfer {
   readonly address: string | undefined;
-  /** Let go of at CONNECT: a certificate is large. */
+  /** Dropped at CONNECT, since a certificate is large. */
   private peer: Peer | undefined;
   private uncountedBytes = 0;
   private readonly stream: PacketStream;
   private outbox: Outbox | undefined;
   /** Set once CONNECT is accepted. The stream hands over no other packet before that. */
-  private client!: Session;
+  private session!: Session;
   private phase: "new" | "admitting" | "open" | "closed" = "new";
   private isPaused = false;
   private isHeldUp = false;
@@ -64,14 +82,14 @@ export class Connection implements PacketHandler, Transfer {
   private eviction: ProtocolError | undefined;
 
   constructor(
-    private readonly broker: Broker,
+    private readonly deps: ConnectionDeps,
+    private readonly registry: ConnectionRegistry,
     private readonly socket: Duplex,
     peer: Peer,
   ) {
     this.peer = peer;
     this.address = peer.address;
-    this.stream = new PacketStream(broker.streamLimits, this);
-    broker.connections.add(this);
+    this.stream = new PacketStream(deps.limits, this);
     socket.on("data", (chunk: Buffer) => this.onData(chunk));
     socket.allowHalfOpen = true;
     socket.on("end", () => this.onEnd());
@@ -93,54 +111,54 @@ export class Connection implements PacketHandler, Transfer {
 
   /** Why its client would be refused if it connected now, if it would. */
   accessProblem(): string | undefined {
-    return this.isOpen ? this.client.accessProblem() : undefined;
+    return this.isOpen ? this.session.accessProblem() : undefined;
   }
 
   onConnect(connect: Connect): void {
-    const { limits, node } = this.broker;
+    const { limits, scope, flusher, transfers } = this.deps;
     const encoder = new PacketEncoder(connect, limits.topicAliasMaximum);
-    this.outbox = new Outbox(this.socket, encoder, this.broker.transfers, this);
-    this.broker.connections.beginAdmission();
+    this.outbox = new Outbox(this.socket, encoder, flusher, transfers, this);
+    this.registry.beginAdmission();
     this.phase = "admitting";
     const peer = this.peer!;
     this.peer = undefined;
-    const admitted = admit(this.broker, this, this.outbox, connect, peer).then(
-      (client) => this.onAdmitted(client),
+    const admitted = admit(this.deps.admit, this, this.outbox, connect, peer).then(
+      (session) => this.onAdmitted(session),
       (error: unknown) => this.onNotAdmitted(error),
     );
-    node.scope.spawn(admitted.finally(() => this.broker.connections.endAdmission()));
+    scope.spawn(admitted.finally(() => this.registry.endAdmission()));
   }
 
   onPublish(message: Message, packetId: number): void {
-    this.client.ingress.onPublish(message, packetId);
+    this.session.ingress.onPublish(message, packetId);
   }
 
   onPuback(packetId: number): void {
-    this.client.deliveries.onPuback(packetId);
+    this.session.deliveries.onPuback(packetId);
   }
 
   onPubrec(packetId: number, reason: ReasonCode): void {
-    this.client.deliveries.onPubrec(packetId, reason);
+    this.session.deliveries.onPubrec(packetId, reason);
   }
 
   onPubrel(packetId: number): void {
-    this.client.ingress.onPubrel(packetId);
+    this.session.ingress.onPubrel(packetId);
   }
 
   onPubcomp(packetId: number): void {
-    this.client.deliveries.onPubcomp(packetId);
+    this.session.deliveries.onPubcomp(packetId);
   }
 
   onSubscribe(packet: Subscribe): void {
-    this.client.ingress.pipeline.add(subscribeRequest(this.broker, this.client, packet));
+    this.session.subscribe(packet);
   }
 
   onUnsubscribe(packet: Unsubscribe): void {
-    this.client.ingress.pipeline.add(unsubscribeRequest(this.client, packet));
+    this.session.unsubscribe(packet);
   }
 
   onPingreq(): void {
-    this.client.outbox.pingresp();
+    this.outbox!.pingresp();
   }
 
   onDisconnect({ reason, sessionExpirySeconds }: Disconnect): void {
@@ -151,10 +169,10 @@ export class Connection implements PacketHandler, Transfer {
   }
 
   onTick(elapsedMs: number, nowMs: number): void {
-    if (this.isOpen && nowMs >= (this.client.identity.expiresAtMs ?? Infinity)) {
+    if (this.isOpen && nowMs >= (this.session.rights.identity.expiresAtMs ?? Infinity)) {
       return this.fail(new ProtocolError(ReasonCode.NotAuthorized, "the token has expired"));
     }
-    if (this.isOpen) this.client.deliveries.onTick(elapsedMs);
+    if (this.isOpen) this.session.deliveries.onTick(elapsedMs);
     else if (this.phase === "admitting") this.admittingMs += elapsedMs;
     // While we are the reason that it is not being read, a client's silence is not its own.
     const timeOut = this.isHeldUp ? undefined : this.stream.onTick(elapsedMs);
@@ -166,8 +184,8 @@ export class Connection implements PacketHandler, Transfer {
     if (this.phase === "closed") return;
     this.isHeldUp =
       this.phase === "open"
-        ? this.client.ingress.isFull
-        : this.stream.heldBytes > this.broker.limits.connectBytesMax;
+        ? this.session.ingress.isFull
+        : this.stream.heldBytes > this.deps.limits.connectBytesMax;
     const shouldPause = this.isHeldUp || this.outbox?.isFlooded === true;
     if (shouldPause === this.isPaused) return;
     this.isPaused = shouldPause;
@@ -180,14 +198,14 @@ export class Connection implements PacketHandler, Transfer {
     if (this.phase === "closed") return;
     const error = this.explain(cause);
     if (this.phase === "admitting") return void (this.eviction ??= error);
-    const clientId = this.phase === "open" ? this.client.clientId : this.stream.clientId;
+    const clientId = this.phase === "open" ? this.session.clientId : this.stream.clientId;
     const facts = {
       clientId,
       address: this.address,
       reason: reasonName(error.reason),
       cause: error.message,
     };
-    this.broker.node.log[ROUTINE.has(error.reason) ? "debug" : "info"](facts, "connection ended");
+    this.deps.scope.log[ROUTINE.has(error.reason) ? "debug" : "info"](facts, "connection ended");
     const refusal = this.stream.refusal(error);
     if (refusal !== undefined && this.socket.writable) this.socket.write(refusal);
     this.outbox?.disconnect(error.reason, error.message);
@@ -196,13 +214,13 @@ export class Connection implements PacketHandler, Transfer {
 
   /** Ends the connection once what is in flight has finished, or has had its chance. */
   async dismiss(error: ProtocolError): Promise<void> {
-    const { scope } = this.broker.node;
+    const { scope } = this.deps;
     const waitWhile = (isBusy: () => boolean): Promise<void> =>
       scope.waitWhile(() => this.isOpen && isBusy(), FINISH_MS_MAX, FINISH_POLL_MS);
-    await waitWhile(() => !this.client.isQuiet);
+    await waitWhile(() => !this.session.isQuiet);
     // A busy publisher is never quiet. Read no more, so that all we have read is acknowledged.
     if (this.isOpen) this.stream.close();
-    await waitWhile(() => !this.client.ingress.pipeline.isEmpty);
+    await waitWhile(() => !this.session.ingress.pipeline.isEmpty);
     this.fail(error);
   }
 
@@ -223,15 +241,15 @@ export class Connection implements PacketHandler, Transfer {
       if (refusal !== undefined) this.socket.write(refusal);
     }
     this.outbox?.disconnect(ReasonCode.SessionTakenOver, "the cluster took this edge for dead");
-    if (this.isOpen) this.client.deliveries.close();
+    if (this.isOpen) this.session.deliveries.close();
     this.hangUp();
   }
 
   private onData(chunk: Buffer): void {
-    const nowMs = Date.now();
+    const nowMs = this.deps.scope.clock.nowMs();
     this.uncountedBytes += chunk.length;
     // Each small chunk that waited in the pipeline would keep a whole slab of Node's pool alive.
-    const isBehind = this.phase === "open" && !this.client.ingress.pipeline.isEmpty;
+    const isBehind = this.phase === "open" && !this.session.ingress.pipeline.isEmpty;
     try {
       this.stream.receive(isBehind ? unpooled(chunk) : chunk, nowMs);
     } catch (error) {
@@ -241,34 +259,34 @@ export class Connection implements PacketHandler, Transfer {
   }
 
   private afterPackets(nowMs?: number): void {
-    this.broker.transfers.hold(this, this.stream.unhandledBytes);
-    if (this.client !== undefined) {
-      const { stats } = this.client;
+    this.deps.transfers.hold(this, this.stream.unhandledBytes);
+    if (this.session !== undefined) {
+      const { stats } = this.session.home;
       stats.bytesReceived += this.uncountedBytes;
       stats.packetsReceived += this.stream.packetCount;
       this.uncountedBytes = this.stream.packetCount = 0;
     }
     if (this.phase === "open") {
-      this.client.deliveries.pump();
-      this.client.ingress.pipeline.resume(nowMs);
+      this.session.deliveries.pump();
+      this.session.ingress.pipeline.resume(nowMs);
     }
     this.regulate();
   }
 
   private onDrain(): void {
     this.outbox?.onDrain();
-    if (this.phase === "open") this.client.deliveries.pump();
+    if (this.phase === "open") this.session.deliveries.pump();
     this.regulate();
   }
 
-  private onAdmitted(client: Session | undefined): void {
-    if (client === undefined) return this.onNotAdmitted(undefined);
+  private onAdmitted(session: Session | undefined): void {
+    if (session === undefined) return this.onNotAdmitted(undefined);
     if (this.phase === "closed") return;
-    this.client = client;
+    this.session = session;
     this.phase = "open";
     try {
-      client.begin();
-      this.stream.accept(client.keepAliveSeconds, Date.now());
+      session.begin();
+      this.stream.accept(session.keepAliveSeconds, this.deps.scope.clock.nowMs());
     } catch (error) {
       this.fail(error);
     }
@@ -295,7 +313,7 @@ export class Connection implements PacketHandler, Transfer {
   }
 
   private close(disconnection: Disconnection): void {
-    const { phase, broker } = this;
+    const { phase, deps } = this;
     if (phase === "closed") return;
     // A client that has only stopped sending gets the answers to what it sent.
     const mayBeReading = disconnection === LOST && phase === "open" && this.socket.writable;
@@ -303,21 +321,21 @@ export class Connection implements PacketHandler, Transfer {
     else this.hangUp();
     // A probe that connects and closes is no event.
     if (phase === "open" || disconnection !== LOST) {
-      const session = phase === "open" ? this.client.session : undefined;
-      broker.history.addDisconnect(session, disconnection.reason, disconnection.cause);
+      const key = phase === "open" ? this.session.session : undefined;
+      deps.history.addDisconnect(key, disconnection.reason, disconnection.cause);
     }
-    if (phase !== "open") return broker.connections.delete(this);
-    broker.node.scope.spawn(
-      this.client
+    if (phase !== "open") return this.registry.delete(this);
+    deps.scope.spawn(
+      this.session
         .leave(disconnection, mayBeReading ? () => this.hangUp() : undefined)
-        .finally(() => broker.connections.delete(this)),
+        .finally(() => this.registry.delete(this)),
     );
   }
 
   private stopReading(): void {
     this.phase = "closed";
     this.stream.close();
-    this.broker.transfers.release(this);
+    this.deps.transfers.release(this);
   }
 
   private hangUp(): void {
@@ -325,8 +343,8 @@ export class Connection implements PacketHandler, Transfer {
     this.stopReading();
     this.outbox?.close();
     if (socket.destroyed) return;
-    const linger = setTimeout(() => socket.destroy(), LINGER_MS).unref();
-    socket.once("close", () => clearTimeout(linger));
+    const linger = this.deps.scope.clock.after(LINGER_MS, () => socket.destroy());
+    socket.once("close", () => linger.cancel());
     socket.end();
     socket.resume();
   }
@@ -336,7 +354,7 @@ export class Connection implements PacketHandler, Transfer {
     const isUnavailable =
       cause instanceof FormatError || cause instanceof StoreRefusal || cause instanceof ClaimLost;
     if (isUnavailable) return new ProtocolError(ReasonCode.ServerUnavailable, cause.message);
-    this.broker.node.scope.report(cause);
+    this.deps.scope.report(cause);
     return new ProtocolError(ReasonCode.ServerUnavailable, "the broker failed");
   }
 }

@@ -1,46 +1,42 @@
+import type { Duplex } from "node:stream";
 import { ProtocolError, ReasonCode } from "@dunlin/protocol";
-import { coalesced, deferred, type Deferred, type Scope } from "@dunlin/runtime";
-import type { EdgeLimits } from "../options.ts";
-import type { Session } from "../session/session.ts";
-import type { Connection } from "./connection.ts";
+import { coalesced, deferred, type Deferred } from "@dunlin/runtime";
+import type { Peer } from "./admit.ts";
+import { Connection, type ConnectionDeps, type ConnectionRegistry } from "./connection.ts";
 
 const TICK_MS = 250;
 /** A certificate also goes bad with no change to any file. */
 const RECHECK_MS = 60_000;
 
 /** Every connection of this edge, from its first byte until it has let go of its session. */
-export class Connections {
-  /** By session. */
-  readonly clients = new Map<string, Session>();
+export class Connections implements ConnectionRegistry {
   private readonly all = new Set<Connection>();
   private admissions = 0;
   private emptied: Deferred<void> | undefined;
 
   constructor(
-    private readonly scope: Scope,
-    private readonly limits: EdgeLimits,
+    private readonly deps: ConnectionDeps,
     private readonly disconnectsPerSecond: number,
   ) {
+    const { scope } = deps;
     // Time is counted in ticks, so a stall of our own process is not taken for clients' silence.
     scope.every(TICK_MS, () => {
-      const nowMs = Date.now();
+      const nowMs = scope.clock.nowMs();
       for (const connection of this.all) connection.onTick(TICK_MS, nowMs);
     });
     scope.every(RECHECK_MS, () => this.recheckCredentials());
     scope.onEnd(() => this.all.forEach((connection) => connection.abort()));
   }
 
-  /** Past the maximum, some sockets are still accepted, so that their clients can be told why. */
-  get isSwamped(): boolean {
-    return this.all.size >= this.limits.connectionsMax + this.limits.pendingConnectsMax;
-  }
-
   get count(): number {
     return this.all.size;
   }
 
-  add(connection: Connection): void {
-    this.all.add(connection);
+  accept(socket: Duplex, peer: Peer): void {
+    // Past the maximum, some sockets are still accepted, so that their clients can be told why.
+    const { connectionsMax, pendingConnectsMax } = this.deps.limits;
+    if (this.all.size >= connectionsMax + pendingConnectsMax) socket.destroy();
+    else this.all.add(new Connection(this.deps, this, socket, peer));
   }
 
   delete(connection: Connection): void {
@@ -49,8 +45,8 @@ export class Connections {
   }
 
   beginAdmission(): void {
-    if (this.all.size > this.limits.connectionsMax) throw busy("max-connections");
-    if (this.admissions >= this.limits.pendingConnectsMax) throw busy("max-pending-connects");
+    if (this.all.size > this.deps.limits.connectionsMax) throw busy("max-connections");
+    if (this.admissions >= this.deps.limits.pendingConnectsMax) throw busy("max-pending-connects");
     this.admissions++;
   }
 
@@ -74,7 +70,7 @@ export class Connections {
 
   /** Ends the connections whose clients could no longer connect as they did. */
   recheckCredentials(): void {
-    this.scope.spawn(this.endRefused());
+    this.deps.scope.spawn(this.endRefused());
   }
 
   private readonly endRefused = coalesced(() => {
@@ -94,13 +90,14 @@ export class Connections {
     perSecond: number,
     end: (connection: Connection) => Promise<void>,
   ): Promise<void> {
-    const startedAtMs = performance.now();
+    const startedAtMs = this.deps.scope.clock.monotonicMs();
     const dismissals: Promise<void>[] = [];
     for (const connection of connections) {
-      const earlyMs = startedAtMs + (dismissals.length * 1000) / perSecond - performance.now();
-      if (earlyMs >= 1) await this.scope.sleep(earlyMs);
+      const earlyMs =
+        startedAtMs + (dismissals.length * 1000) / perSecond - this.deps.scope.clock.monotonicMs();
+      if (earlyMs >= 1) await this.deps.scope.sleep(earlyMs);
       if (!this.all.has(connection)) continue;
-      dismissals.push(end(connection).catch((cause: unknown) => this.scope.report(cause)));
+      dismissals.push(end(connection).catch((cause: unknown) => this.deps.scope.report(cause)));
     }
     await Promise.all(dismissals);
   }

@@ -8,32 +8,41 @@ import {
   type QoS,
   type ReasonCode,
 } from "@dunlin/protocol";
+import type { Clock } from "@dunlin/runtime";
 import type { Transfer, Transfers } from "../delivery/transfers.ts";
-import { Stats } from "../observe/stats.ts";
+import type { Stats } from "../observe/stats.ts";
+import type { PacketSink } from "../session/session.ts";
 
 /** Written at once rather than at the end of the turn; and, if the socket keeps it, a backlog. */
 const FLUSH_BYTES = 64 * 1024;
 /** Answers are never dropped, so a client that sends and never reads must stop being read. */
 const UNREAD_ANSWER_BYTES_MAX = 256 * 1024;
 
-/** Until CONNACK there is no tenant to count for. */
-const UNCOUNTED = new Stats();
+/** Writes each outbox that has packets once a turn of the event loop is over. */
+export class Flusher {
+  private dirty: Outbox[] = [];
 
-let dirty: Outbox[] = [];
+  constructor(private readonly clock: Clock) {}
 
-function flushDirty(): void {
-  const outboxes = dirty;
-  dirty = [];
-  for (const outbox of outboxes) outbox.endTurn();
+  add(outbox: Outbox): void {
+    if (this.dirty.push(outbox) === 1) this.clock.nextTurn(this.flush);
+  }
+
+  private readonly flush = (): void => {
+    const { dirty } = this;
+    this.dirty = [];
+    for (const outbox of dirty) outbox.endTurn();
+  };
 }
 
 /** Packets for one client. They reach its socket in one write for each turn of the event loop. */
-export class Outbox implements Transfer {
+export class Outbox implements PacketSink, Transfer {
   /** Whether a PUBLISH may be written: CONNACK has been, and the socket is keeping up. */
   isWritable = false;
   private readonly writer = new ByteWriter();
   private phase: "before-connack" | "open" | "closed" = "before-connack";
-  private stats = UNCOUNTED;
+  /** Set with CONNACK, before which nothing is written. */
+  private stats!: Stats;
   private isDirty = false;
   private isBackedUp = false;
   private unreadAnswerBytes = 0;
@@ -41,6 +50,7 @@ export class Outbox implements Transfer {
   constructor(
     private readonly socket: Duplex,
     private readonly encoder: PacketEncoder,
+    private readonly flusher: Flusher,
     private readonly transfers: Transfers,
     private readonly connection: Transfer,
   ) {}
@@ -63,7 +73,6 @@ export class Outbox implements Transfer {
     return fits;
   }
 
-  /** False if the packet is larger than the client takes. */
   publish(
     message: Message,
     qos: QoS,
@@ -157,7 +166,7 @@ export class Outbox implements Transfer {
     if (this.writer.size >= FLUSH_BYTES) return this.flush();
     if (this.isDirty) return;
     this.isDirty = true;
-    if (dirty.push(this) === 1) setImmediate(flushDirty);
+    this.flusher.add(this);
   }
 
   /** All the recipients of a large message share its bytes, for as long as their sockets take. */

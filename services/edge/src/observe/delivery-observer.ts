@@ -1,12 +1,12 @@
 import type { QoS } from "@dunlin/protocol";
-import type { DropReason } from "./drops.ts";
+import type { DropReason } from "./drop-reason.ts";
 
 /** Whether a message that a client did not get will be sent again, to it or to another. */
 export type Fate = "kept" | "lost";
 
 /** Hears how a delivery goes. */
 export interface DeliveryObserver {
-  /** A group's dispatcher bounds these, so a client's own queue limit does not apply. */
+  /** Set for a share group's message. Its dispatcher bounds those, so the client's queue limit does not apply. */
   readonly isForGroup?: boolean;
   /** PUBREC has come. PUBREL waits for what this returns. */
   onReceived?(): Promise<void> | undefined;

@@ -1,8 +1,7 @@
-import { userOf, type Action } from "@dunlin/access";
+import { userOf, type Action, type Identity, type Permits } from "@dunlin/access";
 import type { Message } from "@dunlin/protocol";
 import type { Scope } from "@dunlin/runtime";
 import { isBrokerTopic } from "@dunlin/topic";
-import type { Rights } from "../tenants/rights.ts";
 
 /** A device may ask for the same thing all day. Past these, denials are counted but not logged. */
 const PERIOD_MS = 60_000;
@@ -12,31 +11,37 @@ const TOPIC_CHARACTERS_MAX = 1024;
 
 const RESERVED = "the topic belongs to the broker";
 
+interface Denied {
+  readonly clientId: string;
+  readonly identity: Identity;
+  readonly permits: Permits;
+}
+
 /** Logs what the rules refuse, with the client, its user, the topic and the rule. */
 export class Denials {
-  private readonly logged = new Map<Rights, Set<string>>();
+  private readonly logged = new Map<Denied, Set<string>>();
 
   constructor(private readonly scope: Scope) {
     scope.every(PERIOD_MS, () => this.logged.clear());
   }
 
   /** `resource` is a topic, a filter or, for "connect", the client id. */
-  log(rights: Rights, action: Action, resource: string, msg = "access denied"): void {
-    if (!this.logged.has(rights) && this.logged.size >= CLIENTS_MAX) return;
-    const lines = this.logged.get(rights) ?? new Set();
+  log(client: Denied, action: Action, resource: string, msg = "access denied"): void {
+    if (!this.logged.has(client) && this.logged.size >= CLIENTS_MAX) return;
+    const lines = this.logged.get(client) ?? new Set();
     const topic = resource.slice(0, TOPIC_CHARACTERS_MAX);
     if (lines.size >= LINES_EACH_CLIENT_MAX || lines.has(action + topic)) return;
-    this.logged.set(rights, lines.add(action + topic));
+    this.logged.set(client, lines.add(action + topic));
 
-    const { tenant, clientId, identity, permits } = rights;
+    const { clientId, identity, permits } = client;
     const isReserved = action === "publish" && isBrokerTopic(resource);
     const rule = isReserved ? RESERVED : permits.explain(action, resource).rule;
-    const facts = { tenant, clientId, user: userOf(identity), action, rule };
+    const facts = { tenant: identity.tenant, clientId, user: userOf(identity), action, rule };
     this.scope.log.warn(action === "connect" ? facts : { ...facts, topic }, msg);
   }
 
-  logPublish(rights: Rights, { topic }: Pick<Message, "topic">, msg?: string): void {
-    const isOnlyRetain = !isBrokerTopic(topic) && rights.permits.allows("publish", topic);
-    this.log(rights, isOnlyRetain ? "retain" : "publish", topic, msg);
+  logPublish(client: Denied, { topic }: Pick<Message, "topic">, msg?: string): void {
+    const isOnlyRetain = !isBrokerTopic(topic) && client.permits.allows("publish", topic);
+    this.log(client, isOnlyRetain ? "retain" : "publish", topic, msg);
   }
 }

@@ -1,8 +1,9 @@
 import { reasonName, type ReasonCode } from "@dunlin/protocol";
 import type { Scope } from "@dunlin/runtime";
 import { keys } from "@dunlin/wire";
-import type { Tenants } from "../tenants/tenants.ts";
+import type { DropReason } from "./drop-reason.ts";
 import type { History } from "./history.ts";
+import type { Stats } from "./stats.ts";
 
 const REPORT_INTERVAL_MS = 1000;
 /** A wide filter under narrow rules is denied messages all day, so those lines come seldom. */
@@ -10,28 +11,8 @@ const DENIED_REPORT_INTERVAL_MS = 60_000;
 /** Of the subscribers from whom one message is withheld, this many are named. All are counted. */
 export const WITHHELD_NAMED_MAX = 16;
 
-export type DropReason =
-  | "queue_full"
-  | "edge_budget"
-  | "inbox_full"
-  | "expired"
-  | "session_expired"
-  | "clean_start"
-  | "session_deleted"
-  | "session_ended"
-  | "too_large"
-  | "disconnected"
-  | "not_authorized"
-  | "no_local"
-  | "retained_store_full"
-  | "will_refused"
-  | "event_refused"
-  | "group_queue_full"
-  | "group_has_no_members"
-  | "no_member_can_take_it";
-
 /** A client, or a share group. */
-export type Loser =
+export type DropSubject =
   | { readonly tenant: string; readonly clientId: string }
   | { readonly tenant: string; readonly shareName: string; readonly filter: string };
 
@@ -40,13 +21,13 @@ export class Drops {
   readonly totals = new Map<string, number>();
   /** Not drops, since the publisher is told. */
   readonly refusals = new Map<string, number>();
-  private readonly unreported = new Map<Loser, Map<DropReason, number>>();
+  private readonly unreported = new Map<DropSubject, Map<DropReason, number>>();
   /** Those whose `not_authorized` drops were logged lately, with how many have come since. */
-  private readonly denied = new Map<Loser, number>();
+  private readonly denied = new Map<DropSubject, number>();
 
   constructor(
     private readonly scope: Scope,
-    private readonly tenants: Tenants,
+    private readonly statsOf: (tenant: string) => Stats,
     private readonly history: History,
   ) {
     scope.every(REPORT_INTERVAL_MS, () => this.report());
@@ -55,10 +36,10 @@ export class Drops {
     scope.onEnd(() => queueMicrotask(() => (this.report(), this.reportDenied())));
   }
 
-  count(reason: DropReason, loser: Loser, count = 1): void {
+  count(reason: DropReason, subject: DropSubject, count = 1): void {
     if (count === 0) return;
-    const counts = this.unreported.get(loser) ?? new Map<DropReason, number>();
-    this.unreported.set(loser, increase(counts, reason, count));
+    const counts = this.unreported.get(subject) ?? new Map<DropReason, number>();
+    this.unreported.set(subject, increase(counts, reason, count));
     increase(this.totals, reason, count);
   }
 
@@ -66,7 +47,7 @@ export class Drops {
   countUnnamed(tenant: string, count: number): void {
     if (count <= 0) return;
     increase(this.totals, "not_authorized", count);
-    this.tenants.get(tenant).stats.messagesDropped += count;
+    this.statsOf(tenant).messagesDropped += count;
   }
 
   countRefusal(reason: ReasonCode): void {
@@ -75,34 +56,34 @@ export class Drops {
 
   /** Brings the log, the tenants' figures and the clients' histories up to date. */
   report(): void {
-    for (const [loser, counts] of this.unreported) {
-      const { tenant } = loser;
+    for (const [subject, counts] of this.unreported) {
+      const { tenant } = subject;
       for (const [reason, count] of counts) {
-        if (reason === "not_authorized" && this.denied.has(loser))
-          increase(this.denied, loser, count);
-        else this.log(loser, reason, count);
-        this.tenants.get(tenant).stats.messagesDropped += count;
-        if ("clientId" in loser)
-          this.history.addDrops(keys.session(tenant, loser.clientId), reason, count);
+        if (reason === "not_authorized" && this.denied.has(subject))
+          increase(this.denied, subject, count);
+        else this.log(subject, reason, count);
+        this.statsOf(tenant).messagesDropped += count;
+        if ("clientId" in subject)
+          this.history.addDrops(keys.session(tenant, subject.clientId), reason, count);
       }
     }
     this.unreported.clear();
   }
 
   private reportDenied(): void {
-    for (const [loser, count] of this.denied) {
-      if (count > 0) this.log(loser, "not_authorized", count);
-      else this.denied.delete(loser);
+    for (const [subject, count] of this.denied) {
+      if (count > 0) this.log(subject, "not_authorized", count);
+      else this.denied.delete(subject);
     }
   }
 
-  private log(loser: Loser, reason: DropReason, count: number): void {
+  private log(subject: DropSubject, reason: DropReason, count: number): void {
     const who =
-      "clientId" in loser
-        ? { clientId: loser.clientId }
-        : { shareName: loser.shareName, filter: loser.filter };
-    this.scope.log.warn({ tenant: loser.tenant, ...who, reason, count }, "messages dropped");
-    if (reason === "not_authorized") this.denied.set(loser, 0);
+      "clientId" in subject
+        ? { clientId: subject.clientId }
+        : { shareName: subject.shareName, filter: subject.filter };
+    this.scope.log.warn({ tenant: subject.tenant, ...who, reason, count }, "messages dropped");
+    if (reason === "not_authorized") this.denied.set(subject, 0);
   }
 }
 

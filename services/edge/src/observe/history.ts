@@ -1,6 +1,7 @@
 import QuickLRU from "quick-lru";
+import type { Clock } from "@dunlin/runtime";
 import { keys } from "@dunlin/wire";
-import type { DropReason } from "./drops.ts";
+import type { DropReason } from "./drop-reason.ts";
 
 /** Up to twice as many are kept. Those with the oldest news are forgotten first. */
 const CLIENTS_KEPT = 20_000;
@@ -22,6 +23,8 @@ export class History {
   readonly disconnectsByReason = new Map<string, number>();
   private readonly clients = new QuickLRU<string, ClientHistory>({ maxSize: CLIENTS_KEPT });
 
+  constructor(private readonly clock: Clock) {}
+
   of(tenant: string, clientId: string): ClientHistory | undefined {
     return this.clients.peek(keys.session(tenant, clientId));
   }
@@ -29,7 +32,7 @@ export class History {
   addDrops(session: string, reason: DropReason, count: number): void {
     const { drops } = this.touch(session);
     const earlier = drops.find((each) => each.reason === reason);
-    const latest = { reason, count: count + (earlier?.count ?? 0), lastAtMs: Date.now() };
+    const latest = { reason, count: count + (earlier?.count ?? 0), lastAtMs: this.clock.nowMs() };
     if (earlier === undefined) drops.push(latest);
     else Object.assign(earlier, latest);
   }
@@ -38,7 +41,7 @@ export class History {
   addDisconnect(session: string | undefined, reason: string, cause: string): void {
     this.disconnectsByReason.set(reason, (this.disconnectsByReason.get(reason) ?? 0) + 1);
     if (session === undefined) return;
-    this.touch(session).lastDisconnect = { reason, cause, atMs: Date.now() };
+    this.touch(session).lastDisconnect = { reason, cause, atMs: this.clock.nowMs() };
   }
 
   private touch(session: string): ClientHistory {

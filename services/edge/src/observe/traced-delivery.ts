@@ -2,7 +2,7 @@ import type { Message, QoS } from "@dunlin/protocol";
 import type { Span, Spans } from "@dunlin/telemetry";
 import { Attribute } from "./attributes.ts";
 import type { DeliveryObserver, Fate } from "./delivery-observer.ts";
-import type { DropReason } from "./drops.ts";
+import type { DropReason } from "./drop-reason.ts";
 
 /** A delivery's span, which ends at its acknowledgement or with the reason that it has none. */
 export class TracedDelivery implements DeliveryObserver {

@@ -1,8 +1,9 @@
 import type { Message } from "@dunlin/protocol";
-import { RateLimiter } from "@dunlin/runtime";
-import type { FinishedSpan, Span, TraceContext } from "@dunlin/telemetry";
-import { Watches, type WatchRequest } from "../admin/live-traces.ts";
-import type { Broker } from "../wiring.ts";
+import { RateLimiter, type Runtime } from "@dunlin/runtime";
+import type { Span, SpanExport, Spans, TraceContext } from "@dunlin/telemetry";
+import { matches } from "@dunlin/topic";
+import type { TraceWatch } from "@dunlin/wire";
+import type { EdgeOptions } from "../options.ts";
 import { Attribute, NAME_ATTRIBUTES } from "./attributes.ts";
 
 /** W3C Trace Context: version, trace id, parent id, flags. Neither id may be all zeros. */
@@ -19,33 +20,41 @@ export interface Sender {
 export class Tracer {
   /** While false, a message pays only for reading this. */
   isActive: boolean;
-  private readonly watches: Watches;
+  /** Live traces: which messages somebody on some edge has asked to see. */
+  private readonly watches = new Map<string, TraceWatch>();
   /** Apart, so that clients who ask to be traced cannot crowd out an operator. */
-  private readonly exportPace: RateLimiter;
-  private readonly watchPace: RateLimiter;
+  private readonly exportRate: RateLimiter;
+  private readonly watchRate: RateLimiter;
   private untilNextSample: number;
 
-  constructor(private readonly broker: Broker) {
-    const { spanExport, tracing } = broker.options;
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly spans: Spans,
+    private readonly spanExport: SpanExport | undefined,
+    { rateMax, hidesNames }: EdgeOptions["tracing"],
+  ) {
     this.isActive = spanExport !== undefined;
-    this.watches = new Watches(broker, () => {
-      this.isActive = spanExport !== undefined || !this.watches.isEmpty;
-    });
-    this.exportPace = new RateLimiter(tracing.rateMax, undefined);
-    this.watchPace = new RateLimiter(tracing.rateMax, undefined);
+    this.exportRate = new RateLimiter(rateMax, undefined);
+    this.watchRate = new RateLimiter(rateMax, undefined);
     this.untilNextSample = this.nextGap();
-    if (tracing.hidesNames) broker.node.spans.hidden = NAME_ATTRIBUTES;
+    if (hidesNames) spans.hidden = NAME_ATTRIBUTES;
   }
 
-  watch(request: WatchRequest, onSpan: (span: FinishedSpan) => void): Promise<() => void> {
-    return this.watches.start(request, onSpan);
+  watch(watch: TraceWatch): void {
+    this.watches.set(watch.id, watch);
+    this.isActive = true;
+  }
+
+  unwatch(isOver: (watch: TraceWatch) => boolean): void {
+    for (const watch of this.watches.values()) if (isOver(watch)) this.watches.delete(watch.id);
+    this.isActive = this.spanExport !== undefined || this.watches.size > 0;
   }
 
   /** The message's root span, if it is to be traced. The message then carries the context. */
   begin(sender: Sender, message: Message, traceparent?: string): Span | undefined {
     // Most messages are not due, ask for nothing, and are not watched.
     const mayAsk = traceparent !== undefined || message.propertiesSize > 0;
-    if (this.untilNextSample > 0 && !mayAsk && this.watches.isEmpty) {
+    if (this.untilNextSample > 0 && !mayAsk && this.watches.size === 0) {
       this.untilNextSample--;
       return undefined;
     }
@@ -54,18 +63,21 @@ export class Tracer {
 
   private consider(sender: Sender, message: Message, traceparent?: string): Span | undefined {
     const parent = parseTraceparent(traceparent ?? message.userProperty("traceparent"));
-    const { spanExport } = this.broker.options;
+    const { spanExport } = this;
     const isSampled = parent && spanExport?.followsParent ? parent.isExported : this.isDue();
-    if (!isSampled && this.watches.isEmpty) return undefined;
+    if (!isSampled && this.watches.size === 0) return undefined;
 
-    const isExported = isSampled && this.exportPace.admit(0, Date.now()) === 0;
-    let watches = this.watches.matching(sender.tenant, sender.session, message.topic);
-    if (watches.length > 0 && this.watchPace.admit(0, Date.now()) > 0) watches = [];
+    const nowMs = this.runtime.clock.monotonicMs();
+    const isExported = isSampled && this.exportRate.admit(0, nowMs) === 0;
+    let watches = [...this.watches.values()]
+      .filter((watch) => isWatched(watch, sender, message.topic))
+      .map(({ id }) => id);
+    if (watches.length > 0 && this.watchRate.admit(0, nowMs) > 0) watches = [];
     if (!isExported && watches.length === 0) return undefined;
 
-    const traceId = parent?.traceId ?? this.broker.node.spans.newTraceId();
+    const traceId = parent?.traceId ?? this.spans.newTraceId();
     const context = { traceId, spanId: parent?.spanId, isExported, watches };
-    const span = this.broker.node.spans.begin(context, "publish", "server", {
+    const span = this.spans.begin(context, "publish", "server", {
       [Attribute.operationName]: "publish",
       [Attribute.operationType]: "receive",
       [Attribute.tenant]: sender.tenant,
@@ -87,10 +99,19 @@ export class Tracer {
 
   /** How many messages to pass over: the same as a toss for each, at the cost of a subtraction. */
   private nextGap(): number {
-    const ratio = this.broker.options.spanExport?.sampleRatio ?? 0;
+    const ratio = this.spanExport?.sampleRatio ?? 0;
     if (ratio <= 0) return Infinity;
-    return ratio >= 1 ? 0 : Math.floor(Math.log(1 - Math.random()) / Math.log(1 - ratio));
+    return ratio >= 1
+      ? 0
+      : Math.floor(Math.log(1 - this.runtime.random.fraction()) / Math.log(1 - ratio));
   }
+}
+
+function isWatched(watch: TraceWatch, { tenant, session }: Sender, topic: string): boolean {
+  if (watch.tenant !== tenant) return false;
+  if (watch.filter !== undefined && !matches(watch.filter, topic)) return false;
+  if (watch.session === undefined || watch.session === session) return true;
+  return watch.sessionFilters.some((filter) => matches(filter, topic));
 }
 
 function parseTraceparent(text: string | undefined): Omit<TraceContext, "watches"> | undefined {

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { createMessage } from "@dunlin/protocol";
+import { systemRandom } from "@dunlin/runtime";
 import { ExactlyOnce } from "./exactly-once.ts";
 import { Origins } from "./origins.ts";
 
@@ -8,11 +9,11 @@ const messageOf = (payload: string) =>
 
 /** Refuses a message under id 7, and resumes the session on another edge. */
 function refuseAndResume(wasRouted: boolean) {
-  const before = new ExactlyOnce(new Origins(), { routed: [], unrouted: [] });
+  const before = new ExactlyOnce(new Origins(systemRandom), { routed: [], unrouted: [] });
   const message = messageOf("first");
   const origin = before.admit(7, message)!;
   before.onRefused({ packetId: 7, message, wasRouted }, origin, true);
-  return { origin, after: new ExactlyOnce(new Origins(), before.checkpoint().state) };
+  return { origin, after: new ExactlyOnce(new Origins(systemRandom), before.checkpoint().state) };
 }
 
 test.for([

@@ -1,12 +1,17 @@
-import { ProtocolError, ReasonCode, type Message } from "@dunlin/protocol";
+import { ProtocolError, ReasonCode, type Message, type ProtocolVersion } from "@dunlin/protocol";
+import type { RateLimiters } from "@dunlin/runtime";
 import type { ReceivedState } from "@dunlin/store";
 import { isBrokerTopic } from "@dunlin/topic";
-import type { Session } from "../session/session.ts";
-import type { Broker } from "../wiring.ts";
+import type { Checkpointer } from "../delivery/source.ts";
+import type { Denials } from "../observe/denials.ts";
+import type { Drops } from "../observe/drops.ts";
+import type { Sender } from "../observe/tracer.ts";
+import type { Rights } from "../tenants/rights.ts";
+import type { Tenant } from "../tenants/tenants.ts";
 import { ExactlyOnce } from "./exactly-once.ts";
-import { Pipeline, type PipelineOwner } from "./pipeline.ts";
-import { Publication } from "./publication.ts";
-import { publisherHash, retain } from "./retainer.ts";
+import type { Origins } from "./origins.ts";
+import { Pipeline, type PipelineDeps, type PipelineOwner } from "./pipeline.ts";
+import type { Publication } from "./publication.ts";
 
 const DOLLAR = 0x24;
 
@@ -16,10 +21,37 @@ const EXPLANATIONS = new Map<ReasonCode, string>([
   [ReasonCode.UnspecifiedError, "a share group's dispatcher was lost"],
 ]);
 
+export interface IngressDeps {
+  readonly pipeline: PipelineDeps;
+  readonly rateLimiters: RateLimiters;
+  readonly origins: Origins;
+  readonly receiveMaximum: number;
+  readonly drops: Pick<Drops, "count" | "countRefusal">;
+  readonly denials: Pick<Denials, "logPublish">;
+}
+
+export interface AcknowledgementSink {
+  puback(packetId: number, reason: ReasonCode, explanation: string | undefined): void;
+  pubrec(packetId: number, reason: ReasonCode, explanation: string | undefined): void;
+  pubcomp(packetId: number, reason: ReasonCode): void;
+  /** Ignores whatever follows. */
+  close(): void;
+}
+
+export interface PublishingSession extends Sender {
+  readonly version: ProtocolVersion;
+  readonly rights: Rights;
+  readonly home: Tenant;
+  readonly isClosed: boolean;
+  /** Only a persistent session is stored. */
+  readonly checkpoints: Checkpointer | undefined;
+  /** Whether its client should be read from may have changed. */
+  regulate(): void;
+  fail(cause: unknown): void;
+}
+
 /** PUBLISH and PUBREL from one client, and their acknowledgements. */
 export class Ingress implements PipelineOwner {
-  readonly session: string;
-  readonly hash: number;
   readonly pipeline: Pipeline;
   /** Made on first use: most clients never send QoS 2. */
   exactlyOnce: ExactlyOnce | undefined;
@@ -32,38 +64,35 @@ export class Ingress implements PipelineOwner {
   private lateAnswers: Promise<void> | undefined;
 
   constructor(
-    private readonly broker: Broker,
-    private readonly client: Session,
+    private readonly deps: IngressDeps,
+    private readonly client: PublishingSession,
+    private readonly sink: AcknowledgementSink,
     stored: ReceivedState | undefined,
   ) {
-    this.session = client.session;
-    this.hash = publisherHash(client.session);
-    this.pipeline = new Pipeline(broker, this, client.home);
-    if (stored !== undefined) this.exactlyOnce = new ExactlyOnce(broker.origins, stored);
+    const rateLimiter = deps.rateLimiters.of(client.session);
+    this.pipeline = new Pipeline(deps.pipeline, this, client, client.home, rateLimiter);
+    if (stored !== undefined) this.exactlyOnce = new ExactlyOnce(deps.origins, stored);
   }
 
   /** Before MQTT 5 a client cannot be told our Receive Maximum, so it is slowed instead. */
   get isFull(): boolean {
-    const { receiveMaximum } = this.broker.limits;
+    const { receiveMaximum } = this.deps;
     if (this.unsavedReleaseCount > receiveMaximum) return true;
     const isAtMaximum = this.unansweredCount >= receiveMaximum;
     return this.pipeline.isFull || (isAtMaximum && this.client.version < 5);
   }
 
   onPublish(message: Message, packetId: number): void {
-    const topic = this.broker.topics.get(this.client.tenant, message.topic);
-    const publication = new Publication(topic, message, packetId, this.pipeline);
+    const publication = this.pipeline.createPublication(message, packetId);
     if (message.qos > 0) this.admitAcknowledged(publication);
-    const { client, broker } = this;
-    client.stats.messagesReceived++;
-    if (broker.tracer.isActive && !publication.isRepeat)
-      publication.span = broker.tracer.begin(client, message);
+    const { client, deps } = this;
+    client.home.stats.messagesReceived++;
     const isReserved = message.topic.charCodeAt(0) === DOLLAR && isBrokerTopic(message.topic);
     // A repeat was judged the first time, and refusing it now would free an id that we still hold.
     if (!publication.isRepeat && (isReserved || !client.rights.mayPublish(message))) {
       publication.refuse(ReasonCode.NotAuthorized);
-      broker.denials.logPublish(client.rights, message);
-      if (message.qos === 0 || client.version < 5) broker.drops.count("not_authorized", client);
+      deps.denials.logPublish(client.rights, message);
+      if (message.qos === 0 || client.version < 5) deps.drops.count("not_authorized", client);
     }
     this.pipeline.add(publication);
   }
@@ -72,12 +101,12 @@ export class Ingress implements PipelineOwner {
     const wasKnown = this.exactlyOnce?.release(packetId) === true;
     if (wasKnown && this.unreleasedCount > 0) this.unreleasedCount--;
     const reason = wasKnown ? ReasonCode.Success : ReasonCode.PacketIdentifierNotFound;
-    const { outbox, stored } = this.client;
-    if (stored === undefined) return outbox.pubcomp(packetId, reason);
+    const { checkpoints } = this.client;
+    if (checkpoints === undefined) return this.sink.pubcomp(packetId, reason);
     // Once it has PUBCOMP the client may use the id again, so no later owner may remember it.
     this.unsavedReleaseCount++;
-    this.lastRelease = this.client.after(stored.save(), () => {
-      outbox.pubcomp(packetId, reason);
+    this.lastRelease = this.after(checkpoints.save(), () => {
+      this.sink.pubcomp(packetId, reason);
       if (--this.unsavedReleaseCount === 0) this.onProgress();
     });
   }
@@ -89,43 +118,40 @@ export class Ingress implements PipelineOwner {
     await this.lastRelease;
   }
 
-  prepare(publication: Publication): Promise<unknown> | undefined {
-    const { message, origin } = publication;
-    const originSaved = origin === undefined ? undefined : this.client.stored?.save();
-    if (!message.retain) return originSaved;
-    return Promise.all([originSaved, retain(this.broker, this.client, message)]);
+  saveOrigin(): Promise<void> | undefined {
+    return this.client.checkpoints?.save();
   }
 
   onSettled(publication: Publication): void {
     this.unansweredCount--;
     const { packetId, origin, isRefused } = publication;
-    const { stored, version } = this.client;
+    const { checkpoints, version } = this.client;
     let saved: Promise<void> | undefined;
     const isDropped = this.isDropped(publication);
-    if (isRefused && !isDropped) this.broker.drops.countRefusal(publication.reason);
+    if (isRefused && !isDropped) this.deps.drops.countRefusal(publication.reason);
     if (origin !== undefined && isRefused) {
       const isTold = (version === 5 || isDropped) && !this.client.isClosed;
       this.exactlyOnce!.onRefused(publication, origin, isTold);
-      saved = stored?.save();
+      saved = checkpoints?.save();
     } else if (origin !== undefined) {
       this.exactlyOnce!.onRouted(packetId, origin);
       this.unreleasedCount++;
-      stored?.saveSoon();
+      checkpoints?.saveSoon();
     }
     if (saved === undefined && this.lateAnswers === undefined) this.answer(publication);
     else this.answerAfter(saved, publication);
   }
 
   onProgress(): void {
-    this.client.connection.regulate();
+    this.client.regulate();
   }
 
   onError(error: unknown): void {
-    this.client.connection.fail(error);
+    this.client.fail(error);
   }
 
   private admitAcknowledged(publication: Publication): void {
-    const { receiveMaximum } = this.broker.limits;
+    const { receiveMaximum } = this.deps;
     if (
       this.client.version === 5 &&
       this.unansweredCount + this.unreleasedCount >= receiveMaximum
@@ -137,13 +163,18 @@ export class Ingress implements PipelineOwner {
     }
     this.unansweredCount++;
     if (publication.message.qos < 2) return;
-    this.exactlyOnce ??= new ExactlyOnce(this.broker.origins, undefined);
+    this.exactlyOnce ??= new ExactlyOnce(this.deps.origins, undefined);
     publication.origin = this.exactlyOnce.admit(publication.packetId, publication.message);
     publication.isRepeat = publication.origin === undefined;
   }
 
+  /** Goes on after a write, or ends the connection if that fails. */
+  private after(write: Promise<unknown>, next: () => void): Promise<void> {
+    return write.then(next, (error: unknown) => this.client.fail(error));
+  }
+
   private answerAfter(saved: Promise<void> | undefined, publication: Publication): void {
-    const answered = this.client.after(Promise.all([this.lateAnswers, saved]), () => {
+    const answered = this.after(Promise.all([this.lateAnswers, saved]), () => {
       if (this.lateAnswers === answered) this.lateAnswers = undefined;
       this.answer(publication);
     });
@@ -157,13 +188,13 @@ export class Ingress implements PipelineOwner {
 
   private answer(publication: Publication): void {
     const { message, packetId, reason, isRefused } = publication;
-    const { outbox, version, connection } = this.client;
+    const { version } = this.client;
     const explanation = isRefused ? EXPLANATIONS.get(reason) : undefined;
     if (isRefused && version < 5 && !this.isDropped(publication)) {
-      connection.fail(new ProtocolError(reason, explanation!));
+      this.client.fail(new ProtocolError(reason, explanation!));
       // The connection may have ended already, and a later acknowledgement must not pass this one.
-      outbox.close();
-    } else if (message.qos === 1) outbox.puback(packetId, reason, explanation);
-    else outbox.pubrec(packetId, reason, explanation);
+      this.sink.close();
+    } else if (message.qos === 1) this.sink.puback(packetId, reason, explanation);
+    else this.sink.pubrec(packetId, reason, explanation);
   }
 }

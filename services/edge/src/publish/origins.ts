@@ -1,14 +1,18 @@
-import { systemRandom } from "@dunlin/runtime";
+import type { Random } from "@dunlin/runtime";
 import type { Origin } from "@dunlin/store";
 import { randomId } from "@dunlin/wire";
 
 /** Gives out the origins of this edge's QoS 2 messages. */
 export class Origins {
-  private series = randomId(systemRandom);
+  private series: string;
   private next = 0;
   /** Numbers that a publisher's resend could still have routed again. */
   private unsettled = new Set<number>();
   private floor = 0;
+
+  constructor(private readonly random: Random) {
+    this.series = randomId(random);
+  }
 
   create(): Origin {
     const number = this.next++;
@@ -25,7 +29,7 @@ export class Origins {
   /** This origin may come back at any time, so its series' floor must stay below it for good. */
   abandon({ series }: Origin): void {
     if (series !== this.series) return;
-    this.series = randomId(systemRandom);
+    this.series = randomId(this.random);
     this.next = this.floor = 0;
     this.unsettled = new Set();
   }

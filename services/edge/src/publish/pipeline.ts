@@ -1,11 +1,15 @@
-import { ReasonCode } from "@dunlin/protocol";
-import { deferred, Queue, type Deferred, type RateLimiter } from "@dunlin/runtime";
+import type { Membership } from "@dunlin/cluster";
+import { ReasonCode, type Message } from "@dunlin/protocol";
+import { deferred, Queue, type Deferred, type RateLimiter, type Scope } from "@dunlin/runtime";
 import { StoreRefusal } from "@dunlin/store";
 import type { Stats } from "../observe/stats.ts";
+import type { Sender, Tracer } from "../observe/tracer.ts";
+import type { Lookups } from "../routing/lookups.ts";
+import type { TopicCache } from "../routing/topic-cache.ts";
 import type { Tenant } from "../tenants/tenants.ts";
-import type { Broker } from "../wiring.ts";
 import { Publication } from "./publication.ts";
-import type { Publisher } from "./router.ts";
+import type { Retainer } from "./retainer.ts";
+import type { RoutedSender, Router } from "./router.ts";
 import { UsedLinks } from "./used-links.ts";
 
 /** What a held message or request costs besides its own bytes. */
@@ -21,22 +25,33 @@ export interface PipelineRequest {
   run(): Promise<void>;
 }
 
+export interface PipelineDeps {
+  readonly scope: Scope;
+  readonly lease: Pick<Membership, "hasLease" | "whenLeased">;
+  readonly topics: Pick<TopicCache, "get">;
+  readonly lookups: Pick<Lookups, "prefetch" | "trace">;
+  readonly tracer: Pick<Tracer, "isActive" | "begin">;
+  readonly retainer: Pick<Retainer, "store">;
+  readonly router: Pick<Router, "route" | "isTimingDue" | "latency">;
+  /** What all of the edge's pipelines hold together. */
+  readonly unsettled: { bytes: number; readonly bytesMax: number };
+}
+
 export interface PipelineOwner {
-  readonly session: string;
-  readonly hash: number;
-  /** Work that must end before the message is routed. */
-  prepare(publication: Publication): Promise<unknown> | undefined;
+  /** Stores a QoS 2 message's origin, if the session is stored. Routing waits for it. */
+  saveOrigin?(): Promise<unknown> | undefined;
   /** Every recipient has the message, or it is refused. Called in the order of arrival. */
   onSettled(publication: Publication): void;
-  onProgress(): void;
+  /** What the pipeline holds has changed. */
+  onProgress?(): void;
   onError(error: unknown): void;
 }
 
 /**
- * One client's messages, which are prepared, routed and settled in the order sent, whatever each
+ * The one publish path, for MQTT, HTTP, wills and events. It has one sender's messages, which are prepared, routed and settled in the order sent, whatever each
  * waits for: a lookup, a write, credit (P4). Other clients do not wait.
  */
-export class Pipeline implements Publisher {
+export class Pipeline implements RoutedSender {
   readonly session: string;
   readonly hash: number;
   readonly stats: Stats;
@@ -48,7 +63,6 @@ export class Pipeline implements Publisher {
   private runningRequests = 0;
   private heldBytes = 0;
   private countedBytes = 0;
-  private readonly pace: RateLimiter | undefined;
   /** When the next message may go on, once a rate limit has given it a turn. */
   private turnAtMs = 0;
   /** One message at a time is timed, which keeps the clock off the path of the rest. */
@@ -56,18 +70,20 @@ export class Pipeline implements Publisher {
   private timedSinceMs = 0;
   private isResumeDue = false;
   private isAsleep = false;
-  private isHurried = false;
+  private ignoresRates = false;
   private emptied: Deferred<void> | undefined;
 
   constructor(
-    private readonly broker: Broker,
+    private readonly deps: PipelineDeps,
     private readonly owner: PipelineOwner,
-    private readonly tenant: Tenant,
+    private readonly sender: Sender,
+    private readonly tenant: Pick<Tenant, "stats" | "rateLimiter">,
+    private readonly rateLimiter?: RateLimiter,
   ) {
-    this.session = owner.session;
-    this.hash = owner.hash;
+    this.session = sender.session;
+    // A session's key is already a hash.
+    this.hash = Buffer.from(sender.session, "base64url").readUInt32BE() >>> 2;
     this.stats = tenant.stats;
-    this.pace = broker.paces.of(owner.session);
   }
 
   get isEmpty(): boolean {
@@ -75,27 +91,38 @@ export class Pipeline implements Publisher {
   }
 
   get isFull(): boolean {
-    const isShort = this.broker.heldBytes > this.broker.limits.outboxBudgetBytes / 2;
+    const isShort = this.deps.unsettled.bytes > this.deps.unsettled.bytesMax;
     return this.heldBytes > (isShort ? HELD_BYTES_MAX_WHEN_SHORT : HELD_BYTES_MAX);
   }
 
+  /** The caller may still refuse it, or give it an origin, before it adds it. */
+  createPublication(message: Message, packetId: number): Publication {
+    const topic = this.deps.topics.get(this.sender.tenant, message.topic);
+    return new Publication(topic, message, packetId, this);
+  }
+
   /** Nothing moves until `resume`, so that a whole chunk of packets is handled in one go. */
-  add(item: Publication | PipelineRequest): void {
-    this.unrouted.push(item);
-    this.heldBytes += bytesOf(item);
-    if (
-      this.timed === undefined &&
-      item instanceof Publication &&
-      this.broker.router.isTimingDue()
-    ) {
-      this.timed = item;
-      this.timedSinceMs = performance.now();
+  add(publication: Publication, traceparent?: string): void {
+    const { tracer, router, scope } = this.deps;
+    if (tracer.isActive && !publication.isRepeat) {
+      publication.span = tracer.begin(this.sender, publication.message, traceparent);
     }
+    this.unrouted.push(publication);
+    this.heldBytes += ITEM_BYTES + publication.message.size;
+    if (this.timed === undefined && router.isTimingDue()) {
+      this.timed = publication;
+      this.timedSinceMs = scope.clock.monotonicMs();
+    }
+  }
+
+  addRequest(request: PipelineRequest): void {
+    this.unrouted.push(request);
+    this.heldBytes += ITEM_BYTES + request.bytes;
   }
 
   resume(nowMs?: number): void {
     if (this.heldBytes === 0) return;
-    if (this.broker.node.membership.hasLease()) this.advance(nowMs ?? Date.now());
+    if (this.deps.lease.hasLease()) this.advance(nowMs ?? this.deps.scope.clock.nowMs());
     else this.sleep("until-leased");
     this.account();
   }
@@ -112,9 +139,11 @@ export class Pipeline implements Publisher {
   /** For a connection that has ended. Resolves when all that it sent has arrived. */
   async drained(): Promise<void> {
     if (this.heldBytes > 0) {
-      // Its will and its successor are waiting, so it goes on credit, if the last was paid for.
-      this.isHurried = [this.pace, this.tenant.pace].every(
-        (pace) => performance.now() >= (pace?.overdrawnUntilMs ?? 0),
+      // Its will and its next connection are waiting, so rate limits let it through and charge that
+      // connection instead, unless they are still owed for the last time.
+      this.ignoresRates = [this.rateLimiter, this.tenant.rateLimiter].every(
+        (rateLimiter) =>
+          this.deps.scope.clock.monotonicMs() >= (rateLimiter?.overdrawnUntilMs ?? 0),
       );
       this.emptied = deferred();
       this.resumeSoon();
@@ -141,18 +170,18 @@ export class Pipeline implements Publisher {
       if (this.mustWait(next)) return;
       this.preparedCount++;
       if (next.isRepeat || next.isRefused) continue;
-      this.broker.lookups.prefetch(next.topic);
-      if (next.span !== undefined) this.broker.lookups.trace(next.topic, next.span);
+      this.deps.lookups.prefetch(next.topic);
+      if (next.span !== undefined) this.deps.lookups.trace(next.topic, next.span);
       if (next.message.qos === 2 || next.message.retain) this.prepare(next);
     }
   }
 
   private mustWait({ message }: Publication): boolean {
-    const { pace } = this.tenant;
-    if (this.pace === undefined && pace === undefined) return false;
-    const nowMs = performance.now();
-    if (this.isHurried) {
-      for (const each of [this.pace, pace]) {
+    const { rateLimiter } = this.tenant;
+    if (this.rateLimiter === undefined && rateLimiter === undefined) return false;
+    const nowMs = this.deps.scope.clock.monotonicMs();
+    if (this.ignoresRates) {
+      for (const each of [this.rateLimiter, rateLimiter]) {
         if (each !== undefined) each.overdrawnUntilMs = nowMs + each.reserve(message.size, nowMs);
       }
       return false;
@@ -160,8 +189,8 @@ export class Pipeline implements Publisher {
     this.turnAtMs ||=
       nowMs +
       Math.max(
-        this.pace?.reserve(message.size, nowMs) ?? 0,
-        pace?.reserve(message.size, nowMs) ?? 0,
+        this.rateLimiter?.reserve(message.size, nowMs) ?? 0,
+        rateLimiter?.reserve(message.size, nowMs) ?? 0,
       );
     const delayMs = this.turnAtMs - nowMs;
     if (delayMs > 0) this.sleep(delayMs);
@@ -170,15 +199,21 @@ export class Pipeline implements Publisher {
   }
 
   private settle(publication: Publication): void {
-    this.heldBytes -= bytesOf(publication);
+    this.heldBytes -= ITEM_BYTES + publication.message.size;
     publication.endSpan();
     if (publication !== this.timed) return;
     this.timed = undefined;
-    this.broker.router.latency.observe((performance.now() - this.timedSinceMs) / 1000);
+    this.deps.router.latency.observe(
+      (this.deps.scope.clock.monotonicMs() - this.timedSinceMs) / 1000,
+    );
   }
 
   private prepare(publication: Publication): void {
-    const work = this.owner.prepare(publication);
+    const saved = publication.origin === undefined ? undefined : this.owner.saveOrigin?.();
+    const { retain } = publication.message;
+    const work = retain
+      ? Promise.all([saved, this.deps.retainer.store(this.sender, publication)])
+      : saved;
     if (work === undefined) return;
     publication.hold();
     work.then(
@@ -192,12 +227,12 @@ export class Pipeline implements Publisher {
   }
 
   private routeAll(nowMs: number): void {
-    const { router, quota } = this.broker;
+    const { router } = this.deps;
     while (this.preparedCount > 0) {
       const next = this.unrouted.peek() as Publication;
       if (next.holds > 0) return;
       const isDue = !next.isRepeat && !next.isRefused;
-      if (isDue && !router.route(this, next, quota.isFull, nowMs)) return;
+      if (isDue && !router.route(this, next, nowMs)) return;
       this.unrouted.shift();
       this.preparedCount--;
       if (next.message.qos > 0) this.unsettled.push(next);
@@ -216,30 +251,26 @@ export class Pipeline implements Publisher {
   private async runRequest(request: PipelineRequest): Promise<void> {
     await request.run().catch((error: unknown) => this.owner.onError(error));
     this.runningRequests--;
-    this.heldBytes -= bytesOf(request);
+    this.heldBytes -= ITEM_BYTES + request.bytes;
     this.account();
     this.resumeSoon();
   }
 
   private account(): void {
-    this.broker.heldBytes += this.heldBytes - this.countedBytes;
+    this.deps.unsettled.bytes += this.heldBytes - this.countedBytes;
     this.countedBytes = this.heldBytes;
     if (this.heldBytes === 0) this.emptied?.resolve();
-    this.owner.onProgress();
+    this.owner.onProgress?.();
   }
 
   private sleep(ms: number | "until-leased"): void {
     if (this.isAsleep) return;
     this.isAsleep = true;
-    const { scope, membership } = this.broker.node;
-    const awake = (ms === "until-leased" ? membership.whenLeased() : scope.sleep(ms)).then(() => {
+    const { scope, lease } = this.deps;
+    const awake = (ms === "until-leased" ? lease.whenLeased() : scope.sleep(ms)).then(() => {
       this.isAsleep = false;
       this.resume();
     });
     scope.spawn(awake);
   }
-}
-
-function bytesOf(item: Publication | PipelineRequest): number {
-  return ITEM_BYTES + (item instanceof Publication ? item.message.size : item.bytes);
 }

@@ -13,6 +13,8 @@ export class Publication implements Receipt, AppendWaiter {
   isRepeat = false;
   /** If so, a refusal does not mean that nobody has it. */
   wasRouted = false;
+  /** Nobody could be told of its refusal, so a will may use the room that the store keeps in reserve. */
+  isWill = false;
   reason: ReasonCode = ReasonCode.Success;
   origin: Origin | undefined = undefined;
   span: Span | undefined = undefined;

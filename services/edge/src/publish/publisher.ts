@@ -1,27 +1,19 @@
-// Messages with no connection behind them: HTTP requests, wills, and the broker's own.
-import type { Access, Identity } from "@dunlin/access";
-import { ReasonCode, type Message } from "@dunlin/protocol";
-import { deferred } from "@dunlin/runtime";
-import { StoreRefusal } from "@dunlin/store";
+import { userOf, type Access, type Identity } from "@dunlin/access";
+import { decodeMessage, isFailure, ReasonCode, type Message } from "@dunlin/protocol";
+import { deferred, type RateLimiters } from "@dunlin/runtime";
+import type { SessionRecord } from "@dunlin/store";
 import { isBrokerTopic } from "@dunlin/topic";
 import { keys } from "@dunlin/wire";
+import type { Denials } from "../observe/denials.ts";
+import type { Drops } from "../observe/drops.ts";
 import type { Sender } from "../observe/tracer.ts";
 import { Rights } from "../tenants/rights.ts";
-import type { Broker } from "../wiring.ts";
-import { Publication } from "./publication.ts";
-import { publisherHash, retain } from "./retainer.ts";
-import { UsedLinks } from "./used-links.ts";
+import type { Tenants } from "../tenants/tenants.ts";
+import type { Origins } from "./origins.ts";
+import { Pipeline, type PipelineDeps } from "./pipeline.ts";
 
 export type Published =
   "published" | "forbidden" | "reserved" | "rate-limited" | "store-full" | "unavailable";
-
-export interface Manner {
-  /** Nobody could be told of a refusal, so it may use the room that the store keeps in reserve. */
-  readonly usesReserve?: boolean;
-  /** In place of the ordinary write of a retained message. */
-  readonly store?: () => Promise<void>;
-  readonly traceparent?: string;
-}
 
 export function topicRefusal(
   access: Access,
@@ -32,78 +24,86 @@ export function topicRefusal(
   return new Rights(access, identity, "").mayPublish(message) ? undefined : "forbidden";
 }
 
-/** For a client that has no session. Resolves when a PUBACK would be sent. */
-export async function publishFor(
-  broker: Broker,
-  identity: Identity,
-  message: Message,
-  traceparent?: string,
-): Promise<Published> {
-  const { node, options, tenants } = broker;
-  const tenant = tenants.get(identity.tenant);
-  // No client has an id with U+0000, so No Local never takes these for a client's own.
-  const session = keys.session(tenant.name, `\0${identity.username ?? identity.commonName ?? ""}`);
-  const refusal = topicRefusal(options.access, identity, message);
-  if (refusal !== undefined) return refusal;
-  if (!node.membership.hasLease() || !broker.isReady()) return "unavailable";
-  for (const pace of [broker.paces.of(session), tenant.pace]) {
-    if (pace?.admit(message.size, performance.now())) return "rate-limited";
-  }
-  tenant.stats.messagesReceived++;
-  const sender = { tenant: tenant.name, session, clientId: "" };
-  const reason = await publishOnce(broker, sender, message, { traceparent });
-  if (reason === ReasonCode.QuotaExceeded) return "store-full";
-  return reason >= ReasonCode.UnspecifiedError ? "unavailable" : "published";
+export interface PublisherDeps {
+  readonly pipeline: PipelineDeps;
+  readonly access: Access;
+  readonly tenants: Pick<Tenants, "get">;
+  readonly rateLimiters: RateLimiters;
+  readonly origins: Origins;
+  readonly drops: Pick<Drops, "count" | "countRefusal">;
+  readonly denials: Pick<Denials, "logPublish">;
 }
 
-/** With no access check, so on any topic. */
-export function publishOwn(broker: Broker, tenant: string, message: Message): Promise<ReasonCode> {
-  const sender = { tenant, session: keys.session(tenant, "\0"), clientId: "" };
-  return publishOnce(broker, sender, message, {});
+/** Publishes messages with no connection behind them. Each resolves when a PUBACK would be sent. */
+export class Publisher {
+  constructor(private readonly deps: PublisherDeps) {}
+
+  /** For an HTTP request, which is refused where a connection would wait. */
+  async publishFor(identity: Identity, message: Message, traceparent?: string): Promise<Published> {
+    const { pipeline, access, tenants, rateLimiters } = this.deps;
+    const tenant = tenants.get(identity.tenant);
+    const sender = sessionless(tenant.name, userOf(identity));
+    const refusal = topicRefusal(access, identity, message);
+    if (refusal !== undefined) return refusal;
+    if (!pipeline.lease.hasLease()) return "unavailable";
+    for (const limiter of [rateLimiters.of(sender.session), tenant.rateLimiter]) {
+      if (limiter?.admit(message.size, pipeline.scope.clock.monotonicMs())) return "rate-limited";
+    }
+    tenant.stats.messagesReceived++;
+    const reason = await this.publish(sender, message, false, traceparent);
+    if (reason === ReasonCode.QuotaExceeded) return "store-full";
+    return isFailure(reason) ? "unavailable" : "published";
+  }
+
+  /** For the broker and its operators: with no access check, so on any topic. */
+  publishOwn(tenant: string, message: Message): Promise<ReasonCode> {
+    return this.publish(sessionless(tenant), message, false);
+  }
+
+  /** Resolves when every recipient has the will (P6). */
+  async publishWill(
+    session: string,
+    { tenant, clientId, identity, will }: SessionRecord,
+  ): Promise<void> {
+    const { pipeline, access, drops, denials } = this.deps;
+    const sender = { tenant, session, clientId };
+    const stored = decodeMessage(Buffer.from(will!.message, "base64"));
+    const message = stored.restartedAt(pipeline.scope.clock.nowMs());
+    // It was allowed at CONNECT, but the rules may have changed since.
+    const rights = new Rights(access, identity, clientId);
+    if (!rights.mayPublish(message)) {
+      denials.logPublish(rights, message, "a will is void");
+      return drops.count("not_authorized", sender);
+    }
+    let reason: ReasonCode;
+    do reason = await this.publish(sender, message, true);
+    while (reason === ReasonCode.UnspecifiedError); // a group's dispatcher was lost
+    if (reason === ReasonCode.QuotaExceeded) drops.count("will_refused", sender);
+  }
+
+  private async publish(
+    sender: Sender,
+    message: Message,
+    isWill: boolean,
+    traceparent?: string,
+  ): Promise<ReasonCode> {
+    const { tenants, origins, drops } = this.deps;
+    const failed = deferred<never>();
+    const owner = { onSettled: () => {}, onError: failed.reject };
+    const unlimited = { stats: tenants.get(sender.tenant).stats, rateLimiter: undefined };
+    const pipeline = new Pipeline(this.deps.pipeline, owner, sender, unlimited);
+    const publication = pipeline.createPublication(message, 0);
+    publication.isWill = isWill;
+    if (message.qos === 2) publication.origin = origins.create();
+    pipeline.add(publication, traceparent);
+    await Promise.race([pipeline.drained(), failed.promise]);
+    if (publication.origin !== undefined) origins.settle(publication.origin);
+    if (publication.isRefused) drops.countRefusal(publication.reason);
+    return publication.reason;
+  }
 }
 
-/** Resolves when every recipient has the message, or it is refused. */
-export async function publishOnce(
-  broker: Broker,
-  sender: Sender,
-  message: Message,
-  manner: Manner,
-): Promise<ReasonCode> {
-  const { node, router, topics, origins, tracer, quota, tenants } = broker;
-  let woken = deferred();
-  const resume = (): void => woken.resolve();
-  const { session } = sender;
-  const { stats } = tenants.get(sender.tenant);
-  const publisher = {
-    session,
-    hash: publisherHash(session),
-    stats,
-    usedLinks: new UsedLinks(),
-    resume,
-  };
-  const topic = topics.get(sender.tenant, message.topic);
-  const publication = new Publication(topic, message, 0, { resumeSoon: resume });
-  if (tracer.isActive) publication.span = tracer.begin(sender, message, manner.traceparent);
-  if (publication.span !== undefined) broker.lookups.trace(topic, publication.span);
-  if (message.qos === 2) publication.origin = origins.create();
-
-  if (message.retain) {
-    await retain(broker, sender, message, manner.store).catch((error: unknown) => {
-      if (!(error instanceof StoreRefusal)) throw error;
-      publication.refuse(ReasonCode.QuotaExceeded);
-    });
-  }
-  while (!publication.isRefused) {
-    await node.membership.whenLeased();
-    woken = deferred();
-    if (router.route(publisher, publication, quota.isFull && !manner.usesReserve, Date.now()))
-      break;
-    await woken.promise;
-  }
-  while (publication.holds > 0) await (woken = deferred()).promise;
-  await publisher.usedLinks.received();
-  if (publication.origin !== undefined) origins.settle(publication.origin);
-  if (publication.isRefused) broker.drops.countRefusal(publication.reason);
-  publication.endSpan();
-  return publication.reason;
+/** No client has an id with U+0000, so No Local never takes these messages for a client's own. */
+function sessionless(tenant: string, user = ""): Sender {
+  return { tenant, session: keys.session(tenant, `\0${user}`), clientId: "" };
 }

@@ -1,33 +1,36 @@
-// What publishing shares, whether or not a connection is behind it.
-import type { Message } from "@dunlin/protocol";
-import { StoreRefusal } from "@dunlin/store";
+import type { Membership } from "@dunlin/cluster";
+import { StoreRefusal, type Quota, type RetainedStore } from "@dunlin/store";
+import type { Spans } from "@dunlin/telemetry";
+import type { Drops } from "../observe/drops.ts";
 import type { Sender } from "../observe/tracer.ts";
-import type { Broker } from "../wiring.ts";
+import type { Publication } from "./publication.ts";
 
-/** A session's key is already a hash. */
-export function publisherHash(session: string): number {
-  return Buffer.from(session, "base64url").readUInt32BE() >>> 2;
-}
+/** Stores a retained message. That comes before routing, so a racing subscriber gets it one way (P7). */
+export class Retainer {
+  constructor(
+    private readonly retained: Pick<RetainedStore, "put" | "putWhileLeased">,
+    private readonly quota: Pick<Quota, "isFull">,
+    private readonly lease: Pick<Membership, "whenLeased">,
+    private readonly drops: Pick<Drops, "count">,
+    private readonly spans: Spans,
+  ) {}
 
-/** A message is stored before it is routed, so a racing subscriber gets one or the other (P7). */
-export async function retain(
-  { quota, store, drops, node }: Broker,
-  sender: Sender,
-  message: Message,
-  write?: () => Promise<void>,
-): Promise<void> {
-  const span =
-    message.trace === undefined ? undefined : node.spans.begin(message.trace, "retain", "client");
-  try {
-    if (write !== undefined) return await write();
-    if (quota.isFull && message.payloadSize > 0) throw new StoreRefusal("the store is full");
-    await store.retained.put(sender.tenant, message);
-  } catch (error) {
-    span?.end("store_full");
-    // At QoS 0 nobody can be told, and those who are listening may as well have it.
-    if (message.qos > 0 || !(error instanceof StoreRefusal)) throw error;
-    drops.count("retained_store_full", sender);
-  } finally {
-    span?.end();
+  async store(sender: Sender, { message, isWill }: Publication): Promise<void> {
+    const span =
+      message.trace === undefined ? undefined : this.spans.begin(message.trace, "retain", "client");
+    try {
+      if (isWill)
+        await this.retained.putWhileLeased(sender.tenant, message, () => this.lease.whenLeased());
+      else if (this.quota.isFull && message.payloadSize > 0)
+        throw new StoreRefusal("the store is full");
+      else await this.retained.put(sender.tenant, message);
+    } catch (error) {
+      span?.end("store_full");
+      // Where nobody can be told of a refusal, those who are listening may as well have the message.
+      if ((message.qos > 0 && !isWill) || !(error instanceof StoreRefusal)) throw error;
+      this.drops.count("retained_store_full", sender);
+    } finally {
+      span?.end();
+    }
   }
 }

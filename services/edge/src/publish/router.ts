@@ -1,6 +1,6 @@
-import { Outcome } from "@dunlin/cluster";
+import { Outcome, type Link } from "@dunlin/cluster";
 import { ReasonCode, type Message } from "@dunlin/protocol";
-import type { InboxEntry, InboxWriter } from "@dunlin/store";
+import type { AppendWaiter, InboxEntry, Quota } from "@dunlin/store";
 import { Histogram, type Spans } from "@dunlin/telemetry";
 import {
   keys,
@@ -9,13 +9,13 @@ import {
   type MemberId,
   type Principal,
 } from "@dunlin/wire";
-import type { Directory } from "../groups/directory.ts";
+import { groupInboxEntry } from "../groups/inbox-entry.ts";
 import { Attribute } from "../observe/attributes.ts";
 import type { Stats } from "../observe/stats.ts";
 import { traceRemaining } from "../observe/traced-delivery.ts";
 import type { LocalSubscribers } from "../routing/local-subscribers.ts";
 import type { Lookups } from "../routing/lookups.ts";
-import { idsOf, lowerQos, type Grant, type Recipient } from "../routing/recipient.ts";
+import { lowerQos, type Grant, type Recipient } from "../routing/recipient.ts";
 import type { Route } from "../routing/route.ts";
 import type { Waiter } from "../routing/topic-cache.ts";
 import type { Publication } from "./publication.ts";
@@ -24,7 +24,7 @@ import type { UsedLinks } from "./used-links.ts";
 
 const TIMED_ONE_IN = 16;
 
-export interface Publisher extends Waiter {
+export interface RoutedSender extends Waiter {
   readonly session: string;
   /** A hash of the session, for groups that keep each publisher with one member. */
   readonly hash: number;
@@ -32,20 +32,41 @@ export interface Publisher extends Waiter {
   readonly usedLinks: UsedLinks;
 }
 
+/** The inboxes of persistent sessions and groups. */
+export interface InboxAppender {
+  /** Whether there is room for more. If not, the waiter is resumed when there is. */
+  admits(waiter: Waiter): boolean;
+  append(inbox: string, entry: InboxEntry, edges: readonly MemberId[], waiter: AppendWaiter): void;
+}
+
+export interface GroupDispatchers {
+  /** Those on this edge. */
+  readonly dispatchers: ReadonlyMap<
+    string,
+    { onShare(publisher: number, message: Message): number }
+  >;
+  /** The link to the dispatcher, if known. If not, the waiter is resumed when it may be. */
+  dispatcherOf(group: string, waiter: Waiter): Link | undefined;
+}
+
+export interface RouterDeps {
+  readonly lookups: Pick<Lookups, "routeOf">;
+  readonly local: Pick<LocalSubscribers, "deliver">;
+  readonly inboxes: InboxAppender;
+  readonly directory: GroupDispatchers;
+  readonly readers: Pick<StoredReaders, "mayReceive" | "countWithheld">;
+  readonly quota: Pick<Quota, "isFull">;
+  readonly spans: Spans;
+  readonly tracedDeliveriesMax: number;
+}
+
 /** Sends a message to all that its topic reaches: all at once or not yet, so that order holds (P4). */
 export class Router {
   readonly fanOut = new Histogram([0, 1, 2, 5, 10, 100, 1000, 10_000]);
   readonly latency = new Histogram([0.0001, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10]);
   private timingChances = 0;
-  constructor(
-    private readonly lookups: Lookups,
-    private readonly local: LocalSubscribers,
-    private readonly inboxes: InboxWriter,
-    private readonly directory: Directory,
-    private readonly readers: StoredReaders,
-    private readonly spans: Spans,
-    private readonly tracedDeliveriesMax: number,
-  ) {}
+
+  constructor(private readonly deps: RouterDeps) {}
 
   /** Reading the clock twice would be a large part of what a lone small message costs. */
   isTimingDue(): boolean {
@@ -53,14 +74,9 @@ export class Router {
   }
 
   /** False if something is missing; the publisher is resumed when it is worth trying again. */
-  route(
-    publisher: Publisher,
-    publication: Publication,
-    isStoreFull: boolean,
-    nowMs: number,
-  ): boolean {
+  route(publisher: RoutedSender, publication: Publication, nowMs: number): boolean {
     const { topic, message } = publication;
-    const route = this.lookups.routeOf(topic, publisher);
+    const route = this.deps.lookups.routeOf(topic, publisher);
     if (route === undefined) return false;
     const { links } = route;
     for (let index = 0; index < links.length; index++) {
@@ -70,11 +86,11 @@ export class Router {
     let targetCount = route.inboxes.length + route.groups.length;
     if (targetCount > 0) {
       const isStored = this.isStored(route, publisher, publication);
-      if (isStored && isStoreFull) {
+      if (isStored && this.deps.quota.isFull && !publication.isWill) {
         publication.refuse(ReasonCode.QuotaExceeded);
         return true;
       }
-      if (isStored && !this.inboxes.admits(publisher)) return false;
+      if (isStored && !this.deps.inboxes.admits(publisher)) return false;
       // An inbox is read without the links, so its message could overtake a QoS 0 one on them (P4).
       const isForInbox = isStored && route.inboxes.length > 0;
       if (isForInbox && !publisher.usedLinks.haveDelivered(publisher)) return false;
@@ -90,7 +106,7 @@ export class Router {
       link.publish(topic.tenant, message, message.qos > 0 ? publication.hold() : undefined);
       targetCount++;
     }
-    targetCount += this.local.deliver(topic, message, publisher.session, nowMs);
+    targetCount += this.deps.local.deliver(topic, message, publisher.session, nowMs);
     this.fanOut.observe(targetCount);
     if (targetCount === 0) {
       publication.reason = ReasonCode.NoMatchingSubscribers;
@@ -99,7 +115,7 @@ export class Router {
     return true;
   }
 
-  private isStored(route: Route, { session }: Publisher, { message }: Publication): boolean {
+  private isStored(route: Route, { session }: RoutedSender, { message }: Publication): boolean {
     if (message.qos === 0) return false;
     return (
       route.inboxes.some((recipient) => this.storedGrant(recipient, session, message)) ||
@@ -115,20 +131,26 @@ export class Router {
   ): Grant | undefined {
     const grant = recipient.grantFor(publisherSession);
     const [, , , , , principal] = recipient.target;
-    return grant && grant.qos > 0 && this.readers.mayReceive(principal, topic) ? grant : undefined;
+    return grant && grant.qos > 0 && this.deps.readers.mayReceive(principal, topic)
+      ? grant
+      : undefined;
   }
 
   private isStoredFor(group: GroupTarget, { qos, topic }: Message): boolean {
     const storedMembers = group[3];
     if (qos === 0 || storedMembers.length === 0) return false;
-    return storedMembers.some((member) => this.readers.mayReceive(member, topic));
+    return storedMembers.some((member) => this.deps.readers.mayReceive(member, topic));
   }
 
-  private dispatchersAdmit(route: Route, publisher: Publisher, publication: Publication): boolean {
+  private dispatchersAdmit(
+    route: Route,
+    publisher: RoutedSender,
+    publication: Publication,
+  ): boolean {
     for (const target of route.groups) {
       const [group, isOnline] = target;
       if (!isOnline || this.isStoredFor(target, publication.message)) continue;
-      const link = this.directory.dispatcherOf(group, publisher);
+      const link = this.deps.directory.dispatcherOf(group, publisher);
       // The group may have ended with its edge, which announces nothing: ask the matchers again.
       if (link === undefined) publication.topic.route = undefined;
       if (link?.admits(publisher) !== true) return false;
@@ -136,7 +158,7 @@ export class Router {
     return true;
   }
 
-  private appendToSessions(route: Route, publisher: Publisher, publication: Publication): void {
+  private appendToSessions(route: Route, publisher: RoutedSender, publication: Publication): void {
     const { message, origin } = publication;
     let count = 0;
     let denied: Principal[] | undefined;
@@ -146,7 +168,7 @@ export class Router {
         if (recipient.grantFor(publisher.session)?.qos) (denied ??= []).push(recipient.target[5]);
         continue;
       }
-      const isPastCap = ++count > this.tracedDeliveriesMax && message.trace !== undefined;
+      const isPastCap = ++count > this.deps.tracedDeliveriesMax && message.trace !== undefined;
       const entry = {
         message: isPastCap ? message.tracedAt(undefined) : message,
         qos: lowerQos(message.qos, grant.qos),
@@ -158,9 +180,9 @@ export class Router {
       const { target } = recipient;
       this.append(target[0], entry, route.edges, publication, target[5].clientId);
     }
-    if (denied) this.readers.countWithheld(denied, publication.topic.tenant, message.topic);
+    if (denied) this.deps.readers.countWithheld(denied, publication.topic.tenant, message.topic);
     if (message.trace !== undefined)
-      traceRemaining(this.spans, message, count - this.tracedDeliveriesMax);
+      traceRemaining(this.deps.spans, message, count - this.deps.tracedDeliveriesMax);
   }
 
   private append(
@@ -172,13 +194,14 @@ export class Router {
   ): void {
     const { message } = entry;
     publication.hold();
-    if (message.trace === undefined) return this.inboxes.append(inbox, entry, edges, publication);
+    if (message.trace === undefined)
+      return this.deps.inboxes.append(inbox, entry, edges, publication);
 
-    const span = this.spans.begin(message.trace, "store", "client", {
+    const span = this.deps.spans.begin(message.trace, "store", "client", {
       [Attribute.inbox]: clientId === undefined ? "group" : "session",
       ...(clientId !== undefined && { [Attribute.clientId]: clientId }),
     });
-    this.inboxes.append(inbox, { ...entry, message: message.tracedAt(span.trace) }, edges, {
+    this.deps.inboxes.append(inbox, { ...entry, message: message.tracedAt(span.trace) }, edges, {
       onStored: () => {
         span.end();
         publication.onStored();
@@ -190,24 +213,21 @@ export class Router {
     });
   }
 
-  private sendToGroup(target: GroupTarget, publisher: Publisher, publication: Publication): void {
+  private sendToGroup(
+    target: GroupTarget,
+    publisher: RoutedSender,
+    publication: Publication,
+  ): void {
     const { message, origin } = publication;
-    const { qos, retain } = message;
+    const { qos } = message;
     const [group, isOnline] = target;
     if (this.isStoredFor(target, message)) {
-      const entry = {
-        message,
-        qos,
-        retain,
-        subscriptionIds: idsOf(0),
-        publisher: publisher.hash,
-        origin,
-      };
+      const entry = groupInboxEntry(message, publisher.hash, origin);
       this.append(keys.groupInbox(group), entry, [], publication);
     } else if (isOnline) {
-      const own = this.directory.dispatchers.get(group);
-      if (own !== undefined) return judge(publication, own.onShare(publisher.hash, message));
-      const link = this.directory.dispatcherOf(group, publisher)!;
+      const own = this.deps.directory.dispatchers.get(group);
+      if (own !== undefined) return applyOutcome(publication, own.onShare(publisher.hash, message));
+      const link = this.deps.directory.dispatcherOf(group, publisher)!;
       if (qos === 0) publisher.usedLinks.add(link);
       link.share(
         group,
@@ -217,12 +237,16 @@ export class Router {
       );
     } else if (qos > 0) {
       // No member may read it. The group would have had one copy, so one member stands for all.
-      this.readers.countWithheld(target[3].slice(0, 1), publication.topic.tenant, message.topic);
+      this.deps.readers.countWithheld(
+        target[3].slice(0, 1),
+        publication.topic.tenant,
+        message.topic,
+      );
     }
   }
 }
 
-function judge(publication: Publication, outcome: number): void {
+function applyOutcome(publication: Publication, outcome: number): void {
   if (publication.message.qos === 0) return;
   if (outcome === Outcome.Declined) publication.refuse(ReasonCode.QuotaExceeded);
   if (outcome === Outcome.Gone) publication.refuse(ReasonCode.UnspecifiedError);
@@ -230,7 +254,7 @@ function judge(publication: Publication, outcome: number): void {
 
 function settling(publication: Publication): (outcome: number) => void {
   return (outcome) => {
-    judge(publication, outcome);
+    applyOutcome(publication, outcome);
     publication.release();
   };
 }

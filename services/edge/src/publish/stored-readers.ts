@@ -29,7 +29,7 @@ export class StoredReaders {
     this.drops.countUnnamed(tenant, principals.length - WITHHELD_NAMED_MAX);
   }
 
-  reload(): void {
+  onRulesChanged(): void {
     this.rights = new WeakMap();
   }
 

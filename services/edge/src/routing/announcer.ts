@@ -1,7 +1,7 @@
-import type { Member } from "@dunlin/cluster";
-import { batched, systemClock } from "@dunlin/runtime";
+import { batched } from "@dunlin/runtime";
 import { shardOfFilter } from "@dunlin/topic";
 import type { EdgeRoute, MemberId, ScopedFilter } from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
 import { GATHER_MS, type Matchers } from "./matchers.ts";
 
 const PAGE_ROUTES_MAX = 5000;
@@ -23,35 +23,31 @@ export class Announcer {
   /** Where each rebuilding matcher has got to. */
   private readonly listings = new Map<MemberId, Iterator<Interest, undefined>>();
 
-  private readonly announceChange = batched(
-    systemClock,
-    async (changes: [EdgeRoute, boolean][]) => {
-      await this.matchers.changeRoutes(changes);
-      const filters = changes.map(([[tenant, filter]]): ScopedFilter => [tenant, filter]);
-      await this.node.mesh.callEdges("invalidate", filters);
-    },
-    GATHER_MS,
-  );
-
+  private readonly announceChange: (change: [EdgeRoute, isWanted: boolean]) => Promise<void>;
   /** Call after storing or removing a persistent subscription to this filter. */
-  readonly announceStored = batched(
-    systemClock,
-    async (filters: ScopedFilter[]) => {
-      await this.matchers.loadSubscriptions(filters);
-      await this.node.mesh.callEdges("invalidate", filters);
-    },
-    GATHER_MS,
-  );
+  readonly announceStored: (filter: ScopedFilter) => Promise<void>;
 
   constructor(
-    private readonly node: Member,
-    private readonly matchers: Matchers,
+    private readonly cluster: Cluster,
+    matchers: Pick<Matchers, "changeRoutes" | "loadSubscriptions">,
   ) {
-    node.mesh.serve({
+    const announceChanges = async (changes: [EdgeRoute, boolean][]): Promise<void> => {
+      await matchers.changeRoutes(changes);
+      const filters = changes.map(([[tenant, filter]]): ScopedFilter => [tenant, filter]);
+      await cluster.mesh.callEdges("invalidate", filters);
+    };
+    const announceStored = async (filters: ScopedFilter[]): Promise<void> => {
+      await matchers.loadSubscriptions(filters);
+      await cluster.mesh.callEdges("invalidate", filters);
+    };
+    this.announceChange = batched(cluster.scope.clock, announceChanges, GATHER_MS);
+    this.announceStored = batched(cluster.scope.clock, announceStored, GATHER_MS);
+    cluster.mesh.serve({
       listRoutes: ({ shards, isFirst }, matcher) => this.list(matcher, new Set(shards), isFirst),
     });
-    node.membership.onChange(() => {
-      for (const id of this.listings.keys()) if (!node.membership.has(id)) this.listings.delete(id);
+    cluster.membership.onChange(() => {
+      for (const id of this.listings.keys())
+        if (!cluster.membership.has(id)) this.listings.delete(id);
     });
   }
 
@@ -70,7 +66,7 @@ export class Announcer {
   release(route: EdgeRoute): void {
     const key = keyOf(route);
     const interest = this.interests.get(key)!;
-    if (--interest.holders === 0) this.node.scope.spawn(this.reconcile(key, interest));
+    if (--interest.holders === 0) this.cluster.scope.spawn(this.reconcile(key, interest));
   }
 
   private reconcile(key: string, interest: Interest): Promise<void> {

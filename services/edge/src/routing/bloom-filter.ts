@@ -4,7 +4,7 @@ const WORD_COUNT = 2 ** 18;
 /** Up to this many names, fewer than one in a hundred new ones is taken for known. */
 export const BLOOM_NAMES_MAX = 2 * WORD_COUNT;
 
-/** A Bloom filter of names, in 1 MiB. Each name's three bits share a word, and so one cache miss. */
+/** Remembers names in 1 MiB. Each name's three bits share a word, and so one cache miss. */
 export class BloomFilter {
   count = 0;
   private readonly words = new Int32Array(WORD_COUNT);

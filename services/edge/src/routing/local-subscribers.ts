@@ -1,45 +1,13 @@
-import type { Message, QoS } from "@dunlin/protocol";
+import type { Message } from "@dunlin/protocol";
 import type { Spans } from "@dunlin/telemetry";
 import { FilterTrie } from "@dunlin/topic";
 import type { DeliveryObserver } from "../observe/delivery-observer.ts";
 import { WITHHELD_NAMED_MAX, type Drops } from "../observe/drops.ts";
 import { TracedDelivery, traceRemaining } from "../observe/traced-delivery.ts";
 import { ChangeLog } from "./change-log.ts";
-import { byTarget, lowerQos, Recipient, type Options } from "./recipient.ts";
+import { byTarget, lowerQos, Recipient } from "./recipient.ts";
+import type { LocalSubscription, Subscriber, Withheld } from "./subscriber.ts";
 import type { CachedTopic, TopicCache } from "./topic-cache.ts";
-
-/** Where live messages end up: a client's deliveries, or a listener of the broker's own. */
-export interface Subscriber {
-  readonly session: string;
-  readonly clientId: string;
-  readonly isPersistent: boolean;
-  mayReceive(topic: string): boolean;
-  /** Counts and logs a message that it may not receive. */
-  withhold(topic: string): void;
-  offer(
-    message: Message,
-    qos: QoS,
-    retain: boolean,
-    subscriptionIds: readonly number[],
-    observer: DeliveryObserver | undefined,
-    nowMs: number,
-  ): void;
-}
-
-export interface LocalSubscription extends Options {
-  readonly filter: string;
-  /** As the client wrote it, with any `$share/<group>/`. */
-  readonly text: string;
-  readonly subscriber: Subscriber;
-}
-
-/** A topic's subscribers that may not read it. A whole fleet may be, so only some are kept. */
-export interface Withheld {
-  readonly named: readonly Recipient<Subscriber>[];
-  readonly otherCount: number;
-  /** Those of the others that take QoS 1 and 2 by their inboxes. */
-  readonly otherInboxCount: number;
-}
 
 /** Most filters have one subscription on an edge, and a Set costs more than that does. */
 type Subscriptions = LocalSubscription | Set<LocalSubscription>;

@@ -1,6 +1,6 @@
-import type { Member } from "@dunlin/cluster";
-import type { Span } from "@dunlin/telemetry";
+import type { Span, Spans } from "@dunlin/telemetry";
 import type { ScopedFilter } from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
 import { Attribute } from "../observe/attributes.ts";
 import { ChangeLog } from "./change-log.ts";
 import type { Matchers } from "./matchers.ts";
@@ -11,18 +11,19 @@ import type { CachedTopic, TopicCache, Waiter } from "./topic-cache.ts";
 export class Lookups {
   hits = 0;
   missCount = 0;
-  private readonly spans = new Map<CachedTopic, Span[]>();
+  private readonly waitSpans = new Map<CachedTopic, Span[]>();
   private readonly changes = new ChangeLog();
   private misses: CachedTopic[] = [];
   private readonly repeats = new Set<Promise<void>>();
 
   constructor(
-    private readonly node: Member,
-    private readonly matchers: Matchers,
+    private readonly cluster: Cluster,
+    private readonly spans: Spans,
+    private readonly matchers: Pick<Matchers, "lookUp">,
     private readonly cache: TopicCache,
     private readonly onChange: (tenant: string, filter: string) => void,
   ) {
-    node.mesh.serve({ invalidate: (filters) => this.invalidate(filters) });
+    cluster.mesh.serve({ invalidate: (filters) => this.invalidate(filters) });
   }
 
   /** Call as a message arrives, so that the misses of many go out together. */
@@ -33,11 +34,11 @@ export class Lookups {
   /** Adds a span for the wait, if any, for this topic's route. */
   trace(topic: CachedTopic, parent: Span): void {
     const isCached = this.routeOf(topic, undefined) !== undefined;
-    const span = this.node.spans.begin(parent.trace, "lookup", "client", {
+    const span = this.spans.begin(parent.trace, "lookup", "client", {
       [Attribute.isCached]: isCached,
     });
     if (isCached) span.end();
-    else this.spans.set(topic, [...(this.spans.get(topic) ?? []), span]);
+    else this.waitSpans.set(topic, [...(this.waitSpans.get(topic) ?? []), span]);
   }
 
   /** The topic's route, if known. If not, it is looked up, and the waiter is then resumed. */
@@ -47,14 +48,14 @@ export class Lookups {
     if (this.revalidate(topic)) return topic.route;
     if (topic.waiters === undefined) {
       topic.waiters = [];
-      if (this.misses.push(topic) === 1) setImmediate(this.lookUpMisses);
+      if (this.misses.push(topic) === 1) this.cluster.scope.clock.nextTurn(this.lookUpMisses);
     }
     if (waiter !== undefined && topic.waiters.at(-1) !== waiter) topic.waiters.push(waiter);
     return undefined;
   }
 
   private readonly lookUpMisses = (): void =>
-    this.node.scope.spawn(this.lookUp(this.misses.splice(0)));
+    this.cluster.scope.spawn(this.lookUp(this.misses.splice(0)));
 
   private revalidate(topic: CachedTopic): boolean {
     if (topic.route === undefined) return false;
@@ -66,7 +67,8 @@ export class Lookups {
   private async lookUp(topics: CachedTopic[]): Promise<void> {
     const { version } = this.changes;
     this.missCount += topics.length;
-    const spans = this.spans.size === 0 ? [] : topics.flatMap((each) => this.spans.get(each) ?? []);
+    const spans =
+      this.waitSpans.size === 0 ? [] : topics.flatMap((each) => this.waitSpans.get(each) ?? []);
     const answers = await this.matchers.lookUp(
       topics,
       spans.map(({ trace }) => trace),
@@ -75,25 +77,25 @@ export class Lookups {
     const overtaken: CachedTopic[] = [];
     const waiters = new Set<Waiter>();
     topics.forEach((topic, index) => {
-      topic.route = builder.routeFor(answers[index]!, this.node);
+      topic.route = builder.routeFor(answers[index]!, this.cluster);
       topic.routeVersion = version;
       if (!this.revalidate(topic)) return void overtaken.push(topic);
       this.cache.reweigh(topic);
       for (const waiter of topic.waiters!) waiters.add(waiter);
       topic.waiters = undefined;
-      if (this.spans.size > 0) this.endSpans(topic);
+      if (this.waitSpans.size > 0) this.endSpans(topic);
     });
     if (overtaken.length > 0) {
       const repeat = this.lookUp(overtaken).finally(() => this.repeats.delete(repeat));
       this.repeats.add(repeat);
-      this.node.scope.spawn(repeat);
+      this.cluster.scope.spawn(repeat);
     }
     for (const waiter of waiters) waiter.resume();
   }
 
   private endSpans(topic: CachedTopic): void {
-    for (const span of this.spans.get(topic) ?? []) span.end();
-    this.spans.delete(topic);
+    for (const span of this.waitSpans.get(topic) ?? []) span.end();
+    this.waitSpans.delete(topic);
   }
 
   private async invalidate(filters: ScopedFilter[]): Promise<null> {

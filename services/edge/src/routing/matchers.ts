@@ -1,5 +1,4 @@
-import type { Member } from "@dunlin/cluster";
-import { batched, systemClock } from "@dunlin/runtime";
+import { batched } from "@dunlin/runtime";
 import { SHARD_COUNT, shardOfFilter, shardOfKey, shardsOfTopic } from "@dunlin/topic";
 import {
   keys,
@@ -12,6 +11,7 @@ import {
   type ScopedFilter,
   type Targets,
 } from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
 
 const FAILED_RETRY_MS = 1000;
 /** A round trip to the matchers costs as much as a thousand messages, so subscribers share them. */
@@ -31,20 +31,23 @@ interface Share<Item, Result> {
 
 /** Puts questions to the matchers that own the shards concerned, again if the shards move. */
 export class Matchers {
-  private readonly probeRetained = batched(
-    systemClock,
-    async (filters: ScopedFilter[]) => {
-      const pick = shardOfKey(filters[0]![1]);
-      const answer = await this.node.mesh.callAny("matchers", pick, "hasRetained", filters);
-      return {
-        revision: answer.revision,
-        found: new Set(filters.filter((_, at) => answer.found[at])),
-      };
-    },
-    GATHER_MS,
-  );
+  private readonly probeRetained: (
+    filter: ScopedFilter,
+  ) => Promise<{ revision: number; found: Set<ScopedFilter> }>;
 
-  constructor(private readonly node: Member) {}
+  constructor(private readonly cluster: Cluster) {
+    const probe = async (filters: ScopedFilter[]): ReturnType<Matchers["probeRetained"]> => {
+      const pick = shardOfKey(filters[0]![1]);
+      const { revision, found } = await cluster.mesh.callAny(
+        "matchers",
+        pick,
+        "hasRetained",
+        filters,
+      );
+      return { revision, found: new Set(filters.filter((_, at) => found[at])) };
+    };
+    this.probeRetained = batched(cluster.scope.clock, probe, GATHER_MS);
+  }
 
   /** For each topic, the targets of each filter that matches. Topics share those objects. */
   async lookUp(topics: readonly Topic[], traces: string[]): Promise<(readonly Targets[])[]> {
@@ -54,7 +57,7 @@ export class Matchers {
       (matcher, epoch, indexes) => {
         const tenants = indexes.map((at) => topics[at]!.tenant);
         const names = indexes.map((at) => topics[at]!.name);
-        return this.node.mesh.call(matcher, "lookUp", {
+        return this.cluster.mesh.call(matcher, "lookUp", {
           epoch,
           traces,
           topics: { tenants, names },
@@ -77,7 +80,8 @@ export class Matchers {
     await this.askOwners(
       all,
       ([[tenant, filter]]) => [shardOfFilter(tenant, filter)],
-      (matcher, epoch, changes) => this.node.mesh.call(matcher, "changeRoutes", { epoch, changes }),
+      (matcher, epoch, changes) =>
+        this.cluster.mesh.call(matcher, "changeRoutes", { epoch, changes }),
     );
   }
 
@@ -85,7 +89,7 @@ export class Matchers {
     await this.askOwners(
       filters,
       (filter) => [shardOfFilter(...filter)],
-      (matcher, epoch) => this.node.mesh.call(matcher, "loadSubscriptions", { epoch }),
+      (matcher, epoch) => this.cluster.mesh.call(matcher, "loadSubscriptions", { epoch }),
     );
   }
 
@@ -93,7 +97,8 @@ export class Matchers {
     const shares = await this.askOwners(
       [level],
       () => Array.from({ length: SHARD_COUNT }, (_, shard) => shard),
-      (matcher, epoch) => this.node.mesh.call(matcher, "hasFilterUnder", { epoch, tenant, level }),
+      (matcher, epoch) =>
+        this.cluster.mesh.call(matcher, "hasFilterUnder", { epoch, tenant, level }),
     );
     return shares.some(({ result }) => result);
   }
@@ -104,7 +109,11 @@ export class Matchers {
       [group],
       () => [shardOfFilter(tenant, filter)],
       (matcher, epoch) =>
-        this.node.mesh.call(matcher, "isGroupStored", { epoch, filter: [tenant, filter], group }),
+        this.cluster.mesh.call(matcher, "isGroupStored", {
+          epoch,
+          filter: [tenant, filter],
+          group,
+        }),
     );
     return share!.result;
   }
@@ -122,7 +131,7 @@ export class Matchers {
     countMax: number,
   ): Promise<Answer<"listRetained">> {
     const request = { filter, after, countMax };
-    return this.node.mesh.callAny("matchers", shardOfKey(filter[1]), "listRetained", request);
+    return this.cluster.mesh.callAny("matchers", shardOfKey(filter[1]), "listRetained", request);
   }
 
   private async askOwners<Item, Result>(
@@ -130,7 +139,7 @@ export class Matchers {
     shardsOf: (item: Item) => number[],
     ask: (matcher: MemberId, epoch: number, items: Item[]) => Promise<Result | Moved | undefined>,
   ): Promise<Share<Item, Result>[]> {
-    const { membership, scope } = this.node;
+    const { membership, scope } = this.cluster;
     // Whoever waits for this has no other way to go on, so even a matcher's failure is waited out.
     const pause = (error: unknown): Promise<undefined> => {
       scope.report(error);
@@ -151,7 +160,7 @@ export class Matchers {
   }
 
   private byOwner<Item>(items: Item[], shardsOf: (item: Item) => number[]): Map<MemberId, Item[]> {
-    const { matchers, shards } = this.node.membership.roster;
+    const { matchers, shards } = this.cluster.membership.roster;
     if (matchers.length === 1) return new Map([[matchers[0]!, items]]);
     const shares = new Map<MemberId, Item[]>();
     for (const item of items) {

@@ -1,4 +1,4 @@
-import type { Link, Member } from "@dunlin/cluster";
+import type { Link } from "@dunlin/cluster";
 import {
   keys,
   type GroupTarget,
@@ -6,6 +6,7 @@ import {
   type MemberId,
   type Targets,
 } from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
 import { byTarget, Recipient, type Options } from "./recipient.ts";
 
 /** Where a topic goes, besides this edge's own subscribers. */
@@ -25,18 +26,18 @@ export class RouteBuilder {
   private route: Route | undefined;
   private longer: Map<Targets, RouteBuilder> | undefined;
 
-  routeFor(filters: readonly Targets[], node: Member, depth = 0): Route {
+  routeFor(filters: readonly Targets[], cluster: Cluster, depth = 0): Route {
     const filter = filters[depth];
-    if (filter === undefined) return (this.route ??= buildRoute(filters, node));
+    if (filter === undefined) return (this.route ??= buildRoute(filters, cluster));
     let next = (this.longer ??= new Map<Targets, RouteBuilder>()).get(filter);
     if (next === undefined) this.longer.set(filter, (next = new RouteBuilder()));
     return depth < SHARED_FILTERS_MAX
-      ? next.routeFor(filters, node, depth + 1)
-      : buildRoute(filters, node);
+      ? next.routeFor(filters, cluster, depth + 1)
+      : buildRoute(filters, cluster);
   }
 }
 
-function buildRoute(filters: readonly Targets[], { id, mesh }: Member): Route {
+function buildRoute(filters: readonly Targets[], { id, mesh }: Cluster): Route {
   const edges: MemberId[] = [];
   const links: Link[] = [];
   for (const targets of filters) {

@@ -2,12 +2,16 @@
 import type { Message } from "@dunlin/protocol";
 import { deferred } from "@dunlin/runtime";
 import type { EdgeRoute } from "@dunlin/wire";
-import type { Broker } from "../wiring.ts";
-import type { LocalSubscription, Subscriber } from "./local-subscribers.ts";
+import type { Cluster } from "../cluster.ts";
+import type { Announcer } from "./announcer.ts";
+import type { LocalSubscribers } from "./local-subscribers.ts";
+import type { Lookups } from "./lookups.ts";
+import type { LocalSubscription, Subscriber } from "./subscriber.ts";
+import type { TopicCache } from "./topic-cache.ts";
 
 /** Subscribes at QoS 0. Resolves, with the way to stop, once the whole cluster routes to it. */
 export async function tap(
-  { local, announcer }: Broker,
+  { local, announcer }: { local: LocalSubscribers; announcer: Announcer },
   tenant: string,
   filter: string,
   onMessage: (message: Message) => void,
@@ -38,13 +42,17 @@ export async function tap(
 }
 
 /** Whether a QoS 0 message would reach anyone who is connected. Free while the route is cached. */
-export async function isSubscribed(broker: Broker, tenant: string, name: string): Promise<boolean> {
-  const topic = broker.topics.get(tenant, name);
+export async function isSubscribed(
+  deps: { topics: TopicCache; lookups: Lookups; cluster: Cluster },
+  tenant: string,
+  name: string,
+): Promise<boolean> {
+  const topic = deps.topics.get(tenant, name);
   for (;;) {
     const known = deferred();
-    const route = broker.lookups.routeOf(topic, { resume: known.resolve });
+    const route = deps.lookups.routeOf(topic, { resume: known.resolve });
     if (route !== undefined) {
-      const isAlive = (edge: string): boolean => broker.node.membership.has(edge);
+      const isAlive = (edge: string): boolean => deps.cluster.membership.has(edge);
       return route.edges.some(isAlive) || route.groups.some(([, isOnline]) => isOnline);
     }
     await known.promise;

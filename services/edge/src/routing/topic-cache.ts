@@ -1,7 +1,7 @@
 import { BLOOM_NAMES_MAX, BloomFilter } from "./bloom-filter.ts";
-import type { Subscriber, Withheld } from "./local-subscribers.ts";
 import type { Recipient } from "./recipient.ts";
 import type { Route } from "./route.ts";
+import type { Subscriber, Withheld } from "./subscriber.ts";
 
 const TOPIC_BYTES = 500;
 const RECIPIENT_BYTES = 200;

@@ -1,7 +1,7 @@
-import type { Member } from "@dunlin/cluster";
 import { deferred, type Deferred } from "@dunlin/runtime";
 import { insist, TooLarge, type Records, type SessionRecord } from "@dunlin/store";
 import type { ReleaseCause } from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
 
 /** Someone else has written our session's record, which they do only when we are taken for dead. */
 export class ClaimLost extends Error {
@@ -21,7 +21,7 @@ export class Claim {
   private released: Deferred<void> | undefined;
 
   constructor(
-    private readonly node: Member,
+    private readonly cluster: Cluster,
     private readonly records: Records<SessionRecord>,
     readonly session: string,
     readonly number: number,
@@ -69,7 +69,7 @@ export class Claim {
   }
 
   private owned(record: SessionRecord): SessionRecord {
-    const { id, membership } = this.node;
+    const { id, membership } = this.cluster;
     return {
       ...record,
       owner: { edge: id, rosterRevision: membership.revision, claim: this.number },
@@ -86,6 +86,6 @@ export class Claim {
 
   /** An owner cannot walk away from a full store: it would leave the record owned for good. */
   private insist(record: SessionRecord): Promise<boolean> {
-    return insist(this.node.scope, () => this.compareAndSet(record));
+    return insist(this.cluster.scope, () => this.compareAndSet(record));
   }
 }

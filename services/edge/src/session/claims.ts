@@ -1,7 +1,7 @@
-import type { Member } from "@dunlin/cluster";
 import { KeyedMutex } from "@dunlin/runtime";
 import { expiresAtMs, type SessionRecord, type Store } from "@dunlin/store";
 import type { ReleaseCause } from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
 import { Claim } from "./claim.ts";
 import type { ConnectSlot } from "./connect-slot.ts";
 
@@ -17,21 +17,21 @@ export interface ClaimRequest {
   /** The record to take the session with, given what its last owner left. */
   plan(left: SessionRecord | undefined): SessionRecord;
   readonly onRelease: (cause: ReleaseCause) => void;
-  /** Begun before the store is asked anything. It is the bidder's to end. */
-  readonly turn?: ConnectSlot | undefined;
+  /** Begun before the store is asked anything. It is the caller's to end. */
+  readonly slot?: ConnectSlot | undefined;
 }
 
 /** Takes sessions from their owners, on any edge, and gives up ours when asked. */
 export class Claims {
   private readonly held = new Map<number, Claim>();
-  private readonly lanes = new KeyedMutex();
+  private readonly mutex = new KeyedMutex();
   private lastNumber = 0;
 
   constructor(
-    private readonly node: Member,
-    private readonly store: Store,
+    private readonly cluster: Cluster,
+    private readonly store: Pick<Store, "sessions" | "lastInboxRevision">,
   ) {
-    node.mesh.serve({
+    cluster.mesh.serve({
       releaseSession: async ({ claim, cause }) => {
         await this.held.get(claim)?.release(cause);
         return null;
@@ -45,17 +45,23 @@ export class Claims {
     });
   }
 
-  /** The claim must be given to `forget` in the end. Undefined if the bid was withdrawn. */
-  win(session: string, bid: ClaimRequest): Promise<Claim | undefined> {
-    return this.lanes.run(session, async () => {
-      const { node, store } = this;
-      const claim = new Claim(node, store.sessions, session, ++this.lastNumber, bid.onRelease);
+  /** The claim must be given to `forget` in the end. Undefined if the request was withdrawn. */
+  win(session: string, request: ClaimRequest): Promise<Claim | undefined> {
+    return this.mutex.run(session, async () => {
+      const { cluster, store } = this;
+      const claim = new Claim(
+        cluster,
+        store.sessions,
+        session,
+        ++this.lastNumber,
+        request.onRelease,
+      );
       // Registered first: a rival can read our write before we hear that it succeeded.
       this.held.set(claim.number, claim);
-      claim.isInUse = bid.cause === "takeover";
+      claim.isInUse = request.cause === "takeover";
       let isWon = false;
       try {
-        isWon = await this.contend(claim, bid);
+        isWon = await this.contend(claim, request);
       } finally {
         if (!isWon) this.forget(claim);
       }
@@ -68,11 +74,11 @@ export class Claims {
     claim.markReleased();
   }
 
-  private async contend(claim: Claim, bid: ClaimRequest): Promise<boolean> {
-    const { membership, mesh } = this.node;
+  private async contend(claim: Claim, request: ClaimRequest): Promise<boolean> {
+    const { membership, mesh } = this.cluster;
     let askedAtRevision = 0;
     for (;;) {
-      await bid.turn?.begin();
+      await request.slot?.begin();
       const found = await this.store.sessions.get(claim.session);
       const { revision = 0, value: record } = found ?? {};
       const owner = record?.owner;
@@ -81,27 +87,35 @@ export class Claims {
         owner !== undefined &&
         revision !== askedAtRevision &&
         (await membership.isAlive(owner.edge, owner.rosterRevision));
-      if (!bid.isWanted(record, isHeld)) return false;
-      const isForeign = record !== undefined && bid.isForeign?.(record) === true;
+      if (!request.isWanted(record, isHeld)) return false;
+      const isForeign = record !== undefined && request.isForeign?.(record) === true;
       if (isHeld) {
-        if (bid.cause === undefined) return false;
-        bid.turn?.end(); // a dead owner keeps us for a whole lease
+        if (request.cause === undefined) return false;
+        request.slot?.end(); // a dead owner keeps us for a whole lease
         if (!isForeign)
-          await mesh.call(owner.edge, "releaseSession", { claim: owner.claim, cause: bid.cause });
-        else if (await mesh.call(owner.edge, "isSessionInUse", owner.claim)) bid.refuse!(record);
+          await mesh.call(owner.edge, "releaseSession", {
+            claim: owner.claim,
+            cause: request.cause,
+          });
+        else if (await mesh.call(owner.edge, "isSessionInUse", owner.claim))
+          request.refuse!(record);
         askedAtRevision = revision;
         continue;
       }
       const left = owner === undefined ? record : await this.orphaned(record!, revision);
-      if (isForeign && left!.state !== undefined && Date.now() < expiresAtMs(left!))
-        bid.refuse!(record);
-      if (await claim.take(bid.plan(left), revision)) return true;
+      if (
+        isForeign &&
+        left!.state !== undefined &&
+        this.cluster.scope.clock.nowMs() < expiresAtMs(left!)
+      )
+        request.refuse!(record);
+      if (await claim.take(request.plan(left), revision)) return true;
     }
   }
 
   /** The record as a dead owner would have left it. */
   private async orphaned(record: SessionRecord, revision: number): Promise<SessionRecord> {
-    const { state, connection, offlineSinceMs = Date.now() } = record;
+    const { state, connection, offlineSinceMs = this.cluster.scope.clock.nowMs() } = record;
     const left = {
       ...record,
       offlineSinceMs,

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { Limiter } from "@dunlin/runtime";
+import { Limiter, systemClock } from "@dunlin/runtime";
 import { ConnectSlot } from "./connect-slot.ts";
 
 beforeEach(() => void vi.useFakeTimers());
@@ -8,7 +8,7 @@ afterEach(() => void vi.useRealTimers());
 /** Five connects that ask for two places. */
 function queueUp() {
   const places = new Limiter(2);
-  const turns = Array.from({ length: 5 }, () => new ConnectSlot(places));
+  const turns = Array.from({ length: 5 }, () => new ConnectSlot(places, systemClock));
   const begun: number[] = [];
   const begin = (index: number) => void turns[index]!.begin().then(() => begun.push(index));
   turns.forEach((_, index) => begin(index));

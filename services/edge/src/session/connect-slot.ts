@@ -1,8 +1,8 @@
-import { deferred, type Limiter } from "@dunlin/runtime";
+import { deferred, type Clock, type Limiter } from "@dunlin/runtime";
 
 /** Enough to keep the store's lane of requests full. */
 export const CONNECTS_AT_ONCE = 256;
-/** A connect that takes longer goes on without its turn, so that it holds up nobody. */
+/** A connect that takes longer goes on without its slot, so that it holds up nobody. */
 const SLOT_MS_MAX = 1000;
 
 /**
@@ -12,20 +12,23 @@ const SLOT_MS_MAX = 1000;
 export class ConnectSlot {
   private release: (() => void) | undefined;
 
-  constructor(private readonly turns: Limiter) {}
+  constructor(
+    private readonly slots: Limiter,
+    private readonly clock: Clock,
+  ) {}
 
-  /** Resolves at once if it is this connect's turn already. */
+  /** Resolves at once if this connect has its slot already. */
   async begin(): Promise<void> {
     if (this.release !== undefined) return;
     const [begun, ended] = [deferred(), deferred()];
-    void this.turns.run(() => {
+    void this.slots.run(() => {
       begun.resolve();
       return ended.promise;
     });
     await begun.promise;
-    const timer = setTimeout(() => this.end(), SLOT_MS_MAX).unref();
+    const timer = this.clock.after(SLOT_MS_MAX, () => this.end());
     this.release = () => {
-      clearTimeout(timer);
+      timer.cancel();
       ended.resolve();
     };
   }

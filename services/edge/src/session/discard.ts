@@ -1,13 +1,22 @@
-import { NO_PROGRESS, ReplayCopies } from "@dunlin/store";
+import { NO_PROGRESS, ReplayCopies, type Store } from "@dunlin/store";
 import { keys } from "@dunlin/wire";
-import type { Broker } from "../wiring.ts";
+import type { Inboxes } from "../delivery/inboxes.ts";
+import type { Drops } from "../observe/drops.ts";
+import type { Announcer } from "../routing/announcer.ts";
+
+export interface DiscardDeps {
+  readonly store: Pick<Store, "subscriptions" | "discards" | "inboxes">;
+  readonly announcer: Pick<Announcer, "announceStored">;
+  readonly inboxes: Pick<Inboxes, "purge">;
+  readonly drops: Pick<Drops, "count">;
+}
 
 /**
  * Removes what an ended session stored: its routes, then its messages, then the reminder to do so.
  * Any edge may do it, any number of times, since an inbox's name is never used again.
  */
 export async function discardInbox(
-  { store, announcer, inboxes, drops }: Broker,
+  { store, announcer, inboxes, drops }: DiscardDeps,
   inbox: string,
 ): Promise<void> {
   const removeSubscription = async (key: string): Promise<void> => {

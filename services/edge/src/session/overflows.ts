@@ -1,20 +1,32 @@
+import type { Scope } from "@dunlin/runtime";
 import {
   dropBefore,
   findOverflow,
   NO_PROGRESS,
   type Growth,
   type InboxProgress,
+  type Store,
 } from "@dunlin/store";
 import { keys, type GroupName, type InboxPlace } from "@dunlin/wire";
-import type { Loser } from "../observe/drops.ts";
-import type { Broker } from "../wiring.ts";
-import { discardInbox } from "./discard.ts";
+import type { Directory } from "../groups/directory.ts";
+import type { DropSubject } from "../observe/drops.ts";
+import type { EdgeLimits } from "../options.ts";
+import { discardInbox, type DiscardDeps } from "./discard.ts";
+import type { SessionStore } from "./session-store.ts";
 
 /** An inbox is measured about this often for each `max-inbox-bytes` that is written to it. */
 const MEASUREMENTS_EACH_LIMIT = 32;
 
+export interface OverflowDeps extends DiscardDeps {
+  readonly scope: Scope;
+  readonly store: DiscardDeps["store"] & Pick<Store, "sessions" | "groups">;
+  readonly sessionStore: Pick<SessionStore, "endOverflowing">;
+  readonly directory: Pick<Directory, "find">;
+  readonly limits: Pick<EdgeLimits, "inboxBytesMax" | "inboxOverflow">;
+}
+
 interface Owned {
-  readonly owner: Loser;
+  readonly owner: DropSubject;
   /** As last saved. */
   readonly place: InboxPlace;
 }
@@ -24,15 +36,15 @@ export class Overflows {
   /** Each inbox that is being measured, and whether it is due again. */
   private readonly measuring = new Map<string, boolean>();
 
-  constructor(private readonly broker: Broker) {}
+  constructor(private readonly deps: OverflowDeps) {}
 
   onGrowth({ inbox, bytes }: Growth): void {
-    const { limits, node } = this.broker;
-    // Many edges write to an inbox and none knows its size. Chance needs no shared count.
-    if (Math.random() * limits.inboxBytesMax >= bytes * MEASUREMENTS_EACH_LIMIT) return;
+    const { limits, scope } = this.deps;
+    // Many edges write to an inbox and none knows its size, so each measures it at random.
+    if (scope.random.fraction() * limits.inboxBytesMax >= bytes * MEASUREMENTS_EACH_LIMIT) return;
     const isUnderWay = this.measuring.has(inbox);
     this.measuring.set(inbox, true);
-    if (!isUnderWay) node.scope.spawn(this.measureWhileDue(inbox));
+    if (!isUnderWay) scope.spawn(this.measureWhileDue(inbox));
   }
 
   private async measureWhileDue(inbox: string): Promise<void> {
@@ -47,30 +59,30 @@ export class Overflows {
   }
 
   private async enforceLimit(inbox: string): Promise<void> {
-    const { store, limits, sessions, drops, node } = this.broker;
+    const { store, limits, sessionStore, drops, scope } = this.deps;
     const overflow = await findOverflow(store.inboxes, inbox, limits.inboxBytesMax);
     if (overflow === undefined) return;
     const group = keys.groupOfInbox(inbox);
     const found = await (group === undefined ? this.sessionOf(inbox) : this.groupOf(group));
     if (found === undefined) {
       // If a late write brought an ended session's subscription back, nothing else would remove it.
-      if (group === undefined) return discardInbox(this.broker, inbox);
+      if (group === undefined) return discardInbox(this.deps, inbox);
       return void (await store.inboxes.purge(inbox, overflow.keepFrom)); // the group has no member
     }
 
     const { owner, place } = found;
     if (group === undefined && limits.inboxOverflow === "end-session") {
-      if (await sessions.endOverflowing(inbox))
-        node.log.warn(owner, "an inbox is full, so its session ends");
+      if (await sessionStore.endOverflowing(inbox))
+        scope.log.warn(owner, "an inbox is full, so its session ends");
     } else if (overflow.keepFrom > 1) {
       drops.count("inbox_full", owner, await dropBefore(store.inboxes, place, overflow.keepFrom));
       const facts = { ...owner, bytes: overflow.excessBytes };
-      node.log.warn(facts, "an inbox is full, so its oldest messages are dropped");
+      scope.log.warn(facts, "an inbox is full, so its oldest messages are dropped");
     }
   }
 
   private async sessionOf(inbox: string): Promise<Owned | undefined> {
-    const session = (await this.broker.store.sessions.get(keys.sessionOfInbox(inbox)))?.value;
+    const session = (await this.deps.store.sessions.get(keys.sessionOfInbox(inbox)))?.value;
     if (session?.state?.inbox !== inbox) return undefined;
     const { tenant, clientId, state } = session;
     return { owner: { tenant, clientId }, place: { inbox, ...state.progress } };
@@ -78,7 +90,7 @@ export class Overflows {
 
   private async groupOf(group: string): Promise<Owned | undefined> {
     const record =
-      (await this.broker.store.groups.get(group))?.value ?? (await this.findGroup(group));
+      (await this.deps.store.groups.get(group))?.value ?? (await this.findGroup(group));
     if (record === undefined) return undefined;
     const { tenant, shareName, filter, progress } = record;
     const place = { inbox: keys.groupInbox(group), ...progress };
@@ -89,7 +101,7 @@ export class Overflows {
   private async findGroup(
     group: string,
   ): Promise<(GroupName & { progress: InboxProgress }) | undefined> {
-    const { store, directory } = this.broker;
+    const { store, directory } = this.deps;
     let name: GroupName | undefined;
     await store.subscriptions.bucket.scan({
       hasEnough: () => name !== undefined,

@@ -1,8 +1,12 @@
+import { userOf } from "@dunlin/access";
 import { createMessage, ReasonCode, reasonName } from "@dunlin/protocol";
+import type { Clock } from "@dunlin/runtime";
 import type { SessionRecord } from "@dunlin/store";
 import { topicProblem } from "@dunlin/topic";
-import { publishOwn } from "../publish/publisher.ts";
-import type { Broker } from "../wiring.ts";
+import type { Drops } from "../observe/drops.ts";
+import type { Publisher } from "../publish/publisher.ts";
+import type { Matchers } from "../routing/matchers.ts";
+import type { Tenants } from "../tenants/tenants.ts";
 import { CLIENT_DISCONNECT, CONNECTION_LOST } from "./disconnection.ts";
 
 const ROOT_LEVEL = "$aws";
@@ -22,15 +26,24 @@ const AWS_REASONS = new Map([
   [reasonName(ReasonCode.AdministrativeAction), "SERVER_INITIATED_DISCONNECT"],
 ]);
 
+export interface PresenceDeps {
+  readonly clock: Clock;
+  readonly tenants: Pick<Tenants, "all" | "get">;
+  readonly matchers: Pick<Matchers, "hasFilterUnder">;
+  readonly publisher: Pick<Publisher, "publishOwn">;
+  readonly drops: Pick<Drops, "count">;
+  readonly topicLevelsMax: number;
+}
+
 /**
  * Connect and disconnect events, in AWS IoT's shape. The session's owner publishes them, so those
  * of one client are in order (P5). They cost nothing while no filter could match them.
  */
 export class Presence {
-  constructor(private readonly broker: Broker) {}
+  constructor(private readonly deps: PresenceDeps) {}
 
   onRouteChange(tenant: string, filter: string): void {
-    const known = filter.startsWith(`${ROOT_LEVEL}/`) && this.broker.tenants.all.get(tenant);
+    const known = filter.startsWith(`${ROOT_LEVEL}/`) && this.deps.tenants.all.get(tenant);
     if (known) known.wantsPresence = undefined;
   }
 
@@ -50,25 +63,25 @@ export class Presence {
     if (!(await this.isWanted(tenant))) return;
     const topic = `${ROOT_LEVEL}/events/presence/${eventType}/${clientId}`;
     // As on AWS, a client id that cannot be part of a topic has no events.
-    const problem = topicProblem(topic, this.broker.limits.topicLevelsMax);
+    const problem = topicProblem(topic, this.deps.topicLevelsMax);
     if (problem !== undefined || Buffer.byteLength(topic) > TOPIC_BYTES_MAX) return;
-    const timestamp = Date.now();
+    const timestamp = this.deps.clock.nowMs();
     const payload = JSON.stringify({
       clientId,
       timestamp,
       eventType,
       sessionIdentifier: connection!.id,
-      principalIdentifier: identity.username ?? identity.commonName ?? "",
+      principalIdentifier: userOf(identity) ?? "",
       versionNumber: connection!.version,
       ...facts,
     });
     const message = createMessage({ topic, payload, qos: 1, retain: false }, timestamp);
-    const reason = await publishOwn(this.broker, tenant, message);
-    if (reason === ReasonCode.QuotaExceeded) this.broker.drops.count("event_refused", record);
+    const reason = await this.deps.publisher.publishOwn(tenant, message);
+    if (reason === ReasonCode.QuotaExceeded) this.deps.drops.count("event_refused", record);
   }
 
   private isWanted(tenant: string): Promise<boolean> {
-    const { tenants, matchers } = this.broker;
+    const { tenants, matchers } = this.deps;
     return (tenants.get(tenant).wantsPresence ??= matchers.hasFilterUnder(tenant, ROOT_LEVEL));
   }
 }

@@ -1,7 +1,6 @@
-import { randomUUID } from "node:crypto";
 import { userOf, type Identity } from "@dunlin/access";
 import { ProtocolError, ReasonCode } from "@dunlin/protocol";
-import { Limiter, systemRandom } from "@dunlin/runtime";
+import { Limiter, type Random, type Scope } from "@dunlin/runtime";
 import {
   expiresAtMs,
   insist,
@@ -10,16 +9,27 @@ import {
   willDueAtMs,
   type Ending,
   type SessionRecord,
+  type Store,
 } from "@dunlin/store";
 import { keys, type DueSession, type ReleaseCause } from "@dunlin/wire";
-import type { Broker } from "../wiring.ts";
+import type { EdgeOptions } from "../options.ts";
+import type { Publisher } from "../publish/publisher.ts";
 import type { Claim } from "./claim.ts";
-import { Claims } from "./claims.ts";
+import type { Claims } from "./claims.ts";
 import { CONNECTS_AT_ONCE, ConnectSlot } from "./connect-slot.ts";
 import { CONNECTION_LOST } from "./disconnection.ts";
-import { publishWill } from "./will.ts";
+import type { Presence } from "./presence.ts";
 
 const EARLY_WAIT_MS_MAX = 1000;
+
+export interface SessionStoreDeps {
+  readonly scope: Scope;
+  readonly claims: Pick<Claims, "win" | "forget">;
+  readonly store: Pick<Store, "sessions" | "discards">;
+  readonly presence: Pick<Presence, "disconnected">;
+  readonly publisher: Pick<Publisher, "publishWill">;
+  readonly sessionOwner: EdgeOptions["sessionOwner"];
+}
 
 export interface Opening {
   readonly identity: Identity;
@@ -30,7 +40,7 @@ export interface Opening {
   readonly address: string | undefined;
   readonly isWanted: (isTakeover: boolean) => boolean;
   readonly onRelease: (cause: ReleaseCause) => void;
-  readonly turn: ConnectSlot;
+  readonly slot: ConnectSlot;
 }
 
 interface Circumstances {
@@ -40,18 +50,19 @@ interface Circumstances {
   readonly endReason?: Ending["reason"];
 }
 
-/** A session's life: it begins, is resumed, is left, has its will published, and ends. */
+/** A session's record: the session begins, is resumed, is left, has its will published, and ends. */
 export class SessionStore {
-  private readonly claims: Claims;
-  private readonly turns = new Limiter(CONNECTS_AT_ONCE);
+  private readonly slots = new Limiter(CONNECTS_AT_ONCE);
 
-  constructor(private readonly broker: Broker) {
-    this.claims = new Claims(broker.node, broker.store);
-  }
+  constructor(private readonly deps: SessionStoreDeps) {}
 
   /** For `open`. The caller ends it once the client has its answer. */
-  newTurn(): ConnectSlot {
-    return new ConnectSlot(this.turns);
+  newConnectSlot(): ConnectSlot {
+    return new ConnectSlot(this.slots, this.deps.scope.clock);
+  }
+
+  async isConnected(session: string): Promise<boolean> {
+    return (await this.deps.store.sessions.get(session))?.value.owner !== undefined;
   }
 
   /** Resolves after the old connection has let go and any will that is due has been routed. */
@@ -63,9 +74,9 @@ export class SessionStore {
     let isResumed = false;
     let unfinished: SessionRecord | undefined;
     const plan = (left: SessionRecord | undefined): SessionRecord => {
-      const nowMs = Date.now();
+      const nowMs = this.deps.scope.clock.nowMs();
       isResumed = left?.state !== undefined && !opening.cleanStart && nowMs < expiresAtMs(left);
-      successor = successorOf(session, left, isResumed, opening, nowMs);
+      successor = successorOf(session, left, isResumed, opening, nowMs, this.deps.scope.random);
       // A will whose delay has not passed is withdrawn by a resumption [MQTT5-3.1.3-9].
       const isWillDue = left?.will !== undefined && (!isResumed || nowMs >= willDueAtMs(left));
       const isUnfinished =
@@ -73,27 +84,28 @@ export class SessionStore {
       unfinished = isUnfinished ? { ...left, will: isWillDue ? left.will : undefined } : undefined;
       return unfinished ?? successor;
     };
-    const claim = await this.claims.win(session, {
+    const claim = await this.deps.claims.win(session, {
       cause: "takeover",
       isWanted: (_, isHeld) => opening.isWanted(isHeld),
       isForeign: (found) => this.isForeign(found, opening),
       refuse: (found) => this.refuse(found, opening),
       plan,
       onRelease: opening.onRelease,
-      turn: opening.turn,
+      slot: opening.slot,
     });
     if (claim === undefined) return undefined;
     try {
       if (unfinished !== undefined) {
         await this.announceEnd(unfinished, CONNECTION_LOST);
-        if (unfinished.will !== undefined) await publishWill(this.broker, session, unfinished);
+        if (unfinished.will !== undefined)
+          await this.deps.publisher.publishWill(session, unfinished);
         await this.queueDiscard(unfinished);
         await claim.write(successor);
       }
       const connection = { id: successor.connection!.id, version: claim.revision };
       claim.record = { ...(await this.queueDiscard(claim.record)), connection };
     } catch (error) {
-      this.claims.forget(claim);
+      this.deps.claims.forget(claim);
       throw error;
     }
     return { claim, isResumed };
@@ -108,9 +120,12 @@ export class SessionStore {
   ): Promise<void> {
     try {
       let record = await this.queueDiscard(await this.announceEnd(offline, reason));
-      const nowMs = Math.max(Date.now(), (record.offlineSinceMs ?? 0) + offlineForMs);
+      const nowMs = Math.max(
+        this.deps.scope.clock.nowMs(),
+        (record.offlineSinceMs ?? 0) + offlineForMs,
+      );
       if (nowMs >= willDueAtMs(record)) {
-        await publishWill(this.broker, claim.session, record);
+        await this.deps.publisher.publishWill(claim.session, record);
         record = { ...record, will: undefined };
       }
       if (nowMs < expiresAtMs(record)) return await claim.writeUnowned(record);
@@ -125,20 +140,20 @@ export class SessionStore {
       }
       await claim.erase();
     } finally {
-      this.claims.forget(claim);
+      this.deps.claims.forget(claim);
     }
   }
 
   /** For a session that a matcher found due, or whose edge has died. */
   async tend({ session, offlineSinceMs, offlineForMs }: DueSession): Promise<void> {
-    const found = (await this.broker.store.sessions.get(session))?.value;
+    const found = (await this.deps.store.sessions.get(session))?.value;
     if (found === undefined) return;
     // If our clock is behind the matcher's, we would hand it back and be asked again at once.
-    const nowMs = Math.max(Date.now(), (offlineSinceMs ?? 0) + offlineForMs);
+    const nowMs = Math.max(this.deps.scope.clock.nowMs(), (offlineSinceMs ?? 0) + offlineForMs);
     const earlyMs = found.owner === undefined ? nextDueAtMs(found) - nowMs : 0;
     const waitMs = Math.min(Math.max(earlyMs, 0), EARLY_WAIT_MS_MAX);
-    if (waitMs > 0) await this.broker.node.scope.sleep(waitMs);
-    const claim = await this.claims.win(session, {
+    if (waitMs > 0) await this.deps.scope.sleep(waitMs);
+    const claim = await this.deps.claims.win(session, {
       cause: undefined,
       isWanted: (record) => record !== undefined,
       plan: (left) => left!,
@@ -171,7 +186,7 @@ export class SessionStore {
     cause: ReleaseCause,
     isTheOne: (record: SessionRecord) => boolean,
   ): Promise<boolean> {
-    const claim = await this.claims.win(session, {
+    const claim = await this.deps.claims.win(session, {
       cause,
       isWanted: (record) => record !== undefined && isTheOne(record),
       plan: (left) => ({ ...left!, state: left!.state && { ...left!.state, expirySeconds: 0 } }),
@@ -185,7 +200,7 @@ export class SessionStore {
   /** A session belongs to its user (P12). An anonymous one belongs to whoever has its id. */
   private isForeign({ identity }: SessionRecord, opening: Opening): boolean {
     const owner = userOf(identity);
-    if (this.broker.options.sessionOwner !== "user" || owner === undefined) return false;
+    if (this.deps.sessionOwner !== "user" || owner === undefined) return false;
     return owner !== userOf(opening.identity);
   }
 
@@ -199,21 +214,21 @@ export class SessionStore {
       user: userOf(identity),
       owner: userOf(found.identity),
     };
-    this.broker.node.log.warn(facts, "a client was refused another user's session");
+    this.deps.scope.log.warn(facts, "a client was refused another user's session");
     throw new ProtocolError(ReasonCode.NotAuthorized, "this client id belongs to another user");
   }
 
   private async announceEnd(record: SessionRecord, reason: string): Promise<SessionRecord> {
     if (record.connection === undefined) return record;
-    await this.broker.presence.disconnected(record, reason);
+    await this.deps.presence.disconnected(record, reason);
     return { ...record, connection: undefined };
   }
 
   private async queueDiscard(record: SessionRecord): Promise<SessionRecord> {
     if (record.discarded === undefined) return record;
     const key = keys.discard(record.discarded);
-    await insist(this.broker.node.scope, () =>
-      this.broker.store.discards.put(key, { ending: record.ending }),
+    await insist(this.deps.scope, () =>
+      this.deps.store.discards.put(key, { ending: record.ending }),
     );
     return { ...record, discarded: undefined, ending: undefined };
   }
@@ -225,17 +240,18 @@ function successorOf(
   isResumed: boolean,
   { identity, clientId, will, expirySeconds }: Opening,
   nowMs: number,
+  random: Random,
 ): SessionRecord {
   let state;
   if (isResumed) state = { ...left!.state!, expirySeconds };
   else if (expirySeconds > 0)
-    state = newSessionState(keys.newSessionInbox(session, systemRandom), expirySeconds);
+    state = newSessionState(keys.newSessionInbox(session, random), expirySeconds);
   // With every field: on Node 20, a copy that adds one gets a hidden class of its own.
   return {
     tenant: identity.tenant,
     clientId,
     identity,
-    connection: { id: randomUUID() },
+    connection: { id: random.uuid() },
     owner: undefined,
     offlineSinceMs: undefined,
     will,

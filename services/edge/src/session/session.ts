@@ -1,95 +1,119 @@
-import type { Identity, Login, Permits } from "@dunlin/access";
-import type { Connect, ProtocolVersion } from "@dunlin/protocol";
-import { Deliveries } from "../delivery/deliveries.ts";
+import type { Login } from "@dunlin/access";
+import type { Connect, ProtocolVersion, Subscribe, Unsubscribe } from "@dunlin/protocol";
+import type { Scope } from "@dunlin/runtime";
+import { Deliveries, type DeliveryDeps, type PublishSink } from "../delivery/deliveries.ts";
+import { InboxFeed, type InboxFeedDeps } from "../delivery/inbox-feed.ts";
 import { Window } from "../delivery/window.ts";
-import type { Connection } from "../mqtt/connection.ts";
-import type { Outbox } from "../mqtt/outbox.ts";
-import type { Stats } from "../observe/stats.ts";
 import type { EdgeLimits } from "../options.ts";
-import { Ingress } from "../publish/ingress.ts";
-import { Replay, type ReplayCheckpoint } from "../subscribe/replay.ts";
-import { Subscriptions } from "../subscribe/subscriptions.ts";
+import { Ingress, type AcknowledgementSink, type IngressDeps } from "../publish/ingress.ts";
+import { Replay, type ReplayDeps } from "../subscribe/replay.ts";
+import { Requests, type RequestDeps, type SubackSink } from "../subscribe/requests.ts";
+import { Subscriptions, type SubscriptionDeps } from "../subscribe/subscriptions.ts";
 import type { Rights } from "../tenants/rights.ts";
 import type { Tenant } from "../tenants/tenants.ts";
-import type { Broker } from "../wiring.ts";
-import { StoredSession } from "./checkpoints.ts";
+import { Checkpoints, type SessionCheckpoint } from "./checkpoints.ts";
 import type { Claim } from "./claim.ts";
 import type { Disconnection } from "./disconnection.ts";
+import type { Presence } from "./presence.ts";
+import type { SessionStore } from "./session-store.ts";
 
+/** What a session needs of whatever connects it to its client. */
+export interface SessionClient {
+  readonly address: string | undefined;
+  /** Stops or resumes reading, as `Ingress.isFull` says. */
+  regulate(): void;
+  /** Ends the connection, and tells the client why. */
+  fail(cause: unknown): void;
+  /** The same, for holding too much memory. */
+  giveUp(): void;
+}
+
+export type PacketSink = PublishSink & AcknowledgementSink & SubackSink;
+
+export interface SessionDeps {
+  readonly scope: Scope;
+  readonly limits: Pick<EdgeLimits, "inflightMax" | "sessionExpirySecondsMax">;
+  /** The sessions that are connected to this edge, by key. */
+  readonly sessions: Map<string, Session>;
+  readonly sessionStore: Pick<SessionStore, "letGo">;
+  readonly presence: Pick<Presence, "connected">;
+  readonly delivery: DeliveryDeps;
+  readonly feed: InboxFeedDeps;
+  readonly ingress: IngressDeps;
+  readonly subscriptions: SubscriptionDeps;
+  readonly requests: RequestDeps;
+  readonly replay: ReplayDeps;
+}
+
+/** What was settled at CONNECT. */
 export interface Terms {
   readonly claim: Claim;
+  readonly home: Tenant;
+  readonly rights: Rights;
   readonly login: Login;
   readonly certificateProblem: (() => string | undefined) | undefined;
-  readonly rights: Rights;
-  readonly connect: Connect;
+  readonly connect: Pick<Connect, "version" | "receiveMaximum">;
   readonly keepAliveSeconds: number;
 }
 
-export function sessionExpiry(askedSeconds: number, limits: EdgeLimits): number {
+export function sessionExpiry(askedSeconds: number, limits: SessionDeps["limits"]): number {
   return Math.min(askedSeconds, limits.sessionExpirySecondsMax ?? Infinity);
 }
 
-/** A session while it has a connection on this edge: its parts, and the order in which they end. */
+/** A session while this edge has it for a client: its parts, and the order in which they end. */
 export class Session {
   readonly tenant: string;
   readonly clientId: string;
+  /** Its key in the store. */
   readonly session: string;
   readonly version: ProtocolVersion;
   readonly keepAliveSeconds: number;
-  readonly connectedAtMs = Date.now();
+  readonly connectedAtMs: number;
   readonly home: Tenant;
-  readonly stats: Stats;
   readonly rights: Rights;
-  /** Only a persistent session has an inbox and is stored. */
-  readonly inbox: string | undefined;
-  readonly stored: StoredSession | undefined;
   readonly ingress: Ingress;
   readonly deliveries: Deliveries;
   readonly subscriptions: Subscriptions;
+  // Only a persistent session has these three.
+  readonly inbox: string | undefined;
+  readonly feed: InboxFeed | undefined;
+  readonly checkpoints: Checkpoints | undefined;
   isClosed = false;
   private readonly claim: Claim;
   private readonly login: Login;
   private readonly certificateProblem: Terms["certificateProblem"];
+  private readonly requests: Requests;
   private mayConnect = true;
   private replaying: Replay | undefined;
-  private lastReply: Promise<unknown> | undefined;
 
   constructor(
-    private readonly broker: Broker,
-    readonly connection: Connection,
-    readonly outbox: Outbox,
-    { claim, login, certificateProblem, rights, connect, keepAliveSeconds }: Terms,
+    private readonly deps: SessionDeps,
+    readonly client: SessionClient,
+    sink: PacketSink,
+    terms: Terms,
   ) {
+    const { claim, connect } = terms;
     const { tenant, clientId, state } = claim.record;
     this.tenant = tenant;
     this.clientId = clientId;
     this.session = claim.session;
     this.version = connect.version;
-    this.keepAliveSeconds = keepAliveSeconds;
+    this.keepAliveSeconds = terms.keepAliveSeconds;
+    this.connectedAtMs = deps.scope.clock.nowMs();
+    this.home = terms.home;
+    this.rights = terms.rights;
     this.claim = claim;
-    this.login = login;
-    this.certificateProblem = certificateProblem;
-    this.rights = rights;
-    this.home = broker.tenants.get(tenant);
-    this.stats = this.home.stats;
+    this.login = terms.login;
+    this.certificateProblem = terms.certificateProblem;
     this.inbox = state?.inbox;
-    const window = new Window(connect, broker.limits.inflightMax);
-    this.deliveries = new Deliveries(broker, this, window);
-    this.ingress = new Ingress(broker, this, state?.received);
-    this.subscriptions = new Subscriptions(broker, this);
-    this.stored = state && new StoredSession(broker, this, claim, state);
-  }
-
-  get identity(): Identity {
-    return this.rights.identity;
-  }
-
-  get permits(): Permits {
-    return this.rights.permits;
-  }
-
-  get address(): string | undefined {
-    return this.connection.address;
+    const window = new Window(connect, deps.limits.inflightMax);
+    this.deliveries = new Deliveries(deps.delivery, this, sink, window);
+    this.ingress = new Ingress(deps.ingress, this, sink, state?.received);
+    this.subscriptions = new Subscriptions(deps.subscriptions, this);
+    this.requests = new Requests(deps.requests, this, sink);
+    if (state === undefined) return;
+    this.checkpoints = new Checkpoints(deps.scope, claim, this);
+    this.feed = this.deliveries.addSource(new InboxFeed(deps.feed, this, this.checkpoints, state));
   }
 
   /** Whether nothing is in flight in either direction. */
@@ -99,7 +123,7 @@ export class Session {
   }
 
   get replay(): Replay {
-    return (this.replaying ??= this.deliveries.addSource(new Replay(this.broker, this)));
+    return (this.replaying ??= this.deliveries.addSource(new Replay(this.deps.replay, this)));
   }
 
   /** A client that the rules have shut out could read nothing, and would only lose its backlog. */
@@ -107,105 +131,139 @@ export class Session {
     return !this.mayConnect || this.replaying?.hasResends === true;
   }
 
-  /** Why it would be refused if it connected now, if it would. */
-  accessProblem(): string | undefined {
-    const problem = this.login.problem() ?? this.certificateProblem?.();
-    return problem ?? (this.mayConnect ? undefined : "the rules no longer let this client connect");
-  }
-
-  replayCheckpoint(): ReplayCheckpoint | undefined {
-    return this.replaying?.checkpoint();
-  }
-
   /** Makes the client known, and a resumed session routed. Nothing is sent until CONNACK is. */
   async arrive(isResumed: boolean): Promise<void> {
-    const { stats, broker, claim } = this;
-    broker.connections.clients.set(this.session, this);
+    const {
+      home: { stats },
+      claim: { record },
+    } = this;
+    this.deps.sessions.set(this.session, this);
     stats.connects++;
     stats.connectionsPeak = Math.max(++stats.connections, stats.connectionsPeak);
     this.onRulesChanged(); // they may have, while it waited for its session
-    await broker.presence.connected(claim.record, this.address);
+    await this.deps.presence.connected(record, this.client.address);
     if (!isResumed) return;
-    const { inbox, replay } = claim.record.state!;
+    const { inbox, replay } = record.state!;
     await this.subscriptions.restore(inbox);
     const due = this.subscriptions
       .all()
       .filter(({ replayNumber = 0 }) => replayNumber > replay.doneThrough);
     const hasReplayed = replay.doneThrough > 0 || replay.after !== undefined;
     if (hasReplayed || due.length + replay.open.length > 0) this.replay.restore(replay, due);
-    await this.stored!.catchUpWithWriters();
+    await this.feed!.catchUpWithWriters();
+  }
+
+  /** Call once CONNACK has been written. */
+  begin(): void {
+    this.replaying?.start();
+  }
+
+  subscribe(packet: Subscribe): void {
+    this.ingress.pipeline.addRequest(this.requests.subscribe(packet));
+  }
+
+  unsubscribe(packet: Unsubscribe): void {
+    this.ingress.pipeline.addRequest(this.requests.unsubscribe(packet));
   }
 
   onRulesChanged(): void {
     this.rights.reload();
     this.mayConnect = this.rights.mayConnect();
     this.subscriptions.onRulesChanged();
-    if (this.connection.isOpen) this.deliveries.pump();
+    this.deliveries.pump();
   }
 
-  /** CONNACK has been written. */
-  begin(): void {
-    this.replaying?.start();
+  /** Why its client would be refused if it connected now, if it would. */
+  accessProblem(): string | undefined {
+    const problem = this.login.problem() ?? this.certificateProblem?.();
+    return problem ?? (this.mayConnect ? undefined : "the rules no longer let this client connect");
   }
 
-  /** Goes on after a write, or ends the connection if that fails. */
-  after(work: Promise<unknown>, next: () => void): Promise<void> {
-    return work.then(next, (error: unknown) => this.connection.fail(error));
+  checkpoint(): SessionCheckpoint {
+    const state = this.claim.record.state!;
+    const inbox = this.feed!.reader.checkpoint();
+    const received = this.ingress.exactlyOnce!.checkpoint();
+    const replay = this.replaying?.checkpoint();
+    return {
+      state: {
+        ...state,
+        progress: inbox.progress,
+        received: received.state,
+        replay: replay?.state ?? state.replay,
+      },
+      onSaved: () => {
+        inbox.onSaved();
+        this.feed!.packetIds.onSaved(inbox.progress);
+        received.onSaved();
+        replay?.onSaved();
+      },
+    };
   }
 
-  /** SUBSCRIBE and UNSUBSCRIBE are worked on together, but answered in order. */
-  async inReplyOrder<T>(
-    work: Promise<T>,
-    reply: (result: T) => Promise<void> | void,
-  ): Promise<void> {
-    const { lastReply } = this;
-    const replied = work.finally(() => lastReply).then(reply);
-    this.lastReply = replied;
-    await replied;
-    if (this.lastReply === replied) this.lastReply = undefined;
-  }
-
-  /** All that this connection will ever do is done before the session is let go (P5). */
-  async leave(disconnection: Disconnection, onAnswered?: () => void): Promise<void> {
-    try {
-      await this.letGo(disconnection, onAnswered);
-    } finally {
-      this.home.holders--;
-    }
-  }
-
-  private async letGo(
+  /**
+   * All that this connection will ever do is done before the session is let go (P5). `onAnswered` is
+   * called earlier, once the client has been sent the answers to all its packets.
+   */
+  async leave(
     { reason, keepsWill, sessionExpirySeconds }: Disconnection,
-    onAnswered: (() => void) | undefined,
+    onAnswered?: () => void,
   ): Promise<void> {
+    const { scope, sessions, sessionStore, limits } = this.deps;
+    const { claim, home } = this;
     this.isClosed = true;
-    this.claim.isInUse = false;
-    this.broker.connections.clients.delete(this.session);
-    this.stats.connections--;
-    this.home.seats--;
+    claim.isInUse = false;
+    sessions.delete(this.session);
+    home.stats.connections--;
+    home.connectionCount--;
     this.deliveries.close();
-    this.stored?.feed.close();
+    this.feed?.close();
     // Whatever fails here, the session must be let go, or its client could never come back.
-    const { node, sessions, limits } = this.broker;
-    const report = (error: unknown): void => node.scope.report(error);
+    const report = (error: unknown): void => scope.report(error);
     await this.ingress.answered().catch(report);
     onAnswered?.();
     await this.subscriptions.close().catch(report);
-    const final = await this.stored?.close();
-    const { record } = this.claim;
+    home.holders--;
+    const final = await this.checkpoints?.close();
+    const { record } = claim;
     const expirySeconds = sessionExpiry(
       sessionExpirySeconds ?? record.state?.expirySeconds ?? 0,
       limits,
     );
     const offline = {
       ...record,
-      offlineSinceMs: Date.now(),
+      offlineSinceMs: scope.clock.nowMs(),
       will: keepsWill ? record.will : undefined,
       state: final && { ...final.state, expirySeconds },
     };
-    await sessions.letGo(this.claim, offline, reason);
-    if (this.claim.hasLostState) return;
+    await sessionStore.letGo(claim, offline, reason);
+    if (claim.hasLostState) return;
     final?.onSaved();
-    await this.stored?.feed.reader.deleteSpent();
+    await this.feed?.reader.deleteSpent();
+  }
+
+  // What its parts ask of each other, and of the client.
+
+  filterFor(topic: string): string | undefined {
+    return this.subscriptions.filterFor(topic);
+  }
+
+  forbiddenFilterFor(topic: string): string | undefined {
+    return this.subscriptions.forbiddenFor(topic)?.text;
+  }
+
+  isForbidden(filter: string): boolean {
+    return this.subscriptions.isForbidden(filter);
+  }
+
+  regulate(): void {
+    this.client.regulate();
+  }
+
+  fail(cause: unknown): void {
+    this.client.fail(cause);
+  }
+
+  giveUp(): void {
+    this.client.giveUp();
   }
 }

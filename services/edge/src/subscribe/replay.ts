@@ -1,19 +1,42 @@
 import { hash } from "node:crypto";
 import type { Message, QoS } from "@dunlin/protocol";
-import { allEnded, deferred, Queue, type Deferred } from "@dunlin/runtime";
-import { ReplayCopies, type ReplayState } from "@dunlin/store";
+import {
+  allEnded,
+  deferred,
+  Queue,
+  type Deferred,
+  type Limiter,
+  type Scope,
+} from "@dunlin/runtime";
+import { ReplayCopies, type Quota, type ReplayState, type Store } from "@dunlin/store";
 import { FormatError, keys } from "@dunlin/wire";
-import type { Source } from "../delivery/deliveries.ts";
-import type { Transfer } from "../delivery/transfers.ts";
+import type { Checkpointer, Source } from "../delivery/source.ts";
+import type { Transfer, Transfers } from "../delivery/transfers.ts";
 import type { DeliveryObserver } from "../observe/delivery-observer.ts";
+import type { Matchers } from "../routing/matchers.ts";
 import { idsOf, lowerQos } from "../routing/recipient.ts";
-import type { Session } from "../session/session.ts";
-import type { Broker } from "../wiring.ts";
 import { DueReplays, type Due, type Wanted } from "./due-replays.ts";
-import type { Subscription } from "./subscriptions.ts";
+import type { SubscribedSession, Subscription, Subscriptions } from "./subscriptions.ts";
 
 const PAGE_TOPICS_MAX = 256;
 const PAGE_BYTES_MAX = 256 * 1024;
+
+export interface ReplayDeps {
+  readonly scope: Scope;
+  readonly store: Pick<Store, "retained" | "inboxes">;
+  readonly quota: Pick<Quota, "isFull">;
+  readonly matchers: Pick<Matchers, "listRetained">;
+  /** Bounds the pages that all of the edge's replays fetch at once. */
+  readonly limiter: Limiter;
+  readonly transfers: Transfers;
+}
+
+export interface ReplayingSession extends SubscribedSession {
+  readonly checkpoints: Checkpointer | undefined;
+  readonly subscriptions: Subscriptions;
+  /** Ends the connection for holding too much memory. */
+  giveUp(): void;
+}
 
 interface Item {
   readonly key: string;
@@ -51,8 +74,8 @@ export class Replay implements Source, Transfer {
   private isRunning = false;
 
   constructor(
-    private readonly broker: Broker,
-    private readonly client: Session,
+    private readonly deps: ReplayDeps,
+    private readonly client: ReplayingSession,
   ) {}
 
   /** They go before the inbox, which may hold their topics' newer values. */
@@ -83,9 +106,9 @@ export class Replay implements Source, Transfer {
 
   /** Call in the order of SUBACKs, and `start` after each. */
   async add(wanted: Wanted[]): Promise<void> {
-    const { stored, subscriptions } = this.client;
+    const { checkpoints, subscriptions } = this.client;
     const added = wanted.map((each) => this.due.numbered(each));
-    if (stored !== undefined) {
+    if (checkpoints !== undefined) {
       await allEnded(
         added.map((due) => subscriptions.noteReplay(due.subscription.text, due.number)),
       );
@@ -97,7 +120,7 @@ export class Replay implements Source, Transfer {
     if (this.isRunning) return;
     this.isRunning = true;
     this.client.deliveries.onRetained = (message) => this.supersede(message);
-    this.run().catch((error: unknown) => this.client.connection.fail(error));
+    this.run().catch((error: unknown) => this.client.deliveries.fail(error));
   }
 
   checkpoint(): ReplayCheckpoint {
@@ -111,8 +134,7 @@ export class Replay implements Source, Transfer {
     };
     const onSaved = (): void => {
       for (const revision of spent) {
-        if (this.copyRevisions.delete(revision))
-          this.broker.node.scope.spawn(this.copies.erase(revision));
+        if (this.copyRevisions.delete(revision)) this.deps.scope.spawn(this.copies.erase(revision));
       }
     };
     return { state, onSaved };
@@ -122,7 +144,7 @@ export class Replay implements Source, Transfer {
     const item = this.ready.peek();
     if (item === undefined || !this.client.deliveries.hasRoom(item.qos)) return false;
     this.ready.shift();
-    if (this.ready.length === 0) this.broker.transfers.release(this);
+    if (this.ready.length === 0) this.deps.transfers.release(this);
     this.send(item, nowMs);
     item.message = undefined;
     if (this.ready.length === 0) this.pageSent!.resolve();
@@ -130,22 +152,22 @@ export class Replay implements Source, Transfer {
   }
 
   giveUp(): void {
-    this.client.connection.giveUp();
+    this.client.giveUp();
   }
 
   onClosed(): void {
-    this.broker.transfers.release(this);
+    this.deps.transfers.release(this);
   }
 
   private get copies(): ReplayCopies {
-    return new ReplayCopies(this.broker.store.inboxes, this.client.inbox!);
+    return new ReplayCopies(this.deps.store.inboxes, this.client.inbox!);
   }
 
   private async run(): Promise<void> {
     if (this.hasResends) await this.bringUpToDate(await this.resend());
-    for (let next; (next = this.due.next) && !this.client.isClosed;) {
+    for (let next; (next = this.due.next) && !this.client.deliveries.isClosed;) {
       // An older value that still lies in the inbox must not come after the replayed one.
-      if (next.after === undefined) await this.client.stored?.feed.caughtUp();
+      if (next.after === undefined) await this.client.feed?.caughtUp();
       await this.replayPage(next);
     }
     this.client.deliveries.onRetained = undefined;
@@ -172,7 +194,7 @@ export class Replay implements Source, Transfer {
 
   /** A resend may be out of date, and the inbox has only what was retained at QoS 1 or 2 (P7). */
   private async bringUpToDate(resent: Item[]): Promise<void> {
-    await this.client.stored!.feed.caughtUp();
+    await this.client.feed!.caughtUp();
     for (const { key, subscriptionId, qos } of resent) {
       const item = newItem(key, subscriptionId);
       await this.fetch([[item, 0]], Infinity);
@@ -188,8 +210,8 @@ export class Replay implements Source, Transfer {
     const { subscription, revision } = due;
     const { tenant, deliveries, subscriptions } = this.client;
     const { filter, text, qos, subscriptionId } = subscription;
-    const { wanted, after } = await this.broker.replayLimiter.run(async () => {
-      const listed = await this.broker.matchers.listRetained(
+    const { wanted, after } = await this.deps.limiter.run(async () => {
+      const listed = await this.deps.matchers.listRetained(
         [tenant, filter],
         due.after,
         PAGE_TOPICS_MAX,
@@ -210,14 +232,14 @@ export class Replay implements Source, Transfer {
 
   /** A persistent session first stores what it would have to resend. */
   private async offerPage(items: Item[], qosMax: QoS, onTaken?: () => void): Promise<void> {
-    const { stored, deliveries } = this.client;
+    const { checkpoints, deliveries } = this.client;
     for (const item of items) item.qos = lowerQos(item.message!.qos, qosMax);
-    const kept = stored === undefined ? [] : items.filter(({ qos }) => qos > 0);
-    const isCopied = kept.length > 0 && !this.broker.quota.isFull && !this.client.isClosed;
+    const kept = checkpoints === undefined ? [] : items.filter(({ qos }) => qos > 0);
+    const isCopied = kept.length > 0 && !this.deps.quota.isFull && !this.client.deliveries.isClosed;
     const revision = isCopied
       ? await this.copies.add(kept.map(({ message }) => message!))
       : undefined;
-    if (this.client.isClosed)
+    if (this.client.deliveries.isClosed)
       return revision === undefined ? undefined : this.copies.erase(revision);
 
     if (revision !== undefined) this.copyRevisions.add(revision);
@@ -227,8 +249,8 @@ export class Replay implements Source, Transfer {
       this.open.add(item);
     });
     onTaken?.();
-    if (kept.length > 0) await stored!.save();
-    else stored?.saveSoon();
+    if (kept.length > 0) await checkpoints!.save();
+    else checkpoints?.saveSoon();
     await this.sendPage(items);
   }
 
@@ -236,12 +258,12 @@ export class Replay implements Source, Transfer {
     const fetchOne = async ([item, bytes]: [Item, number]): Promise<void> => {
       this.page.set(item.key, item);
       try {
-        const entry = await this.broker.store.retained.get(item.key, bytes);
+        const entry = await this.deps.store.retained.get(item.key, bytes);
         const isDue = entry && entry.revision <= revisionMax && entry.value.message.payloadSize > 0;
         if (isDue) item.message = entry.value.message;
       } catch (error) {
         if (!(error instanceof FormatError)) throw error;
-        this.broker.node.log.error({ cause: error.message }, "a retained message was not replayed");
+        this.deps.scope.log.error({ cause: error.message }, "a retained message was not replayed");
       }
     };
     await Promise.all(wanted.map(fetchOne));
@@ -255,7 +277,7 @@ export class Replay implements Source, Transfer {
       const unsentBytes = items.reduce((sum, { message }) => sum + (message?.size ?? 0), 0);
       // A large message has a page to itself, and other clients may have the very same bytes.
       const shared = items.length === 1 ? items[0]!.message?.bytes : undefined;
-      if (!this.client.isClosed) this.broker.transfers.hold(this, unsentBytes, shared);
+      if (!this.client.deliveries.isClosed) this.deps.transfers.hold(this, unsentBytes, shared);
       await this.pageSent.promise;
     }
     this.page.clear();
@@ -271,7 +293,7 @@ export class Replay implements Source, Transfer {
   }
 
   private send(item: Item, nowMs: number): void {
-    const { deliveries, outbox } = this.client;
+    const { deliveries } = this.client;
     const { message, qos, packetId, isResend } = item;
     const ids = idsOf(item.subscriptionId);
     const isDue =
@@ -286,27 +308,27 @@ export class Replay implements Source, Transfer {
     }
     const observer = this.observerFor(item);
     if (isDue) {
-      if (outbox.publish(message, qos, true, packetId, isResend, ids, nowMs)) {
+      if (deliveries.sink.publish(message, qos, true, packetId, isResend, ids, nowMs)) {
         if (isResend) this.lastGiven.set(item.key, digestOf(message));
         return deliveries.expect(packetId, qos, observer);
       }
-      this.broker.drops.count("too_large", this.client);
+      deliveries.drop("too_large", undefined);
     }
     if (isResend && qos === 2) deliveries.release(packetId, observer);
     else observer.onFinished();
   }
 
   private observerFor(item: Item): DeliveryObserver {
-    const stored = this.client.stored!;
+    const checkpoints = this.client.checkpoints!;
     return {
       onReceived: () => {
         item.isReleased = true;
-        return stored.save();
+        return checkpoints.save();
       },
       onFinished: () => {
         this.open.delete(item);
         this.client.deliveries.returnPacketId(item.packetId);
-        stored.saveSoon();
+        checkpoints.saveSoon();
       },
       onUnsent: () => "lost",
       onInterrupted: () => "kept",

@@ -1,23 +1,43 @@
 import type { Identity } from "@dunlin/access";
 import { ReasonCode } from "@dunlin/protocol";
-import { allEnded } from "@dunlin/runtime";
-import { storedSubscriptions, type SubscriptionRecord } from "@dunlin/store";
+import { allEnded, type KeyedMutex } from "@dunlin/runtime";
+import { storedSubscriptions, type Store, type SubscriptionRecord } from "@dunlin/store";
 import { matches } from "@dunlin/topic";
 import { keys, type EdgeRoute } from "@dunlin/wire";
-import type { LocalSubscription } from "../routing/local-subscribers.ts";
-import type { Session } from "../session/session.ts";
-import type { Broker } from "../wiring.ts";
+import type { GroupSubscriber, Members, SharedSubscription } from "../groups/members.ts";
+import type { Sender } from "../observe/tracer.ts";
+import type { Announcer } from "../routing/announcer.ts";
+import type { LocalSubscribers } from "../routing/local-subscribers.ts";
+import type { Rights } from "../tenants/rights.ts";
+import type { Tenant } from "../tenants/tenants.ts";
 
 const FILTERS_SEARCHED_MAX = 1000;
 
-export interface Subscription extends LocalSubscription {
-  readonly shareName: string | undefined;
+export interface Subscription extends SharedSubscription {
   /** Of the last replay of its retained messages, if it is persistent. */
   replayNumber?: number | undefined;
 }
 
 type Marks = Pick<SubscriptionRecord, "isRemoved">;
 export type SubscriptionSpec = Omit<Subscription, "subscriber">;
+
+export interface SubscriptionDeps {
+  readonly store: Pick<Store, "subscriptions">;
+  readonly local: Pick<LocalSubscribers, "add" | "remove">;
+  readonly members: Pick<Members, "join" | "leave">;
+  readonly announcer: Pick<Announcer, "hold" | "release" | "announceStored">;
+  /** Orders the changes to each subscription. */
+  readonly mutex: KeyedMutex;
+  readonly subscriptionsMax: number;
+  /** Called once a subscription is routed. */
+  onSubscribed(tenant: string, filter: string): void;
+}
+
+export interface SubscribedSession extends Sender, GroupSubscriber {
+  readonly inbox: string | undefined;
+  readonly rights: Rights;
+  readonly home: Pick<Tenant, "stats" | "settings">;
+}
 
 /** One client's subscriptions. Each change resolves when the whole cluster routes by it (P1). */
 export class Subscriptions {
@@ -28,8 +48,8 @@ export class Subscriptions {
   private forbidden: Map<string, Subscription> | undefined;
 
   constructor(
-    private readonly broker: Broker,
-    private readonly client: Session,
+    private readonly deps: SubscriptionDeps,
+    private readonly client: SubscribedSession,
   ) {}
 
   has(text: string): boolean {
@@ -41,7 +61,7 @@ export class Subscriptions {
   }
 
   /** A subscription that matches the topic, to name in a trace. */
-  textFor(topic: string): string | undefined {
+  filterFor(topic: string): string | undefined {
     let searched = 0;
     for (const { filter, text } of this.byText.values()) {
       if (matches(filter, topic)) return text;
@@ -57,8 +77,7 @@ export class Subscriptions {
       const { filter = spec.filter } = this.byText.get(spec.text) ?? {};
       if (filter !== spec.filter) await this.removeNow(spec.text);
       const previous = this.byText.get(spec.text);
-      if (previous === undefined && this.count >= this.broker.limits.subscriptionsMax)
-        return undefined;
+      if (previous === undefined && this.count >= this.deps.subscriptionsMax) return undefined;
       if (previous === undefined) this.count++;
       const subscription = this.subscriptionOf(spec, previous?.replayNumber);
       // A persistent session's live copy is passed over at QoS 1 and 2. So that a change of QoS
@@ -67,7 +86,7 @@ export class Subscriptions {
       if (isStoredFirst) await this.store(subscription, previous);
       await this.activate(subscription, previous);
       if (!isStoredFirst) await this.store(subscription, previous);
-      if (isStoredFirst && previous === undefined) await this.client.stored!.catchUpWithWriters();
+      if (isStoredFirst && previous === undefined) await this.client.feed!.catchUpWithWriters();
       return { subscription, isNew: previous === undefined };
     });
   }
@@ -88,7 +107,7 @@ export class Subscriptions {
 
   onRulesChanged(): void {
     this.forbidden = undefined;
-    for (const subscription of this.byText.values()) this.judge(subscription);
+    for (const subscription of this.byText.values()) this.noteIfForbidden(subscription);
   }
 
   isForbidden(text: string): boolean {
@@ -107,8 +126,8 @@ export class Subscriptions {
 
   /** Takes up a resumed session's subscriptions. */
   async restore(inbox: string): Promise<void> {
-    const entries = await storedSubscriptions(this.broker.store, inbox);
-    const identity = lasting(this.client.identity);
+    const entries = await storedSubscriptions(this.deps.store, inbox);
+    const identity = userFields(this.client.rights.identity);
     this.count = entries.length;
     await allEnded(
       entries.map(async ({ value }) => {
@@ -118,7 +137,7 @@ export class Subscriptions {
         );
         await this.activate(subscription, undefined);
         // Publishers' edges judge what to store by the identity in the subscription.
-        if (JSON.stringify(lasting(value.identity)) !== JSON.stringify(identity))
+        if (JSON.stringify(userFields(value.identity)) !== JSON.stringify(identity))
           await this.write(subscription, {});
       }),
     );
@@ -142,14 +161,14 @@ export class Subscriptions {
     return ReasonCode.Success;
   }
 
-  private judge(subscription: Subscription): void {
+  private noteIfForbidden(subscription: Subscription): void {
     const { rights } = this.client;
     if (rights.maySubscribe(subscription.text)) return;
     (this.forbidden ??= new Map()).set(subscription.text, subscription);
   }
 
   private inTurn<T>(text: string, change: () => Promise<T>): Promise<T> {
-    return this.broker.lanes.run(`${this.client.session} ${text}`, change);
+    return this.deps.mutex.run(`${this.client.session} ${text}`, change);
   }
 
   private subscriptionOf(spec: SubscriptionSpec, replayNumber: number | undefined): Subscription {
@@ -169,10 +188,10 @@ export class Subscriptions {
   }
 
   private async activate(subscription: Subscription, previous?: Subscription): Promise<void> {
-    const { local, members, announcer } = this.broker;
+    const { local, members, announcer } = this.deps;
     this.byText.set(subscription.text, subscription);
-    this.judge(subscription);
-    if (previous === undefined) this.client.stats.subscriptions++;
+    this.noteIfForbidden(subscription);
+    if (previous === undefined) this.client.home.stats.subscriptions++;
     const steps = previous === undefined ? [announcer.hold(this.routeOf(subscription))] : [];
     if (subscription.shareName === undefined) {
       local.add(this.client.tenant, subscription);
@@ -181,12 +200,12 @@ export class Subscriptions {
       steps.push(members.join(this.client, subscription, previous));
     }
     await allEnded(steps);
-    this.broker.operations.onSubscribed(this.client.tenant, subscription.filter);
+    this.deps.onSubscribed(this.client.tenant, subscription.filter);
   }
 
   private async deactivate(subscription: Subscription): Promise<void> {
-    const { local, members, announcer } = this.broker;
-    this.client.stats.subscriptions--;
+    const { local, members, announcer } = this.deps;
+    this.client.home.stats.subscriptions--;
     announcer.release(this.routeOf(subscription));
     if (subscription.shareName === undefined) local.remove(this.client.tenant, subscription);
     else await members.leave(subscription);
@@ -211,19 +230,19 @@ export class Subscriptions {
     const { inbox, tenant } = this.client;
     if (inbox === undefined) return;
     if (marks !== undefined) await this.put(subscription, marks);
-    await this.broker.announcer.announceStored([tenant, subscription.filter]);
+    await this.deps.announcer.announceStored([tenant, subscription.filter]);
   }
 
   private put(subscription: Subscription, marks: Marks): Promise<void> {
     const { inbox, tenant, clientId } = this.client;
-    const identity = lasting(this.client.identity);
+    const identity = userFields(this.client.rights.identity);
     const record = { tenant, clientId, identity, ...subscription, ...marks, subscriber: undefined };
-    return this.broker.store.subscriptions.put(keys.subscription(inbox!, record.text), record);
+    return this.deps.store.subscriptions.put(keys.subscription(inbox!, record.text), record);
   }
 }
 
 /** Without what differs from one connection of the same user to the next. */
-function lasting({
+function userFields({
   tenant,
   username,
   commonName,

@@ -1,9 +1,8 @@
 import { DEFAULT_TENANT, type Access, type TenantSettings } from "@dunlin/access";
-import type { Member } from "@dunlin/cluster";
 import { ProtocolError, ReasonCode } from "@dunlin/protocol";
 import { coalesced, rateLimiterFor, type RateLimiter } from "@dunlin/runtime";
+import type { Cluster } from "../cluster.ts";
 import { addStats, Stats } from "../observe/stats.ts";
-import { filterAsRouted } from "./filters.ts";
 
 const SWEEP_MS = 1000;
 /** Longer than between two `$SYS` reports, so that a tenant's figures last while they are read. */
@@ -14,9 +13,9 @@ export class Tenant {
   readonly stats = new Stats();
   settings!: TenantSettings;
   /** Shared by all its clients here. */
-  pace: RateLimiter | undefined;
+  rateLimiter: RateLimiter | undefined;
   /** Its connections here, with those that are being admitted. */
-  seats = 0;
+  connectionCount = 0;
   /** The same, with those that are still ending. While there is one, the tenant is kept. */
   holders = 0;
   idleSweeps = 0;
@@ -29,11 +28,13 @@ export class Tenant {
 
   apply(settings: TenantSettings): void {
     this.settings = settings;
-    this.pace = rateLimiterFor(settings);
+    this.rateLimiter = rateLimiterFor(settings);
   }
 
-  readFilter(filter: string): string {
-    return filterAsRouted(this.settings, filter);
+  /** For a connection that `Tenants.admit` counted and that did not come about. */
+  withdraw(): void {
+    this.connectionCount--;
+    this.holders--;
   }
 }
 
@@ -43,24 +44,27 @@ export class Tenants {
   /** What forgotten tenants had counted, so that the edge's totals never fall. */
   private readonly forgotten = new Stats();
 
-  /** Every edge's seats. Only connects to a tenant with a limit ask, and those at once share. */
-  private readonly seatsElsewhere = coalesced(async (): Promise<[string, number][]> => {
-    const { mesh, membership, id } = this.node;
+  /** The other edges' connections. Only a connect to a tenant with a limit asks, and many share the answer. */
+  private readonly countElsewhere = coalesced(async (): Promise<[string, number][]> => {
+    const { mesh, membership, id } = this.cluster;
     const others = membership.roster.edges.filter((edge) => edge !== id);
     const answers = await Promise.all(others.map((edge) => mesh.call(edge, "countSeats", null)));
     return answers.flatMap((answer) => answer ?? []);
   });
 
   constructor(
-    private readonly node: Member,
+    private readonly cluster: Cluster,
     private readonly access: Access,
   ) {
-    node.scope.every(SWEEP_MS, () => this.forgetIdle());
-    node.mesh.serve({
+    cluster.scope.every(SWEEP_MS, () => this.forgetIdle());
+    cluster.mesh.serve({
       countSeats: () =>
         [...this.all.values()]
-          .filter(({ settings, seats }) => settings.connectionsMax !== undefined && seats > 0)
-          .map(({ name, seats }): [string, number] => [name, seats]),
+          .filter(
+            ({ settings, connectionCount }) =>
+              settings.connectionsMax !== undefined && connectionCount > 0,
+          )
+          .map(({ name, connectionCount }): [string, number] => [name, connectionCount]),
     });
   }
 
@@ -79,21 +83,27 @@ export class Tenants {
     return [this.forgotten, ...Array.from(this.all.values(), ({ stats }) => stats)];
   }
 
-  reload(): void {
+  onRulesChanged(): void {
     for (const tenant of this.all.values()) tenant.apply(this.access.tenant(tenant.name));
   }
 
-  /** The seat is the caller's to give back. A client that replaces its own connection always fits. */
-  async takeSeat(tenant: Tenant, isReplacing: () => Promise<boolean>): Promise<void> {
+  /** Counts a new connection, or refuses it. A client that replaces its own connection always fits. */
+  async admit(tenant: Tenant, isReplacing: () => Promise<boolean>): Promise<void> {
     const { connectionsMax } = tenant.settings;
-    if (connectionsMax !== undefined) {
-      const elsewhere = (await this.seatsElsewhere()).filter(([name]) => name === tenant.name);
-      const taken = elsewhere.reduce((sum, [, seats]) => sum + seats, tenant.seats);
-      if (taken >= connectionsMax && !(await isReplacing())) {
-        throw new ProtocolError(ReasonCode.QuotaExceeded, "the tenant has all its connections");
+    tenant.holders++;
+    try {
+      if (connectionsMax !== undefined) {
+        const elsewhere = (await this.countElsewhere()).filter(([name]) => name === tenant.name);
+        const taken = elsewhere.reduce((sum, [, count]) => sum + count, tenant.connectionCount);
+        if (taken >= connectionsMax && !(await isReplacing())) {
+          throw new ProtocolError(ReasonCode.QuotaExceeded, "the tenant has all its connections");
+        }
       }
+    } catch (error) {
+      tenant.holders--;
+      throw error;
     }
-    tenant.seats++;
+    tenant.connectionCount++;
   }
 
   private forgetIdle(): void {

@@ -1,0 +1,49 @@
+import type { Scope } from "@dunlin/runtime";
+import { DRAINING, type Draining } from "@dunlin/wire";
+import type { Directory } from "./groups/directory.ts";
+import type { Connections } from "./mqtt/connections.ts";
+import type { EdgeOptions } from "./options.ts";
+
+/** How an edge stops: it takes no new work, lets its clients go at a pace, and hands over its groups. */
+export class Drain {
+  /** Set once clients are no longer accepted. */
+  isStopping = false;
+  private isDraining = false;
+  private readonly unfinished = new Set<Promise<unknown>>();
+
+  constructor(
+    private readonly scope: Scope,
+    private readonly options: EdgeOptions["drain"],
+    private readonly connections: Pick<Connections, "count" | "closeAll">,
+    private readonly directory: Pick<Directory, "handOverAll">,
+  ) {}
+
+  /** Does what a matcher asks for. If we decline, it asks another edge. */
+  async chore(work: () => Promise<unknown>): Promise<null | Draining> {
+    if (this.isDraining) return DRAINING;
+    await this.track(work());
+    return null;
+  }
+
+  /** Has the work finish before this edge leaves. */
+  track<T>(work: Promise<T>): Promise<T> {
+    this.unfinished.add(work);
+    return work.finally(() => this.unfinished.delete(work));
+  }
+
+  expectedMs(): number {
+    const { delayMs, connectionsPerSecond } = this.options;
+    return delayMs + (this.connections.count * 1000) / connectionsPerSecond;
+  }
+
+  async run(): Promise<void> {
+    const { delayMs, connectionsPerSecond } = this.options;
+    this.isDraining = true;
+    // A load balancer goes on sending clients until it has seen readiness fail.
+    if (delayMs > 0) await this.scope.sleep(delayMs);
+    this.isStopping = true;
+    await this.connections.closeAll(connectionsPerSecond);
+    await Promise.allSettled(this.unfinished);
+    await this.directory.handOverAll();
+  }
+}

@@ -1,0 +1,20 @@
+/** Users see these in logs and metrics. docs/metrics.md explains each. */
+export type DropReason =
+  | "queue_full"
+  | "edge_budget"
+  | "inbox_full"
+  | "expired"
+  | "session_expired"
+  | "clean_start"
+  | "session_deleted"
+  | "session_ended"
+  | "too_large"
+  | "disconnected"
+  | "not_authorized"
+  | "no_local"
+  | "retained_store_full"
+  | "will_refused"
+  | "event_refused"
+  | "group_queue_full"
+  | "group_has_no_members"
+  | "no_member_can_take_it";

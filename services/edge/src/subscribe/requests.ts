@@ -1,0 +1,102 @@
+import {
+  ReasonCode,
+  type Subscribe,
+  type SubscriptionRequest,
+  type Unsubscribe,
+} from "@dunlin/protocol";
+import { allEnded } from "@dunlin/runtime";
+import type { Denials } from "../observe/denials.ts";
+import type { PipelineRequest } from "../publish/pipeline.ts";
+import type { Matchers } from "../routing/matchers.ts";
+import { filterAsRouted } from "../tenants/filters.ts";
+import type { Wanted } from "./due-replays.ts";
+import type { Replay, ReplayingSession } from "./replay.ts";
+
+const FILTER_BYTES = 1024;
+
+export interface RequestDeps {
+  readonly matchers: Pick<Matchers, "retainedAsOf">;
+  readonly denials: Pick<Denials, "log">;
+}
+
+export interface SubackSink {
+  suback(packetId: number, reasons: number[], explanation: string | undefined): void;
+  unsuback(packetId: number, reasons: number[]): void;
+}
+
+interface Verdict {
+  readonly reason: number;
+  readonly replay?: Wanted;
+}
+
+/** One client's SUBSCRIBE and UNSUBSCRIBE packets. They are worked on together, but answered in order. */
+export class Requests {
+  private lastReply: Promise<unknown> | undefined;
+
+  constructor(
+    private readonly deps: RequestDeps,
+    private readonly client: ReplayingSession & { readonly replay: Replay },
+    private readonly sink: SubackSink,
+  ) {}
+
+  subscribe({ packetId, subscriptionId, requests }: Subscribe): PipelineRequest {
+    const { client } = this;
+    const run = (): Promise<void> => {
+      client.deliveries.holdForSuback();
+      const added = allEnded(requests.map((each) => this.add(each, subscriptionId)));
+      return this.inOrder(added, async (verdicts) => {
+        const replays = verdicts.flatMap(({ replay }) => replay ?? []);
+        if (replays.length > 0) await client.replay.add(replays);
+        const reasons = verdicts.map(({ reason }) => reason);
+        const isOverQuota = reasons.includes(ReasonCode.QuotaExceeded);
+        this.sink.suback(packetId, reasons, isOverQuota ? "too many subscriptions" : undefined);
+        if (replays.length > 0) client.replay.start();
+        client.deliveries.onSuback();
+      });
+    };
+    return { bytes: bytesOf(requests.map(({ text }) => text)), run };
+  }
+
+  unsubscribe({ packetId, texts }: Unsubscribe): PipelineRequest {
+    const run = (): Promise<void> => {
+      const removed = allEnded(texts.map((text) => this.client.subscriptions.remove(text)));
+      return this.inOrder(removed, (reasons) => this.sink.unsuback(packetId, reasons));
+    };
+    return { bytes: bytesOf(texts), run };
+  }
+
+  private async add(request: SubscriptionRequest, subscriptionId: number): Promise<Verdict> {
+    const { rights, home, subscriptions, tenant } = this.client;
+    if (request.refusal !== undefined) return { reason: request.refusal };
+    if (!rights.maySubscribe(request.text)) {
+      this.deps.denials.log(rights, "subscribe", request.text);
+      return { reason: ReasonCode.NotAuthorized };
+    }
+    const filter = filterAsRouted(home.settings, request.filter);
+    const added = await subscriptions.add({ subscriptionId, ...request, filter });
+    if (added === undefined) return { reason: ReasonCode.QuotaExceeded };
+
+    const { qos, shareName, retainHandling } = request;
+    const wantsRetained = retainHandling === 0 || (retainHandling === 1 && added.isNew);
+    if (!wantsRetained || shareName !== undefined) return { reason: qos };
+    // Asked before SUBACK, so that what is retained after it arrives once, live, and not again.
+    const revision = await this.deps.matchers.retainedAsOf([tenant, filter]);
+    if (revision === undefined) return { reason: qos };
+    return { reason: qos, replay: { subscription: added.subscription, revision } };
+  }
+
+  private async inOrder<T>(
+    work: Promise<T>,
+    reply: (result: T) => Promise<void> | void,
+  ): Promise<void> {
+    const { lastReply } = this;
+    const replied = work.finally(() => lastReply).then(reply);
+    this.lastReply = replied;
+    await replied;
+    if (this.lastReply === replied) this.lastReply = undefined;
+  }
+}
+
+function bytesOf(texts: string[]): number {
+  return texts.reduce((sum, text) => sum + FILTER_BYTES + text.length, 0);
+}
