@@ -6,6 +6,8 @@ import { filterProblem, parseSubscriptionFilter, topicProblem } from "@dunlin/to
 import * as views from "./views.ts";
 
 export const API_PATH = "/api/v1";
+export const JSON_TYPE = "application/json";
+export const STREAM_TYPE = "application/x-ndjson";
 export const MESSAGES_AT_ONCE_MAX = 1000;
 
 export interface Endpoint {
@@ -212,6 +214,12 @@ export const endpoints = {
 } as const satisfies Record<string, Endpoint>;
 
 export const failure = z.object({ error: z.string().describe("The cause, as a sentence.") });
+
+/** The first thing wrong with a value, and where in the value it is. */
+export function firstProblem({ issues }: z.ZodError): string {
+  const { path, message } = issues[0]!;
+  return path.length === 0 ? message : `${path.join(".")}: ${message}`;
+}
 
 export type EndpointName = keyof typeof endpoints;
 export type StreamName = "watch" | "trace";

@@ -1,15 +1,20 @@
+export { ApiClient, ApiError, type Target } from "./client.ts";
 export {
   API_PATH,
   type Endpoint,
   type EndpointName,
   endpoints,
   failure,
+  firstProblem,
   type Input,
+  JSON_TYPE,
   MESSAGES_AT_ONCE_MAX,
   type Output,
   type Parsed,
+  STREAM_TYPE,
   type StreamName,
 } from "./endpoints.ts";
 export { mergePages, type Paging, takePage } from "./paging.ts";
 export { Refusal } from "./refusal.ts";
+export { CHALLENGE_HEADER, PROOF_HEADER, PROOF_PATH, proofOf } from "./token-proof.ts";
 export * as views from "./views.ts";

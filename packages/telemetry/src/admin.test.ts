@@ -1,6 +1,8 @@
+import { connect } from "node:net";
+import { text } from "node:stream/consumers";
 import { afterAll, expect, test } from "vitest";
 import { StartupError } from "@dunlin/runtime";
-import { startAdmin } from "./admin.ts";
+import { Routes, startAdmin } from "./admin.ts";
 import { createLogger } from "./logger.ts";
 
 let isReady = false;
@@ -9,7 +11,7 @@ const options = {
   port: 0,
   log: createLogger({ level: "silent", format: "json" }),
   isReady: () => isReady,
-  routes: { "/broken": { GET: () => Promise.reject(new Error("a fault")) } },
+  routes: [new Routes().get("/broken", () => Promise.reject(new Error("a fault")))],
 };
 const admin = await startAdmin(options);
 afterAll(() => admin.stop());
@@ -32,6 +34,19 @@ test.for([
   ["GET", "/broken", 500],
 ] as const)("%s %s is %i", async ([method, path, expected]) => {
   expect(await status(path, method)).toBe(expected);
+});
+
+test.for(["", "Host: LOCALHOST:1\r\n", "Host: my_edge\r\n", "Host: [::1]:9080\r\n"])(
+  "a health check in HTTP/1.0 with %j is answered",
+  async (header) => {
+    const socket = connect(admin.port, "127.0.0.1");
+    socket.write(`GET /healthz HTTP/1.0\r\n${header}\r\n`);
+    expect(await text(socket)).toMatch(/^HTTP\/1.1 200 /);
+  },
+);
+
+test("the global Response is still the one that fetch returns", async () => {
+  expect((await fetch(`http://127.0.0.1:${admin.port}/healthz`)).constructor).toBe(Response);
 });
 
 test("a taken port is one sentence that names the setting", async () => {

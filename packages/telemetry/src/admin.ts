@@ -1,5 +1,7 @@
-import { createServer, type IncomingMessage } from "node:http";
-import { pipeline, Readable } from "node:stream";
+import { createServer } from "node:http";
+import type { HttpBindings } from "@hono/node-server";
+import { Hono } from "hono";
+import { methodNotAllowed } from "hono/method-not-allowed";
 import { listen } from "@dunlin/runtime";
 import type { Logger } from "./logger.ts";
 
@@ -7,17 +9,8 @@ import type { Logger } from "./logger.ts";
 const HEADER_BYTES_MAX = 512 * 1024;
 const CONNECTIONS_MAX = 512;
 
-export interface Reply {
-  readonly status: number;
-  /** A stream is destroyed when its reader goes away. */
-  readonly body: string | Buffer | Readable;
-  readonly headers?: Readonly<Record<string, string>>;
-}
-
-type Handler = (request: IncomingMessage) => Reply | Promise<Reply>;
-
-/** Handlers by path, then by method. GET also answers HEAD. */
-export type Routes = Readonly<Record<`/${string}`, Readonly<Record<string, Handler>>>>;
+/** Routes of the admin port. Their `context.env` holds Node's own request and response. */
+export class Routes extends Hono<{ Bindings: HttpBindings }> {}
 
 export interface AdminOptions {
   readonly host: string;
@@ -25,7 +18,7 @@ export interface AdminOptions {
   readonly log: Logger;
   readonly isReady: () => boolean;
   /** Served beside the probes. */
-  readonly routes?: Routes;
+  readonly routes: readonly Routes[];
 }
 
 export interface Admin {
@@ -35,30 +28,31 @@ export interface Admin {
 
 export async function startAdmin(options: AdminOptions): Promise<Admin> {
   const { host, log, isReady } = options;
-  const routes: Routes = {
-    // Liveness ignores NATS: restarting this process would not bring NATS back.
-    "/healthz": { GET: () => ({ status: 200, body: "ok\n" }) },
-    "/readyz": {
-      GET: () =>
-        isReady() ? { status: 200, body: "ready\n" } : { status: 503, body: "not ready\n" },
-    },
-    ...options.routes,
-  };
+  const app = new Routes();
+  app.use(methodNotAllowed({ app }));
+  // Liveness ignores NATS: restarting this process would not bring NATS back.
+  app.get("/healthz", (context) => context.text("ok\n"));
+  app.get("/readyz", ({ text }) => (isReady() ? text("ready\n") : text("not ready\n", 503)));
+  for (const routes of options.routes) app.route("/", routes);
+  app.notFound((context) => context.text("not found\n", 404));
+  app.onError((err, context) => {
+    log.error({ err, path: context.req.path }, "an admin request failed");
+    return context.text("internal error\n", 500);
+  });
 
+  // Imported here, since it takes 25 ms to load and most commands serve nothing.
+  const { getRequestListener } = await import("@hono/node-server");
+  const answer = getRequestListener(app.fetch, {
+    // For health checks in HTTP/1.0, which send no Host.
+    hostname: "localhost",
+    // Or it would replace the Request and Response that `fetch` uses elsewhere in the process.
+    overrideGlobalObjects: false,
+    // Or a client that is still sending a refused body would be cut off before it read why.
+    autoCleanupIncoming: false,
+  });
   const server = createServer({ maxHeaderSize: HEADER_BYTES_MAX }, (request, response) => {
-    void answer(routes, request, log).then(({ status, headers, body }) => {
-      response.writeHead(status, {
-        "content-type": "text/plain; charset=utf-8",
-        "cache-control": "no-store",
-        "x-content-type-options": "nosniff",
-        ...headers,
-      });
-      if (!(body instanceof Readable)) return void response.end(body);
-      if (request.method !== "HEAD" && !response.destroyed)
-        return void pipeline(body, response, () => {});
-      body.destroy();
-      response.end();
-    });
+    response.setHeader("cache-control", "no-store").setHeader("x-content-type-options", "nosniff");
+    void answer(request, response);
   });
   server.maxConnections = CONNECTIONS_MAX;
   const port = await listen(server, host, options.port, "admin-port");
@@ -72,22 +66,4 @@ export async function startAdmin(options: AdminOptions): Promise<Admin> {
         server.closeAllConnections();
       }),
   };
-}
-
-async function answer(routes: Routes, request: IncomingMessage, log: Logger): Promise<Reply> {
-  const path = request.url?.split("?", 1)[0] as `/${string}`;
-  const methods = routes[path];
-  if (methods === undefined) return { status: 404, body: "not found\n" };
-
-  const handler = methods[request.method === "HEAD" ? "GET" : (request.method ?? "")];
-  if (handler === undefined) {
-    const allow = Object.keys(methods).join(", ");
-    return { status: 405, headers: { allow }, body: "method not allowed\n" };
-  }
-  try {
-    return await handler(request);
-  } catch (err) {
-    log.error({ err, path }, "an admin request failed");
-    return { status: 500, body: "internal error\n" };
-  }
 }

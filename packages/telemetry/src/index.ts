@@ -1,9 +1,9 @@
-export { type Reply, type Routes, startAdmin } from "./admin.ts";
+export { Routes, startAdmin } from "./admin.ts";
 export { type FinishedSpan, type SpanExport } from "./finished-span.ts";
 export { createLogger, type Logger, type LoggerOptions, warningEvery } from "./logger.ts";
 export { gauge, Histogram, type Metric } from "./metric.ts";
 export { watchProcess } from "./process-metrics.ts";
-export { PROMETHEUS_CONTENT_TYPE, renderMetrics } from "./prometheus.ts";
+export { metricsRoutes } from "./prometheus.ts";
 export { type Service } from "./service.ts";
 export { startSpanExport } from "./span-export.ts";
 export { Span, Spans, type TraceContext, type WatchedSpan } from "./spans.ts";

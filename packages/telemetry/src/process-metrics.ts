@@ -3,7 +3,10 @@ import { gauge, Histogram, type Metric } from "./metric.ts";
 
 const PROBE_MS = 100;
 
-/** Starts to time the event loop, and returns what reads this process's metrics. */
+/**
+ * Starts to time the event loop, and returns what reads this process's metrics. prom-client's default
+ * metrics come as a set of 31, which has only three of these and walks every socket at each scrape.
+ */
 export function watchProcess(version: string): () => Metric[] {
   // A histogram of ours, since Node's own gives percentiles, which cannot be summed over pods.
   const delay = new Histogram([0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5]);
@@ -18,12 +21,7 @@ export function watchProcess(version: string): () => Metric[] {
     const { user, system } = process.cpuUsage();
     const heap = getHeapStatistics();
     return [
-      {
-        name: "build_info",
-        help: "The release that is running.",
-        type: "gauge",
-        value: [[{ version }, 1]],
-      },
+      gauge("build_info", "The release that is running.", [[{ version }, 1]]),
       {
         name: "event_loop_delay_seconds",
         help: "How late a timer fires, sampled ten times a second.",

@@ -1,36 +1,35 @@
-import type { Histogram, Labels, Metric } from "./metric.ts";
+import { Routes } from "./admin.ts";
+import type { Metric } from "./metric.ts";
 
-export const PROMETHEUS_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8";
-
-/** Prometheus's text format. Names must be unique. */
-export function renderMetrics(metrics: readonly Metric[]): string {
-  const lines = metrics.flatMap((metric) => {
-    const name = `dunlin_${metric.name}`;
-    return [
-      `# HELP ${name} ${metric.help}`,
-      `# TYPE ${name} ${metric.type}`,
-      ...samples(name, metric),
-    ];
+/** Serves /metrics in Prometheus's text format. Names must be unique. */
+export function metricsRoutes(read: () => readonly Metric[]): Routes {
+  return new Routes().get("/metrics", async (context) => {
+    // Imported here, since it takes 35 ms to load and many processes are never scraped.
+    const { AggregatorRegistry } = await import("prom-client");
+    // The one way to give prom-client a histogram whose buckets are already counted.
+    const registry = AggregatorRegistry.aggregate([read().map(toFamily)]);
+    return context.body(await registry.metrics(), 200, { "content-type": registry.contentType });
   });
-  return `${lines.join("\n")}\n`;
 }
 
-function samples(name: string, { type, value }: Metric): string[] {
-  if (type === "histogram") return buckets(name, value);
-  if (typeof value === "number") return [`${name} ${value}`];
-  return value.map(([labels, each]) => `${name}{${renderLabels(labels)}} ${each}`);
+/** In the form of prom-client's `getMetricsAsJSON`. */
+function toFamily(metric: Metric): object {
+  const name = `dunlin_${metric.name}`;
+  const { help, type } = metric;
+  return { name, help, type, aggregator: "first", values: samples(name, metric) };
 }
 
-function buckets(name: string, { bounds, counts, sum }: Histogram): string[] {
+function samples(name: string, { type, value }: Metric): object[] {
+  if (typeof value === "number") return [{ labels: {}, value }];
+  if (type !== "histogram") return value.map(([labels, each]) => ({ labels, value: each }));
   let total = 0;
-  const lines = [...counts].map(
-    (count, bucket) => `${name}_bucket{le="${bounds[bucket] ?? "+Inf"}"} ${(total += count)}`,
-  );
-  return [...lines, `${name}_sum ${sum}`, `${name}_count ${total}`];
-}
-
-function renderLabels(labels: Labels): string {
-  return Object.entries(labels)
-    .map(([name, value]) => `${name}=${JSON.stringify(value)}`)
-    .join(",");
+  return [
+    ...Array.from(value.counts, (count, bucket) => ({
+      metricName: `${name}_bucket`,
+      labels: { le: value.bounds[bucket] ?? "+Inf" },
+      value: (total += count),
+    })),
+    { metricName: `${name}_sum`, labels: {}, value: value.sum },
+    { metricName: `${name}_count`, labels: {}, value: total },
+  ];
 }

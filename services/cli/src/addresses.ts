@@ -1,6 +1,7 @@
 import { isIPv6 } from "node:net";
+import { isLoopback } from "@dunlin/runtime";
 
-export { isLoopback } from "@dunlin/runtime";
+export { isLoopback };
 
 const loopbackOfAny: Partial<Record<string, string>> = { "0.0.0.0": "127.0.0.1", "::": "::1" };
 

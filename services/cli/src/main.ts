@@ -1,8 +1,6 @@
 import { runCommandLine } from "./command-line.ts";
 import { exit, exitWithError } from "./exit.ts";
-import { limitHeapGrowth } from "./heap-growth.ts";
 
-limitHeapGrowth();
 try {
   await runCommandLine(process.argv.slice(2));
   await exit(Number(process.exitCode ?? 0));

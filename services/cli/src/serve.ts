@@ -1,11 +1,18 @@
-import { type Edge, startEdge } from "@dunlin/edge";
+import { operatorRoutes, startEdge, type Edge } from "@dunlin/edge";
 import { startMatcher } from "@dunlin/matcher";
-import { type Service, startAdmin, startSpanExport } from "@dunlin/telemetry";
+import {
+  metricsRoutes,
+  startAdmin,
+  startSpanExport,
+  watchProcess,
+  type Metric,
+  type Service,
+} from "@dunlin/telemetry";
 import manifest from "../../../package.json" with { type: "json" };
-import { metricsRoutes, operatorRoutes } from "./admin/routes.ts";
 import { keepToken, makeToken, needsOwnToken } from "./admin/token/own-token.ts";
 import { announce, type Ports } from "./announce.ts";
 import type { Context } from "./context.ts";
+import { limitHeapGrowth } from "./heap-growth.ts";
 import { clusterOptions, edgeOptions } from "./settings/options.ts";
 
 /** Runs an edge, a matcher or (a broker) both in this process, and resolves when they are ready. */
@@ -22,7 +29,23 @@ export async function serve(role: "edge" | "matcher" | "broker", context: Contex
     lifecycle.onStop(() => service.stop());
   }
 
+  limitHeapGrowth();
+  const { version } = manifest;
+  const processMetrics = watchProcess(version);
+  const readMetrics = (): Metric[] => [
+    ...processMetrics(),
+    ...services.flatMap((service) => service.metrics()),
+  ];
   const ownToken = role !== "matcher" && needsOwnToken(settings) ? makeToken() : undefined;
+  const api = {
+    host: settings.host,
+    token: settings["admin-token"] ?? ownToken,
+    isOwnToken: ownToken !== undefined,
+    version,
+    packetBytesMax: settings["max-packet-size"],
+    log,
+    operations: () => edge?.operations(),
+  };
   // First up and last down, so that probes are answered while clients drain.
   const admin = await startAdmin({
     host: settings.host,
@@ -30,16 +53,13 @@ export async function serve(role: "edge" | "matcher" | "broker", context: Contex
     log,
     isReady: () =>
       isStarted && !lifecycle.signal.aborted && services.every((service) => service.isReady()),
-    routes: {
-      ...metricsRoutes(services),
-      ...(role !== "matcher" && operatorRoutes(settings, ownToken, log, () => edge?.operations())),
-    },
+    routes: [metricsRoutes(readMetrics), ...(role === "matcher" ? [] : operatorRoutes(api))],
   });
   lifecycle.onStop(() => admin.stop());
   if (ownToken !== undefined) await keepToken(ownToken, admin.port, { settings, lifecycle, log });
 
   const serviceName = role === "broker" ? "dunlin" : `dunlin-${role}`;
-  const spanExport = await startSpanExport({ serviceName, version: manifest.version, log });
+  const spanExport = await startSpanExport({ serviceName, version, log });
   if (spanExport) lifecycle.onStop(() => spanExport.stop());
 
   let ports: Ports = { adminPort: admin.port };

@@ -4,7 +4,7 @@ import { tokenFolders } from "./admin/token/files.ts";
 import { needsOwnToken } from "./admin/token/own-token.ts";
 import { findOwnEdge } from "./admin/token/proof.ts";
 import { announce, type Ports } from "./announce.ts";
-import { consoleLink } from "./console/link.ts";
+import { consoleLink } from "./console-link.ts";
 import type { Context } from "./context.ts";
 import { loggerOptions } from "./settings/options.ts";
 import type { Settings } from "./settings/schema.ts";

@@ -1,8 +1,8 @@
 import type { IncomingMessage } from "node:http";
 import { PassThrough } from "node:stream";
 import { expect, test } from "vitest";
+import type { HttpError } from "../http-error.ts";
 import type { EdgeOptions } from "../options.ts";
-import type { HttpError } from "./http-error.ts";
 import { HttpPublisher } from "./http-publish.ts";
 import type { Intake } from "./intake.ts";
 

@@ -1,10 +1,10 @@
 import type { IncomingMessage } from "node:http";
 import { AccessRefusal, userOf, type Identity } from "@dunlin/access";
 import { createMessage, ProtocolError, type Message, type MessageFields } from "@dunlin/protocol";
+import { HttpError } from "../http-error.ts";
 import type { Peer } from "../mqtt/admit.ts";
 import type { EdgeOptions } from "../options.ts";
 import { topicRefusal } from "../publish/publisher.ts";
-import { HttpError } from "./http-error.ts";
 import type { Intake } from "./intake.ts";
 import { parseAuthorization, parsePublishRequest } from "./publish-request.ts";
 

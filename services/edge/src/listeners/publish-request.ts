@@ -1,9 +1,9 @@
 import type { IncomingHttpHeaders } from "node:http";
+import { z } from "zod";
 import type { Credentials } from "@dunlin/access";
 import type { MessageFields } from "@dunlin/protocol";
 import { topicProblem } from "@dunlin/topic";
-import { z } from "zod";
-import { HttpError } from "./http-error.ts";
+import { HttpError } from "../http-error.ts";
 
 export const PUBLISH_PATH = "/topics/";
 

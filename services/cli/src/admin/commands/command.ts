@@ -1,8 +1,8 @@
 import { InvalidArgumentError, type Command } from "commander";
-import type { views } from "@dunlin/admin";
+import type { ApiClient, views } from "@dunlin/admin";
 import { addSettingFlags } from "../../settings/flags.ts";
 import { readSettings } from "../../settings/load.ts";
-import { ApiClient } from "./api-client.ts";
+import { connectToApi, forTerminal } from "./api-access.ts";
 import { exitIfOutputFails, print, remark, table, type Layout } from "./terminal.ts";
 
 /** A table is laid out in memory. JSON lines are printed as they come, and have no such limit. */
@@ -32,14 +32,16 @@ export function usingApi<Options>(
     "data-dir",
     "config",
   ]);
-  command.action(() => {
+  command.action(async () => {
     const options = command.opts<Options & { json?: true; url?: string }>();
     exitIfOutputFails();
-    return run({
-      api: new ApiClient(readSettings(flags, process.env), options.url),
+    await run({
+      api: await connectToApi(readSettings(flags, process.env), options.url),
       args: command.args,
       options,
       show: (value, render) => print(options.json ? [JSON.stringify(value)] : render(value)),
+    }).catch((error: unknown) => {
+      throw forTerminal(error);
     });
   });
 }

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { consoleLink } from "../../console/link.ts";
+import { consoleLink } from "../../console-link.ts";
 import { usingApi } from "./command.ts";
 
 export function addConsoleCommand(program: Command): void {
@@ -8,7 +8,7 @@ export function addConsoleCommand(program: Command): void {
     async ({ api, show }) => {
       // A link that would not work is refused here, with the reason.
       await api.call("status", {});
-      const { base, token } = await api.target;
+      const { base, token } = api.target;
       await show({ link: consoleLink(base, token), token }, ({ link }) => [link]);
     },
   );

@@ -1,7 +1,6 @@
 import { z } from "zod";
-import { MESSAGES_AT_ONCE_MAX, views } from "@dunlin/admin";
+import { firstProblem, MESSAGES_AT_ONCE_MAX, views } from "@dunlin/admin";
 import { StartupError } from "@dunlin/runtime";
-import { firstProblem } from "../api/read-request.ts";
 import type { Line } from "./lines.ts";
 import { printable } from "./terminal.ts";
 

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { views } from "@dunlin/admin";
+import type { ApiClient, views } from "@dunlin/admin";
 import { StartupError } from "@dunlin/runtime";
-import type { ApiClient } from "./api-client.ts";
+import { forTerminal } from "./api-access.ts";
 import { inTenant, printList, usingApi, withLimit } from "./command.ts";
 import { linesOf } from "./lines.ts";
 import { payloadText } from "./phrases.ts";
@@ -116,7 +116,8 @@ async function importRetained(
       if (!outcomes.includes("refused")) continue;
       throw new StartupError("Messages were refused, as they are when the store is full.");
     }
-  } catch (cause) {
+  } catch (error) {
+    const cause = forTerminal(error);
     if (!(cause instanceof StartupError)) throw cause;
     const progress = `So far ${imported} were imported, and importing again is safe.`;
     throw new StartupError(`${cause.message} ${progress}`, { cause });

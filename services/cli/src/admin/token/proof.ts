@@ -1,39 +1,10 @@
-// Any program can listen on a port that an edge has left. So before a command sends a token that it
-// found in a file, the listener must show that it knows that token already.
-import { createHmac, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { lookup } from "node:dns/promises";
-import type { Routes } from "@dunlin/telemetry";
+import { CHALLENGE_HEADER, PROOF_HEADER, PROOF_PATH, proofOf, type Target } from "@dunlin/admin";
 import { urlOf } from "../../addresses.ts";
 import { readTokens } from "./files.ts";
 
-const PATH = "/token-proof";
-const CHALLENGE_HEADER = "dunlin-challenge";
-const PROOF_HEADER = "dunlin-proof";
 const ANSWER_MS_MAX = 10_000;
-
-export interface Target {
-  /** The admin port's URL, with no slash at its end. */
-  readonly base: string;
-  readonly token: string | undefined;
-}
-
-/** It covers the address that was called, so an impostor gains nothing by asking the real edge. */
-function proofOf(token: string, address: string, port: number, challenge: string): string {
-  const unmapped = address.replace(/^::ffff:(?=.*\.)/, "");
-  return createHmac("sha256", token).update(`${unmapped} ${port} ${challenge}`).digest("hex");
-}
-
-/** Only for a random token: a proof would let anyone test guesses at one that a person chose. */
-export function proofRoutes(token: string): Routes {
-  return {
-    [PATH]: {
-      GET({ headers, socket: { localAddress = "", localPort = 0 } }) {
-        const proof = proofOf(token, localAddress, localPort, String(headers[CHALLENGE_HEADER]));
-        return { status: 204, headers: { [PROOF_HEADER]: proof }, body: "" };
-      },
-    },
-  };
-}
 
 /** The token that the edge at `base` made, if this user has it, and the address that proved it. */
 export async function findOwnEdge(base: string, folders: readonly string[]): Promise<Target> {
@@ -57,7 +28,7 @@ export async function findOwnEdge(base: string, folders: readonly string[]): Pro
 
 async function askForProof(base: string, challenge: string): Promise<string | null> {
   try {
-    const response = await fetch(base + PATH, {
+    const response = await fetch(base + PROOF_PATH, {
       headers: { [CHALLENGE_HEADER]: challenge },
       redirect: "manual",
       signal: AbortSignal.timeout(ANSWER_MS_MAX),

@@ -1,11 +1,11 @@
 import { z } from "zod";
-import { API_PATH, endpoints, failure, type Endpoint } from "@dunlin/admin";
-import manifest from "../../../../../package.json" with { type: "json" };
+import { API_PATH, endpoints, failure, JSON_TYPE, STREAM_TYPE, type Endpoint } from "@dunlin/admin";
 
-export const JSON_TYPE = "application/json";
-export const STREAM_TYPE = "application/x-ndjson";
-
-export function openApiDocument(): object {
+/**
+ * From zod's own JSON Schemas. @hono/zod-openapi 1.6 gets ours wrong: it documents a QoS as always 0,
+ * and each number in a query as nullable.
+ */
+export function openApiDocument(version: string): object {
   const paths: Record<string, Record<string, object>> = {};
   for (const [name, endpoint] of Object.entries<Endpoint>(endpoints)) {
     (paths[API_PATH + endpoint.path] ??= {})[endpoint.method.toLowerCase()] = operation(
@@ -15,7 +15,7 @@ export function openApiDocument(): object {
   }
   return {
     openapi: "3.1.0",
-    info: { title: "Dunlin admin API", version: manifest.version },
+    info: { title: "Dunlin admin API", version },
     // The empty requirement is for a broker on loopback that has no token, authentication or rules.
     security: [{ token: [] }, {}],
     components: { securitySchemes: { token: { type: "http", scheme: "bearer" } } },

@@ -6,10 +6,12 @@ const STATUSES = {
   "not-found": 404,
   "method-not-allowed": 405,
   "too-large": 413,
+  "unsupported-type": 415,
   "rate-limited": 429,
   busy: 429,
   failed: 500,
   unavailable: 503,
+  "timed-out": 504,
   "store-full": 507,
 } as const;
 
@@ -26,7 +28,7 @@ export class HttpError extends Error {
     super(message);
   }
 
-  get status(): number {
+  get status(): (typeof STATUSES)[keyof typeof STATUSES] {
     return STATUSES[this.reason];
   }
 }

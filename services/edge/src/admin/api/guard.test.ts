@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import type { HttpError } from "../../http-error.ts";
 import { guard } from "./guard.ts";
-import type { HttpError } from "./http-error.ts";
 
 const [local, open, bearer] = ["127.0.0.1:9080", "0.0.0.0", "Bearer secret"];
 

@@ -1,8 +1,8 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
 import type { Socket } from "node:net";
-import { isLoopback } from "../../addresses.ts";
-import { HttpError } from "./http-error.ts";
+import { isLoopback } from "@dunlin/runtime";
+import { HttpError } from "../../http-error.ts";
 
 export interface Exposure {
   /** The address that the admin port is bound to. */
@@ -19,13 +19,16 @@ export function guard(exposure: Exposure, headers: IncomingHttpHeaders, ends: En
   const { host, token, isOwnToken } = exposure;
   if (isLoopback(host)) refuseWebPages(headers);
   else if (token === undefined || (isOwnToken && !isFromThisMachine(ends))) {
-    throw new HttpError(403, "Beyond loopback the admin API is off until admin-token is set.");
+    throw new HttpError(
+      "forbidden",
+      "Beyond loopback the admin API is off until admin-token is set.",
+    );
   }
   if (token === undefined) return;
   const given = /^Bearer +(.+)$/i.exec(headers.authorization ?? "")?.[1];
   if (given !== undefined && timingSafeEqual(digest(given), digest(token))) return;
   const problem = given === undefined ? "The admin token is needed." : "The admin token is wrong.";
-  throw new HttpError(401, problem, { "www-authenticate": "Bearer" });
+  throw new HttpError("unauthenticated", problem);
 }
 
 function isFromThisMachine({ localAddress, remoteAddress = "" }: Ends): boolean {
@@ -38,11 +41,11 @@ function refuseWebPages(headers: IncomingHttpHeaders): void {
   const { host = "", origin, "sec-fetch-site": site = "none" } = headers;
   const name = URL.parse(`http://${host}`)?.hostname.replace(/^\[|]$/g, "");
   if (!isLoopback(name ?? "")) {
-    throw new HttpError(403, "On loopback, the admin API answers only to a loopback Host.");
+    throw new HttpError("forbidden", "On loopback, the admin API answers only to a loopback Host.");
   }
   const isForeignSite = site !== "none" && site !== "same-origin";
   if (isForeignSite || (origin !== undefined && origin !== `http://${host}`)) {
-    throw new HttpError(403, "The admin API does not answer pages of another origin.");
+    throw new HttpError("forbidden", "The admin API does not answer pages of another origin.");
   }
 }
 

@@ -1,6 +1,5 @@
 import type { EndpointName, Output, Parsed, StreamName } from "@dunlin/admin";
-import type { Operations } from "@dunlin/edge";
-import manifest from "../../../../../package.json" with { type: "json" };
+import type { Operations } from "../operations.ts";
 import type { Feed } from "./feed.ts";
 import { gatherTraces } from "./gather-traces.ts";
 
@@ -22,8 +21,8 @@ type StreamHandlers = {
 
 const done = (): Record<string, never> => ({});
 
-export const handlers: Handlers & StreamHandlers = {
-  status: async (operations) => ({ version: manifest.version, ...(await operations.status()) }),
+export const handlersFor = (version: string): Handlers & StreamHandlers => ({
+  status: async (operations) => ({ version, ...(await operations.status()) }),
   listTenants: (operations, request) => operations.listTenants(request),
   listClients: (operations, request) => operations.listClients(request),
   showClient: (operations, request) => operations.showClient(request),
@@ -48,4 +47,4 @@ export const handlers: Handlers & StreamHandlers = {
       feed.send(() => ({ type: "message", atMs: Date.now(), message: view(payloadBytes) }));
     }),
   trace: (operations, request, feed) => operations.trace(request, gatherTraces(feed)),
-};
+});

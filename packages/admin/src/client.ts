@@ -1,46 +1,47 @@
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
+import type { ReadableStream } from "node:stream/web";
 import { describeSystemError } from "@dunlin/access";
 import {
   API_PATH,
   endpoints,
   failure,
+  JSON_TYPE,
+  STREAM_TYPE,
   type EndpointName,
   type Input,
   type Output,
   type StreamName,
-  type views,
-} from "@dunlin/admin";
-import { StartupError } from "@dunlin/runtime";
-import { reachableAt, urlOf } from "../../addresses.ts";
-import type { Settings } from "../../settings/schema.ts";
-import { JSON_TYPE, STREAM_TYPE } from "../api/openapi.ts";
-import { tokenFolders } from "../token/files.ts";
-import { findOwnEdge, type Target } from "../token/proof.ts";
-import { printable } from "./terminal.ts";
+} from "./endpoints.ts";
+import type { Page } from "./views.ts";
 
 /** The edge itself gives up after 30 s. */
 const ANSWER_MS_MAX = 40_000;
 
 type ListName = "listClients" | "listSessions" | "listRetained" | "listGroups";
 
-export class ApiClient {
-  readonly target: Promise<Target>;
-  private readonly base: string;
+export interface Target {
+  /** The admin port's URL, with no slash at its end. */
+  readonly base: string;
+  readonly token: string | undefined;
+}
 
-  /** With no `url`, it asks the edge that the same settings would start. */
-  constructor(settings: Settings, url: string | undefined) {
-    const base = url ?? urlOf("http", reachableAt(settings.host), settings["admin-port"]);
-    if (!/^https?:\/\/[^@]+$/.test(base) || !URL.canParse(base)) {
-      throw new StartupError("--url must be like http://127.0.0.1:9080, with no user or password.");
-    }
-    this.base = base.replace(/\/+$/, "");
-    const token = settings["admin-token"];
-    this.target =
-      token === undefined
-        ? findOwnEdge(this.base, tokenFolders(settings))
-        : Promise.resolve({ base: this.base, token });
+/** A call failed. The message is a sentence, which may quote a client's text. */
+export class ApiError extends Error {
+  override readonly name = "ApiError";
+
+  /** The status is 0 if no whole answer came. */
+  constructor(
+    readonly status: number,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
   }
+}
+
+export class ApiClient {
+  constructor(readonly target: Target) {}
 
   async call<Name extends Exclude<EndpointName, StreamName>>(
     name: Name,
@@ -48,7 +49,7 @@ export class ApiClient {
   ): Promise<Output<Name>> {
     const response = await this.send(name, input, JSON_TYPE);
     return (await response.json().catch((cause: unknown) => {
-      throw new StartupError(`The answer from ${this.base} was cut short.`, { cause });
+      throw new ApiError(0, `The answer from ${this.target.base} was cut short.`, { cause });
     })) as Output<Name>;
   }
 
@@ -64,7 +65,7 @@ export class ApiClient {
     do {
       const page = await this.call(name, { ...input, after, limit: Math.min(left, pageMax) });
       yield page;
-      const { items, next } = page as views.Page<unknown>;
+      const { items, next } = page as Page<unknown>;
       left -= items.length;
       after = next;
     } while (after !== undefined && left > 0);
@@ -76,9 +77,10 @@ export class ApiClient {
     input: Input<Name>,
   ): AsyncGenerator<Output<Name>> {
     const response = await this.send(name, input, STREAM_TYPE);
-    const ended = new StartupError("The edge ended the stream.");
+    const ended = new ApiError(0, "The edge ended the stream.");
     try {
-      for await (const line of createInterface(Readable.fromWeb(response.body!))) {
+      const body = Readable.fromWeb(response.body as ReadableStream);
+      for await (const line of createInterface(body)) {
         yield JSON.parse(line) as Output<Name>;
       }
     } catch (cause) {
@@ -91,7 +93,7 @@ export class ApiClient {
     const { method, path } = endpoints[name];
     const given = Object.entries(input).filter(([, value]) => value !== undefined);
     const query = method === "POST" ? "" : `?${new URLSearchParams(given).toString()}`;
-    const { base, token } = await this.target;
+    const { base, token } = this.target;
     const patience = new AbortController();
     const timer = setTimeout(() => patience.abort(new Error("no answer came")), ANSWER_MS_MAX);
     const response = await fetch(base + API_PATH + path + query, {
@@ -106,24 +108,19 @@ export class ApiClient {
     })
       .catch((error: Error) => {
         const cause = describeSystemError(error.cause ?? error);
-        throw new StartupError(
-          `Cannot reach ${this.base} (${cause}): is Dunlin running, and is that its admin port?`,
+        throw new ApiError(
+          0,
+          `Cannot reach ${base} (${cause}): is Dunlin running, and is that its admin port?`,
         );
       })
       .finally(() => clearTimeout(timer));
     if (response.ok && response.headers.get("content-type") === expectedType) return response;
 
     const { data } = failure.safeParse(await response.json().catch(() => undefined));
-    if (response.status === 401) {
-      throw new StartupError(
-        "The admin token is missing or wrong: give it with --admin-token-file or DUNLIN_ADMIN_TOKEN. " +
-          "If the broker has no admin-token, run this as its user, or with its --data-dir.",
-      );
-    }
-    throw new StartupError(
-      data
-        ? printable(data.error)
-        : `${this.base} is not the admin port of an edge (HTTP ${response.status}).`,
+    const { status } = response;
+    throw new ApiError(
+      status,
+      data?.error ?? `${base} is not the admin port of an edge (HTTP ${status}).`,
     );
   }
 }

@@ -1,10 +1,12 @@
 import type { IncomingMessage } from "node:http";
-import type { z } from "zod";
-import type { Endpoint } from "@dunlin/admin";
-import { HttpError } from "./http-error.ts";
-import { JSON_TYPE } from "./openapi.ts";
+import { firstProblem, JSON_TYPE, type Endpoint } from "@dunlin/admin";
+import { HttpError } from "../../http-error.ts";
 
-/** The request's body or query, as the endpoint's schema parses it. */
+/**
+ * The request's body or query, as the endpoint's schema parses it. Not by hono's middleware: its
+ * validator turns invalid UTF-8 into U+FFFD, which would publish a changed payload, and its
+ * `bodyLimit` throws on a chunked body unless the global Request is replaced.
+ */
 export async function readRequest(
   endpoint: Endpoint,
   request: IncomingMessage,
@@ -14,12 +16,7 @@ export async function readRequest(
     endpoint.method === "POST" ? await readBody(request, bodyBytesMax) : readQuery(request);
   const result = endpoint.request.safeParse(given);
   if (result.success) return result.data;
-  throw new HttpError(400, `The request is invalid: ${firstProblem(result.error)}.`);
-}
-
-export function firstProblem({ issues }: z.ZodError): string {
-  const { path, message } = issues[0]!;
-  return path.length === 0 ? message : `${path.join(".")}: ${message}`;
+  throw new HttpError("bad-request", `The request is invalid: ${firstProblem(result.error)}.`);
 }
 
 function readQuery({ url = "" }: IncomingMessage): object {
@@ -28,7 +25,7 @@ function readQuery({ url = "" }: IncomingMessage): object {
 
 async function readBody(request: IncomingMessage, bytesMax: number): Promise<unknown> {
   if (request.headers["content-type"]?.split(";")[0]!.trim().toLowerCase() !== JSON_TYPE) {
-    throw new HttpError(415, `The Content-Type must be ${JSON_TYPE}.`);
+    throw new HttpError("unsupported-type", `The Content-Type must be ${JSON_TYPE}.`);
   }
   const chunks: Buffer[] = [];
   let bytes = 0;
@@ -43,8 +40,8 @@ async function readBody(request: IncomingMessage, bytesMax: number): Promise<unk
       return JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks)));
     }
   } catch {
-    throw new HttpError(400, "The body is not JSON in UTF-8.");
+    throw new HttpError("bad-request", "The body is not JSON in UTF-8.");
   }
   request.resume();
-  throw new HttpError(413, `The body is over ${bytesMax} bytes.`);
+  throw new HttpError("too-large", `The body is over ${bytesMax} bytes.`);
 }

@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import type { Routes } from "@dunlin/telemetry";
+import { Routes } from "@dunlin/telemetry";
 
 /** Beside the bundle. */
 const FOLDER = new URL("console/", import.meta.url);
@@ -29,12 +29,12 @@ const POLICY = [
 
 /** The files hold nothing of the cluster's, so they need no token. The API that they call does. */
 export function consoleRoutes(): Routes {
-  const routes: Record<string, Routes["/"]> = {};
+  const routes = new Routes();
   for (const [name, type] of Object.entries(TYPES)) {
     const headers = { "content-type": `${type}; charset=utf-8`, "content-security-policy": POLICY };
-    routes[name === "index.html" ? "/" : `/${name}`] = {
-      GET: async () => ({ status: 200, headers, body: await readFile(new URL(name, FOLDER)) }),
-    };
+    routes.get(name === "index.html" ? "/" : `/${name}`, async (context) =>
+      context.body(await readFile(new URL(name, FOLDER)), 200, headers),
+    );
   }
   return routes;
 }
