@@ -176,6 +176,13 @@ export class InboxReader {
     this.head.index++;
   }
 
+  openCountsByRevision(): Map<number, number> {
+    const counts = new Map<number, number>();
+    for (const { revision } of this.open.values())
+      counts.set(revision, (counts.get(revision) ?? 0) + 1);
+    return counts;
+  }
+
   isOpen(index: number): boolean {
     return this.open.has(index);
   }

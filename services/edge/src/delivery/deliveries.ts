@@ -75,6 +75,8 @@ export class Deliveries implements Subscriber, BacklogOwner {
   private sources: Source[] = [];
   private turn = 0;
   isClosed = false;
+  /** Set while the client has lost its right to be connected, and waits its turn to be told. */
+  isSuspended = false;
   private dueSubackCount = 0;
   /** While above 0, messages wait for those SUBACKs. */
   private holdMsLeft = 0;
@@ -116,8 +118,14 @@ export class Deliveries implements Subscriber, BacklogOwner {
   }
 
   hasRoom(qos: QoS): boolean {
-    if (!this.sink.isWritable || this.holdMsLeft > 0) return false;
+    if (!this.sink.isWritable || this.holdMsLeft > 0 || this.isSuspended) return false;
     return qos === 0 || this.inflight.size < this.window.size;
+  }
+
+  suspend(isSuspended: boolean): void {
+    if (isSuspended === this.isSuspended) return;
+    this.isSuspended = isSuspended;
+    this.pump();
   }
 
   /** Small client libraries take the next packet after their SUBSCRIBE for its SUBACK. */

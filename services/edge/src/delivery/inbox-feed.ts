@@ -192,14 +192,20 @@ export class InboxFeed implements Source, Transfer {
 
   private settleAssignments(): void {
     if (this.assignments === undefined) return;
-    settleBefore(this.assignments.unsent, this.reader.headRevision);
-    settleBefore(this.assignments.unfinished, this.reader.floor.revision);
+    const { unsent, unfinished } = this.assignments;
+    const { headRevision } = this.reader;
+    while ((unsent.peek()?.revision ?? Infinity) < headRevision)
+      unsent.shift()!.delivery.onFinished();
+    if (unfinished.length === 0) return;
+    // Each open message holds one, so that an answer which never comes blocks no other.
+    const openCounts = this.reader.openCountsByRevision();
+    for (const assignment of unfinished.takeAll()) {
+      const openCount = openCounts.get(assignment.revision) ?? 0;
+      openCounts.set(assignment.revision, openCount - 1);
+      if (assignment.revision >= headRevision || openCount > 0) unfinished.push(assignment);
+      else assignment.delivery.onFinished();
+    }
   }
-}
-
-function settleBefore(assignments: Queue<InboxAssignment>, revision: number): void {
-  while ((assignments.peek()?.revision ?? Infinity) < revision)
-    assignments.shift()!.delivery.onFinished();
 }
 
 class InboxDelivery implements DeliveryObserver {

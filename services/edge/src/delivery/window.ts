@@ -5,7 +5,8 @@ const INITIAL_SIZE = 20;
 
 /**
  * How many QoS 1 and 2 messages a client may have unacknowledged. Before MQTT 5 a client cannot say,
- * so its window starts small, and grows to what it has shown that it can acknowledge in one tick.
+ * so its window starts small, and doubles whenever it acknowledges a whole window within one tick.
+ * A distant client that keeps up does that too, since its acknowledgements come together.
  */
 export class Window {
   size: number;
@@ -21,7 +22,9 @@ export class Window {
   }
 
   onAcknowledged(): void {
-    if (++this.acknowledgedThisTick > this.size && this.size < this.sizeMax) this.size++;
+    if (++this.acknowledgedThisTick < this.size) return;
+    this.acknowledgedThisTick = 0;
+    this.size = Math.min(this.size * 2, this.sizeMax);
   }
 
   onTick(): void {

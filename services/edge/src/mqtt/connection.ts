@@ -109,9 +109,13 @@ export class Connection implements PacketHandler, Applicant, Transfer {
     return isThere && this.eviction === undefined;
   }
 
-  /** Why its client would be refused if it connected now, if it would. */
-  accessProblem(): string | undefined {
-    return this.isOpen ? this.session.accessProblem() : undefined;
+  /** Why its client would be refused if it connected now. While there is a reason, it is not served. */
+  recheckAccess(): string | undefined {
+    if (!this.isOpen) return undefined;
+    const problem = this.session.accessProblem();
+    this.session.deliveries.suspend(problem !== undefined);
+    this.regulate();
+    return problem;
   }
 
   onConnect(connect: Connect): void {
@@ -184,7 +188,7 @@ export class Connection implements PacketHandler, Applicant, Transfer {
     if (this.phase === "closed") return;
     this.isHeldUp =
       this.phase === "open"
-        ? this.session.ingress.isFull
+        ? this.session.ingress.isFull || this.session.deliveries.isSuspended
         : this.stream.heldBytes > this.deps.limits.connectBytesMax;
     const shouldPause = this.isHeldUp || this.outbox?.isFlooded === true;
     if (shouldPause === this.isPaused) return;
@@ -316,7 +320,11 @@ export class Connection implements PacketHandler, Applicant, Transfer {
     const { phase, deps } = this;
     if (phase === "closed") return;
     // A client that has only stopped sending gets the answers to what it sent.
-    const mayBeReading = disconnection === LOST && phase === "open" && this.socket.writable;
+    const isOwed =
+      phase === "open" &&
+      (disconnection === LOST ||
+        (disconnection.reason === CLIENT_DISCONNECT && this.session.ingress.owesAnswers));
+    const mayBeReading = isOwed && this.socket.writable;
     if (mayBeReading) this.stopReading();
     else this.hangUp();
     // A probe that connects and closes is no event.

@@ -11,6 +11,7 @@ const RECHECK_MS = 60_000;
 /** Every connection of this edge, from its first byte until it has let go of its session. */
 export class Connections implements ConnectionRegistry {
   private readonly all = new Set<Connection>();
+  private readonly refused = new Set<Connection>();
   private admissions = 0;
   private emptied: Deferred<void> | undefined;
 
@@ -56,7 +57,7 @@ export class Connections implements ConnectionRegistry {
 
   async closeAll(perSecond: number): Promise<void> {
     const error = new ProtocolError(ReasonCode.ServerShuttingDown, "this edge is stopping");
-    await this.paced([...this.all], perSecond, (connection) => connection.dismiss(error));
+    await this.paced([...this.all], perSecond, (connection) => this.dismiss(connection, error));
     if (this.all.size > 0) await (this.emptied = deferred()).promise;
   }
 
@@ -64,31 +65,35 @@ export class Connections implements ConnectionRegistry {
   async shed(count: number, perSecond: number): Promise<number> {
     const chosen = [...this.all].filter(({ isOpen }) => isOpen).slice(0, count);
     const error = new ProtocolError(ReasonCode.UseAnotherServer, "clients are being rebalanced");
-    await this.paced(chosen, perSecond, (connection) => connection.dismiss(error));
+    await this.paced(chosen, perSecond, (connection) => this.dismiss(connection, error));
     return chosen.length;
   }
 
-  /** Ends the connections whose clients could no longer connect as they did. */
+  /** Stops serving the clients that could no longer connect as they did, and ends their connections. */
   recheckCredentials(): void {
+    for (const each of this.all) if (each.recheckAccess() !== undefined) this.refused.add(each);
     this.deps.scope.spawn(this.endRefused());
   }
 
-  private readonly endRefused = coalesced(() => {
-    const refused = [...this.all].filter((each) => each.accessProblem() !== undefined);
-    return this.paced(refused, this.disconnectsPerSecond, (connection) => {
+  private readonly endRefused = coalesced(() =>
+    this.paced(this.refused, this.disconnectsPerSecond, (connection) => {
+      this.refused.delete(connection);
       // Asked again: by now the edit may have been undone.
-      const problem = connection.accessProblem();
-      if (problem !== undefined)
-        connection.fail(new ProtocolError(ReasonCode.NotAuthorized, problem));
-      return Promise.resolve();
-    });
-  });
+      const problem = connection.recheckAccess();
+      if (problem === undefined) return undefined;
+      return Promise.resolve(connection.fail(new ProtocolError(ReasonCode.NotAuthorized, problem)));
+    }),
+  );
+
+  private dismiss(connection: Connection, error: ProtocolError): Promise<void> | undefined {
+    return this.all.has(connection) ? connection.dismiss(error) : undefined;
+  }
 
   /** At a pace, so that the edges meet a stream of connects and not a storm. */
   private async paced(
-    connections: Connection[],
+    connections: Iterable<Connection>,
     perSecond: number,
-    end: (connection: Connection) => Promise<void>,
+    end: (connection: Connection) => Promise<void> | undefined,
   ): Promise<void> {
     const startedAtMs = this.deps.scope.clock.monotonicMs();
     const dismissals: Promise<void>[] = [];
@@ -96,8 +101,8 @@ export class Connections implements ConnectionRegistry {
       const earlyMs =
         startedAtMs + (dismissals.length * 1000) / perSecond - this.deps.scope.clock.monotonicMs();
       if (earlyMs >= 1) await this.deps.scope.sleep(earlyMs);
-      if (!this.all.has(connection)) continue;
-      dismissals.push(end(connection).catch((cause: unknown) => this.deps.scope.report(cause)));
+      const ended = end(connection);
+      if (ended) dismissals.push(ended.catch((cause: unknown) => this.deps.scope.report(cause)));
     }
     await Promise.all(dismissals);
   }

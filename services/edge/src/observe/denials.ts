@@ -19,7 +19,7 @@ interface Denied {
 
 /** Logs what the rules refuse, with the client, its user, the topic and the rule. */
 export class Denials {
-  private readonly logged = new Map<Denied, Set<string>>();
+  private readonly logged = new Map<string, Set<string>>();
 
   constructor(private readonly scope: Scope) {
     scope.every(PERIOD_MS, () => this.logged.clear());
@@ -27,13 +27,14 @@ export class Denials {
 
   /** `resource` is a topic, a filter or, for "connect", the client id. */
   log(client: Denied, action: Action, resource: string, msg = "access denied"): void {
-    if (!this.logged.has(client) && this.logged.size >= CLIENTS_MAX) return;
-    const lines = this.logged.get(client) ?? new Set();
+    const { clientId, identity, permits } = client;
+    const key = `${identity.tenant} ${clientId}`;
+    if (!this.logged.has(key) && this.logged.size >= CLIENTS_MAX) return;
+    const lines = this.logged.get(key) ?? new Set();
     const topic = resource.slice(0, TOPIC_CHARACTERS_MAX);
     if (lines.size >= LINES_EACH_CLIENT_MAX || lines.has(action + topic)) return;
-    this.logged.set(client, lines.add(action + topic));
+    this.logged.set(key, lines.add(action + topic));
 
-    const { clientId, identity, permits } = client;
     const isReserved = action === "publish" && isBrokerTopic(resource);
     const rule = isReserved ? RESERVED : permits.explain(action, resource).rule;
     const facts = { tenant: identity.tenant, clientId, user: userOf(identity), action, rule };

@@ -8,6 +8,8 @@ import type { Stats } from "./stats.ts";
 const REPORT_INTERVAL_MS = 1000;
 /** A wide filter under narrow rules is denied messages all day, so those lines come seldom. */
 const DENIED_REPORT_INTERVAL_MS = 60_000;
+/** Past this many, the rest are logged like any other drop. */
+const DENIED_SUBJECTS_MAX = 10_000;
 /** Of the subscribers from whom one message is withheld, this many are named. All are counted. */
 export const WITHHELD_NAMED_MAX = 16;
 
@@ -23,7 +25,7 @@ export class Drops {
   readonly refusals = new Map<string, number>();
   private readonly unreported = new Map<DropSubject, Map<DropReason, number>>();
   /** Those whose `not_authorized` drops were logged lately, with how many have come since. */
-  private readonly denied = new Map<DropSubject, number>();
+  private readonly denied = new Map<string, { readonly who: object; count: number }>();
 
   constructor(
     private readonly scope: Scope,
@@ -59,9 +61,7 @@ export class Drops {
     for (const [subject, counts] of this.unreported) {
       const { tenant } = subject;
       for (const [reason, count] of counts) {
-        if (reason === "not_authorized" && this.denied.has(subject))
-          increase(this.denied, subject, count);
-        else this.log(subject, reason, count);
+        this.log(subject, reason, count);
         this.statsOf(tenant).messagesDropped += count;
         if ("clientId" in subject)
           this.history.addDrops(keys.session(tenant, subject.clientId), reason, count);
@@ -71,19 +71,26 @@ export class Drops {
   }
 
   private reportDenied(): void {
-    for (const [subject, count] of this.denied) {
-      if (count > 0) this.log(subject, "not_authorized", count);
-      else this.denied.delete(subject);
+    for (const [key, held] of this.denied) {
+      if (held.count === 0) this.denied.delete(key);
+      else this.scope.log.warn({ ...held.who, count: held.count }, "messages dropped");
+      held.count = 0;
     }
   }
 
   private log(subject: DropSubject, reason: DropReason, count: number): void {
+    const { tenant } = subject;
     const who =
       "clientId" in subject
-        ? { clientId: subject.clientId }
-        : { shareName: subject.shareName, filter: subject.filter };
-    this.scope.log.warn({ tenant: subject.tenant, ...who, reason, count }, "messages dropped");
-    if (reason === "not_authorized") this.denied.set(subject, 0);
+        ? { tenant, clientId: subject.clientId, reason }
+        : { tenant, shareName: subject.shareName, filter: subject.filter, reason };
+    if (reason === "not_authorized") {
+      const key = JSON.stringify(who);
+      const held = this.denied.get(key);
+      if (held !== undefined) return void (held.count += count);
+      if (this.denied.size < DENIED_SUBJECTS_MAX) this.denied.set(key, { who, count: 0 });
+    }
+    this.scope.log.warn({ ...who, count }, "messages dropped");
   }
 }
 

@@ -77,6 +77,10 @@ export class ExactlyOnce {
     else this.settle(origin);
   }
 
+  isRouting(packetId: number): boolean {
+    return this.received.get(packetId)?.stage === "routing";
+  }
+
   release(packetId: number): boolean {
     return this.received.delete(packetId);
   }

@@ -59,6 +59,8 @@ export class Ingress implements PipelineOwner {
   private unreleasedCount = 0;
   /** PUBRELs whose answers wait for a write. */
   private unsavedReleaseCount = 0;
+  /** PUBRELs that came before we had sent their PUBREC. */
+  private earlyReleases: Set<number> | undefined;
   private lastRelease: Promise<void> | undefined;
   /** An acknowledgement that waits for a write holds back those after it. */
   private lateAnswers: Promise<void> | undefined;
@@ -82,6 +84,10 @@ export class Ingress implements PipelineOwner {
     return this.pipeline.isFull || (isAtMaximum && this.client.version < 5);
   }
 
+  get owesAnswers(): boolean {
+    return this.unansweredCount + this.unsavedReleaseCount > 0;
+  }
+
   onPublish(message: Message, packetId: number): void {
     const publication = this.pipeline.createPublication(message, packetId);
     if (message.qos > 0) this.admitAcknowledged(publication);
@@ -98,6 +104,8 @@ export class Ingress implements PipelineOwner {
   }
 
   onPubrel(packetId: number): void {
+    if (this.exactlyOnce?.isRouting(packetId))
+      return void (this.earlyReleases ??= new Set()).add(packetId);
     const wasKnown = this.exactlyOnce?.release(packetId) === true;
     if (wasKnown && this.unreleasedCount > 0) this.unreleasedCount--;
     const reason = wasKnown ? ReasonCode.Success : ReasonCode.PacketIdentifierNotFound;
@@ -196,5 +204,6 @@ export class Ingress implements PipelineOwner {
       this.sink.close();
     } else if (message.qos === 1) this.sink.puback(packetId, reason, explanation);
     else this.sink.pubrec(packetId, reason, explanation);
+    if (this.earlyReleases?.delete(packetId)) this.onPubrel(packetId);
   }
 }

@@ -126,9 +126,8 @@ export class Session {
     return (this.replaying ??= this.deliveries.addSource(new Replay(this.deps.replay, this)));
   }
 
-  /** A client that the rules have shut out could read nothing, and would only lose its backlog. */
   get isInboxHeld(): boolean {
-    return !this.mayConnect || this.replaying?.hasResends === true;
+    return this.replaying?.hasResends === true;
   }
 
   /** Makes the client known, and a resumed session routed. Nothing is sent until CONNACK is. */
@@ -170,7 +169,6 @@ export class Session {
     this.rights.reload();
     this.mayConnect = this.rights.mayConnect();
     this.subscriptions.onRulesChanged();
-    this.deliveries.pump();
   }
 
   /** Why its client would be refused if it connected now, if it would. */

@@ -199,7 +199,9 @@ export class Replay implements Source, Transfer {
       const item = newItem(key, subscriptionId);
       await this.fetch([[item, 0]], Infinity);
       const digest = digestOf(item.message);
-      const isNews = digest !== undefined && digest !== this.lastGiven.get(key);
+      const isWanted =
+        item.message !== undefined && this.client.subscriptions.brings(item.message.topic);
+      const isNews = isWanted && digest !== this.lastGiven.get(key);
       if (isNews) this.lastGiven.set(key, digest);
       await this.offerPage(isNews ? [item] : [], qos);
     }

@@ -60,6 +60,13 @@ export class Subscriptions {
     return [...this.byText.values()];
   }
 
+  /** Whether a subscription that is not shared matches the topic. */
+  brings(topic: string): boolean {
+    return this.all().some(
+      ({ filter, shareName }) => shareName === undefined && matches(filter, topic),
+    );
+  }
+
   /** A subscription that matches the topic, to name in a trace. */
   filterFor(topic: string): string | undefined {
     let searched = 0;
