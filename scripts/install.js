@@ -7,6 +7,7 @@ const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?
 
 if (changedAt("node_modules/.package-lock.json") < changedAt("package-lock.json")) {
   console.error("Installing dependencies...");
-  const args = ["install", "--no-save", "--include=dev", "--no-audit", "--no-fund"];
-  process.exitCode = spawnSync("npm", args, { stdio: "inherit" }).status ?? 1;
+  // Two libraries under testcontainers would compile addons, which they work without.
+  const flags = ["--ignore-scripts", "--no-save", "--include=dev", "--no-audit", "--no-fund"];
+  process.exitCode = spawnSync("npm", ["install", ...flags], { stdio: "inherit" }).status ?? 1;
 }

@@ -19,6 +19,8 @@ export const ENV: NodeJS.ProcessEnv = {
   ...Object.fromEntries(
     Object.entries(process.env).filter(([name]) => !name.startsWith("DUNLIN_")),
   ),
+  // With this set, Node parses every root certificate at each start.
+  NODE_EXTRA_CA_CERTS: undefined,
   XDG_DATA_HOME: join(tmpdir(), `dunlin-tests-${userInfo().uid}`),
 };
 

@@ -2,6 +2,11 @@ import { join } from "node:path";
 import { defineConfig, type TestUserConfig } from "vitest/config";
 import { PATIENCE_MS } from "./until.ts";
 
+/** Leaves a report for scripts/test.js, which adds them up. */
+export const COUNTED: TestUserConfig = {
+  reporters: ["default", ["json", { outputFile: ".turbo/tests.json" }]],
+};
+
 /** The configuration of a suite whose tests run Dunlin. */
 export const suite = (settings: TestUserConfig) =>
   defineConfig({
