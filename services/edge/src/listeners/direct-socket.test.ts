@@ -4,7 +4,7 @@ import { connect, createServer, type Socket } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { listen } from "@dunlin/runtime";
-import { acceptDirectly } from "./direct-socket.ts";
+import { acceptDirectly, directSocketProblem } from "./direct-socket.ts";
 
 /** Our end of a connection, all that it hears, and the client's end. */
 async function pair() {
@@ -82,4 +82,28 @@ test("a peer that half-closes still gets an answer that is written at the end of
   theirs.end("ping");
 
   expect(String(await buffer(theirs))).toBe("welcome pong");
+});
+
+test("the check at start finds nothing wrong with this Node", async () => {
+  expect(await directSocketProblem()).toBeUndefined();
+});
+
+type Internals = { onconnection?: (status: number, handle: object) => void };
+
+test.for<[string, (internals: Internals) => void, RegExp]>([
+  ["has no onconnection", (internals) => (internals.onconnection = undefined), /TypeError/],
+  [
+    "does not let it be replaced",
+    (internals) => {
+      const { onconnection } = internals;
+      Object.defineProperty(internals, "onconnection", { get: () => onconnection, set() {} });
+    },
+    /kept the connection's handle/,
+  ],
+])("the check reports a server whose handle %s", async ([, change, expected]) => {
+  const server = createServer();
+  server.once("listening", () => change((server as unknown as { _handle: Internals })._handle));
+
+  expect(await directSocketProblem(server)).toMatch(expected);
+  expect(server.listening).toBe(false);
 });

@@ -8,9 +8,9 @@ import type { Transfer, Transfers } from "../delivery/transfers.ts";
 const CONTROL_HEADER_BYTES = 6;
 
 /**
- * Counts as a transfer what a WebSocket holds and its connection has not seen: a message half
- * received, and whole ones that wait in `stream` while it is paused. `ws` does not say how much it
- * has buffered, so we count the reads that follow the one that ended its last message.
+ * Counts a WebSocket's unread bytes against the edge's memory budget: a message half received, and
+ * whole ones that wait in `stream` while it is paused. `ws` does not say how much it has buffered, so
+ * we add up the socket's reads since the last message ended.
  */
 export function budgetFrames(
   socket: Socket,
@@ -23,10 +23,10 @@ export function budgetFrames(
   let partialBytes = 0;
   let hasEndedMessage = false;
   const transfer: Transfer = {
-    // With no DISCONNECT: while we waited for the client to read one, `ws` would go on buffering.
+    // Sends no DISCONNECT, since `ws` would go on buffering while we waited for the client to read it.
     giveUp: () => {
       const cause = "the edge is out of queue memory, and this WebSocket has stalled";
-      // A destroyed stream keeps its buffer, and a timer may keep the stream.
+      // Empty the buffer: destroy() does not, and a timer may keep the stream in memory.
       stream.removeAllListeners("data");
       while (stream.read() !== null);
       stream.destroy(new ProtocolError(ReasonCode.QuotaExceeded, cause));
@@ -51,7 +51,7 @@ export function budgetFrames(
     hasEndedMessage = false;
     count();
   });
-  // Before the connection takes the bytes, or for a moment they would count twice.
+  // Recount before the MQTT connection takes the bytes and counts them too.
   stream.prependListener("data", count);
   stream.once("close", () => transfers?.release(transfer));
 }

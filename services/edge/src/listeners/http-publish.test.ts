@@ -2,8 +2,7 @@ import type { IncomingMessage } from "node:http";
 import { PassThrough } from "node:stream";
 import { expect, test } from "vitest";
 import type { HttpError } from "../http-error.ts";
-import type { EdgeOptions } from "../options.ts";
-import { HttpPublisher } from "./http-publish.ts";
+import { HttpPublisher, type HttpPublisherOptions } from "./http-publish.ts";
 import type { Intake } from "./intake.ts";
 
 const MIB = 1024 * 1024;
@@ -11,13 +10,13 @@ const MIB = 1024 * 1024;
 const options = {
   limits: { topicLevelsMax: 128 },
   access: {
-    authenticate: async () => ({ identity: { tenant: "t" } }),
+    authenticate: async () => ({ identity: { tenant: "t" }, problem: () => undefined }),
     permitsOf: () => ({
       allows: (_: string, topic: string) => topic !== "secret",
       explain: () => ({ rule: "no secrets" }),
     }),
   },
-} as unknown as EdgeOptions;
+} as unknown as HttpPublisherOptions;
 const intake = {
   packetBytesMax: 8 * MIB,
   publishFor: async () => "published",
@@ -27,7 +26,7 @@ test.for([
   ["requests", 4096, Buffer.alloc(1)],
   ["bytes", 32, Buffer.alloc(4 * MIB)],
 ] as const)("past the bound on %s it is busy, until senders give up", async ([, count, start]) => {
-  const publisher = new HttpPublisher(options, () => broker);
+  const publisher = new HttpPublisher(options, () => intake);
   const send = () => {
     const request = Object.assign(new PassThrough(), { url: "/topics/a", headers: {} });
     request.write(start);
@@ -53,7 +52,7 @@ test.for([
 test("a forbidden topic is refused before its body is read", async () => {
   const request = Object.assign(new PassThrough(), { url: "/topics/secret", headers: {} });
 
-  const published = new HttpPublisher(options, () => broker).publish(
+  const published = new HttpPublisher(options, () => intake).publish(
     request as unknown as IncomingMessage,
     { address: undefined },
   );

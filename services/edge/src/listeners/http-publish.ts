@@ -1,15 +1,16 @@
 import type { IncomingMessage } from "node:http";
-import { AccessRefusal, userOf, type Identity } from "@dunlin/access";
+import { AccessRefusal, userOf, type Access, type Identity } from "@dunlin/access";
 import { createMessage, ProtocolError, type Message, type MessageFields } from "@dunlin/protocol";
 import { HttpError } from "../http-error.ts";
 import type { Peer } from "../mqtt/admit.ts";
-import type { EdgeOptions } from "../options.ts";
+import type { EdgeLimits } from "../options.ts";
 import { topicRefusal } from "../publish/publisher.ts";
 import type { Intake } from "./intake.ts";
 import { parseAuthorization, parsePublishRequest } from "./publish-request.ts";
 
-/** Past either, the answer is 429. The bytes are for one user; all together get less than twice it. */
+/** Past either limit, the answer is 429. */
 const REQUESTS_MAX = 4096;
+/** For one user. All users together hold less than twice this. */
 const BODY_BYTES_MAX = 128 * 1024 * 1024;
 
 const REFUSALS = {
@@ -20,21 +21,26 @@ const REFUSALS = {
   unavailable: "the broker is unavailable",
 } as const;
 
+export interface HttpPublisherOptions {
+  readonly access: Access;
+  readonly limits: Pick<EdgeLimits, "topicLevelsMax">;
+}
+
 /** Publishes the bodies of HTTP requests, holding a bounded amount of them at once. */
 export class HttpPublisher {
   #requests = 0;
   #bodyBytes = 0;
-  readonly #bytesByOwner = new Map<string, number>();
+  readonly #bytesByUser = new Map<string, number>();
 
   constructor(
-    private readonly options: EdgeOptions,
+    private readonly options: HttpPublisherOptions,
     private readonly currentIntake: () => Intake | undefined,
   ) {}
 
   /** Resolves when a PUBACK would be sent. Rejects with an HttpError. */
   async publish(request: IncomingMessage, peer: Peer): Promise<void> {
     if (this.#requests >= REQUESTS_MAX) throw busy();
-    const body: Body = { owner: "", chunks: [], bytes: 0 };
+    const body: Body = { user: "", chunks: [], bytes: 0 };
     this.#requests++;
     try {
       // Before the body is read, so that strangers cannot use up the room for bodies.
@@ -46,7 +52,7 @@ export class HttpPublisher {
       const fields = parsePublishRequest(url, headers, this.options.limits.topicLevelsMax);
       const refusal = topicRefusal(this.options.access, identity, fields);
       if (refusal !== undefined) throw this.#denial(refusal, identity, fields.topic);
-      body.owner = JSON.stringify([identity.tenant, identity.username, identity.commonName]);
+      body.user = JSON.stringify([identity.tenant, identity.username, identity.commonName]);
       const bytesMax = this.#intake().packetBytesMax;
       await this.#read(request, body, bytesMax);
 
@@ -96,24 +102,25 @@ export class HttpPublisher {
     for await (const chunk of chunks) {
       if (body.bytes + chunk.length > bytesMax) throw tooLarge(bytesMax);
       // One user takes at most half of what the others have left, so that there is room for the next.
-      const ownBytes = (this.#bytesByOwner.get(body.owner) ?? 0) + chunk.length;
-      if (this.#bodyBytes + chunk.length + ownBytes > 2 * BODY_BYTES_MAX) throw busy();
+      const userBytes = (this.#bytesByUser.get(body.user) ?? 0) + chunk.length;
+      if (this.#bodyBytes + chunk.length + userBytes > 2 * BODY_BYTES_MAX) throw busy();
       body.chunks.push(chunk);
       this.#count(body, chunk.length);
     }
   }
 
   #count(body: Body, bytes: number): void {
-    const ownBytes = (this.#bytesByOwner.get(body.owner) ?? 0) + bytes;
-    if (ownBytes === 0) this.#bytesByOwner.delete(body.owner);
-    else this.#bytesByOwner.set(body.owner, ownBytes);
+    const userBytes = (this.#bytesByUser.get(body.user) ?? 0) + bytes;
+    if (userBytes === 0) this.#bytesByUser.delete(body.user);
+    else this.#bytesByUser.set(body.user, userBytes);
     body.bytes += bytes;
     this.#bodyBytes += bytes;
   }
 }
 
+/** A body that is being read, and whose share of memory it uses. */
 interface Body {
-  owner: string;
+  user: string;
   readonly chunks: Buffer[];
   bytes: number;
 }

@@ -4,13 +4,13 @@ import type { Socket } from "node:net";
 import { finished, type Duplex } from "node:stream";
 import { HttpError } from "../http-error.ts";
 import type { Peer } from "../mqtt/admit.ts";
-import type { EdgeOptions } from "../options.ts";
-import { HttpPublisher } from "./http-publish.ts";
+import type { EdgeLimits } from "../options.ts";
+import { HttpPublisher, type HttpPublisherOptions } from "./http-publish.ts";
 import type { Intake } from "./intake.ts";
 import { PUBLISH_PATH } from "./publish-request.ts";
 import type { Stage } from "./stage.ts";
 import { webPageProblem } from "./web-pages.ts";
-import { serveWebSocket } from "./websocket.ts";
+import { serveWebSocket, type WebSocketOptions } from "./websocket.ts";
 
 /** Time for a request's body, beyond the time for its headers. */
 const BODY_MS_MAX = 60_000;
@@ -23,6 +23,9 @@ const EXTRA_HEADERS: Partial<Record<number, Record<string, string>>> = {
   503: { "retry-after": "1" },
 };
 
+export type HttpOptions = HttpPublisherOptions &
+  WebSocketOptions & { readonly limits: Pick<EdgeLimits, "connectTimeoutMs"> };
+
 /** MQTT over WebSocket, and publishing by POST, for sockets that other stages have prepared. */
 export class HttpService {
   readonly #server: Server;
@@ -30,7 +33,7 @@ export class HttpService {
   readonly #peers = new WeakMap<Socket, Peer>();
 
   constructor(
-    private readonly options: EdgeOptions,
+    private readonly options: HttpOptions,
     currentIntake: () => Intake | undefined,
     accept: (stream: Duplex, peer: Peer) => void,
   ) {
@@ -44,12 +47,12 @@ export class HttpService {
     this.#server = createServer(timeouts, (request, response) => {
       void this.#serve(request, response);
     });
-    serveWebSocket(this.#server, options, currentIntake, (stream, socket, facts) => {
+    serveWebSocket(this.#server, options, currentIntake, (stream, socket, fromRequest) => {
       const peer = this.#peers.get(socket)!;
       this.#peers.delete(socket);
-      accept(stream, withFacts(peer, facts));
+      accept(stream, withRequest(peer, fromRequest));
     });
-    // It never listens, and Node starts to enforce those timeouts only on this event.
+    // This server is handed sockets and never listens, but Node enforces timeouts only from this event.
     this.#server.emit("listening");
   }
 
@@ -68,9 +71,9 @@ export class HttpService {
     const peer = this.#peers.get(request.socket)!;
     const traceId = randomUUID();
     try {
-      const originProblem = this.#admit(request, response, peer);
+      const originProblem = this.#checkRequest(request, response, peer);
       if (request.method === "POST") {
-        await this.#publisher.publish(request, withFacts(peer, { originProblem }));
+        await this.#publisher.publish(request, withRequest(peer, { originProblem }));
       }
       reply(request, response, 200, { message: "OK", traceId });
     } catch (error) {
@@ -92,18 +95,18 @@ export class HttpService {
   }
 
   /**
-   * Lets through a POST to a topic, and a browser's question whether it may send one. Returns why
-   * it needs a secret of its own, if it does.
+   * Throws unless this is a POST to a topic or its CORS preflight. If the request comes from a web
+   * page that must bring a password or token, returns why.
    */
-  #admit(
+  #checkRequest(
     { url, method, headers }: IncomingMessage,
     response: ServerResponse,
     peer: Peer,
   ): string | undefined {
-    const lapse = peer.certificateProblem?.();
-    if (lapse !== undefined) {
+    const certificateProblem = peer.certificateProblem?.();
+    if (certificateProblem !== undefined) {
       response.setHeader("connection", "close");
-      throw new HttpError("forbidden", lapse);
+      throw new HttpError("forbidden", certificateProblem);
     }
     if (!url?.startsWith(PUBLISH_PATH)) {
       throw new HttpError("not-found", "POST to /topics/{topic}, or open a WebSocket");
@@ -124,11 +127,14 @@ export class HttpService {
   }
 }
 
-/** A browser offers its user's certificate for any page, so for a foreign one it proves nothing. */
-function withFacts(peer: Peer, facts: Partial<Peer>): Peer {
+/**
+ * The socket's peer, with what one request adds. A browser offers its user's certificate whichever
+ * page asks, so the certificate is left out if that page's origin is not allowed.
+ */
+function withRequest(peer: Peer, fromRequest: Partial<Peer>): Peer {
   const { address, certificateProblem } = peer;
-  const certificate = facts.originProblem === undefined ? peer.certificate : undefined;
-  return { address, certificate, certificateProblem, ...facts };
+  const certificate = fromRequest.originProblem === undefined ? peer.certificate : undefined;
+  return { address, certificate, certificateProblem, ...fromRequest };
 }
 
 /** Asked for Basic, a browser would ask its user, and then send that password for any page. */

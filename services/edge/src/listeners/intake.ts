@@ -5,7 +5,7 @@ import type { Transfers } from "../delivery/transfers.ts";
 import type { Peer } from "../mqtt/admit.ts";
 import type { Published } from "../publish/publisher.ts";
 
-/** Where the listeners hand what they receive. There is one for each stay in the cluster. */
+/** Where the listeners hand what they receive. A new one is made each time the edge joins the cluster. */
 export interface Intake {
   readonly packetBytesMax: number;
   readonly transfers: Transfers;

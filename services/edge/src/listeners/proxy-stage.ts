@@ -1,12 +1,12 @@
-import type { EdgeOptions } from "../options.ts";
-import type { Stage } from "./stage.ts";
+import type { Logger } from "@dunlin/telemetry";
 import { parseProxyHeader } from "./proxy-header.ts";
+import type { Stage } from "./stage.ts";
 
 /** Takes the client's address from the PROXY header that must open each connection. */
-export function proxyStage({ limits, log }: EdgeOptions, next: Stage): Stage {
+export function proxyStage(timeoutMs: number, log: Logger, next: Stage): Stage {
   return (socket, peer) => {
     let received = Buffer.alloc(0);
-    const deadline = setTimeout(() => socket.destroy(), limits.connectTimeoutMs).unref();
+    const deadline = setTimeout(() => socket.destroy(), timeoutMs).unref();
     const stopWaiting = (): void => clearTimeout(deadline);
 
     const onData = (chunk: Buffer): void => {

@@ -59,7 +59,7 @@ export class TlsSessions {
     return (this.#ticketKeys ??= derive(secret, this.#sealingKey, "tickets", TICKET_KEYS_BYTES));
   }
 
-  /** An edge that has an older secret answers with that. */
+  /** Sends this edge's secret. An edge that has an older one answers with its own. */
   announce(): void {
     this.#send(this.#currentSecret());
   }

@@ -6,7 +6,7 @@ import type { TlsSessions } from "./tls-sessions.ts";
 /** Notices are not resent, so this is how long edges can disagree after one is lost. */
 const ANNOUNCE_MS = 30_000;
 
-/** Carries the notices of `sessions` between edges, for one stay in the cluster. */
+/** Carries the notices of `sessions` between edges, until this edge leaves the cluster. */
 export function shareSessions(sessions: TlsSessions, transport: Transport, scope: Scope): void {
   transport.subscribe(subjects.tlsSessions, (sealed) => sessions.receive(sealed));
   sessions.broadcast = (sealed) => transport.publish(subjects.tlsSessions, sealed);

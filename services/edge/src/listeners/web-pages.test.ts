@@ -18,6 +18,6 @@ test.for<Case>([
   ["that name, if credentials are needed", "none", "http://a.example:80", "a.example:80", true],
   ["another page, even so", "none", "https://other.example", "a.example", false],
 ])("%s", ([, anonymousReach, origin, host, isAllowed]) => {
-  const policy = { anonymousReach, allowedOrigins: ["https://app.example"] };
+  const policy = { checksSecrets: false, anonymousReach, allowedOrigins: ["https://app.example"] };
   expect(webPageProblem({ origin, host }, policy) === undefined).toBe(isAllowed);
 });

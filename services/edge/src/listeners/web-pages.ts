@@ -2,7 +2,10 @@ import type { IncomingHttpHeaders } from "node:http";
 import { isIP } from "node:net";
 import type { EdgeOptions } from "../options.ts";
 
-type Policy = Pick<EdgeOptions, "allowedOrigins" | "anonymousReach">;
+export type WebPagePolicy = Pick<
+  EdgeOptions,
+  "allowedOrigins" | "anonymousReach" | "checksSecrets"
+>;
 
 const LOOPBACK_NAME = /^(localhost|.+\.localhost|127(\.\d+){3}|\[::1\])$/;
 
@@ -11,7 +14,10 @@ const LOOPBACK_NAME = /^(localhost|.+\.localhost|127(\.\d+){3}|\[::1\])$/;
  * visitor's browser send to any address, with the visitor's certificate, and browsers leave refusing
  * that to us.
  */
-export function webPageProblem(headers: IncomingHttpHeaders, policy: Policy): string | undefined {
+export function webPageProblem(
+  headers: IncomingHttpHeaders,
+  policy: WebPagePolicy,
+): string | undefined {
   const { allowedOrigins, anonymousReach } = policy;
   const { origin, host } = headers;
   if (allowedOrigins.includes("*")) return undefined;
@@ -27,7 +33,7 @@ export function webPageProblem(headers: IncomingHttpHeaders, policy: Policy): st
   return undefined;
 }
 
-function isAllowedOrigin(origin: string, host: string | undefined, policy: Policy): boolean {
+function isAllowedOrigin(origin: string, host: string | undefined, policy: WebPagePolicy): boolean {
   if (policy.allowedOrigins.includes(origin)) return true;
   const page = URL.parse(origin);
   if (page === null || !/^https?:$/.test(page.protocol)) return false;

@@ -3,27 +3,34 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { createWebSocketStream, WebSocketServer, type WebSocket } from "ws";
 import { ProtocolError, ReasonCode } from "@dunlin/protocol";
+import type { Logger } from "@dunlin/telemetry";
 import type { Transfers } from "../delivery/transfers.ts";
 import type { Peer } from "../mqtt/admit.ts";
-import type { EdgeOptions } from "../options.ts";
+import type { EdgeLimits } from "../options.ts";
 import { budgetFrames } from "./frame-budget.ts";
 import type { Intake } from "./intake.ts";
 import { PacketFrames } from "./packet-frames.ts";
-import { webPageProblem } from "./web-pages.ts";
+import { webPageProblem, type WebPagePolicy } from "./web-pages.ts";
 
 const SUBPROTOCOLS = ["mqtt", "mqttv3.1"];
 /** A frame may hold several packets, so it may be larger than any one of them. */
 const FRAME_SLACK_BYTES = 1024 * 1024;
 const READ_BYTES = 64 * 1024;
 
-type Facts = Pick<Peer, "bearerToken" | "onConnect" | "originProblem">;
+export interface WebSocketOptions extends WebPagePolicy {
+  readonly limits: Pick<EdgeLimits, "packetBytesMax" | "connectBytesMax">;
+  readonly log: Logger;
+}
+
+/** What the upgrade request adds to the socket's peer. */
+type Upgrade = Pick<Peer, "bearerToken" | "onConnect" | "originProblem">;
 
 /** MQTT over WebSocket at any path, as a plain stream: a client may split or join its packets. */
 export function serveWebSocket(
   server: Server,
-  options: EdgeOptions,
+  options: WebSocketOptions,
   currentIntake: () => Intake | undefined,
-  accept: (stream: Duplex, socket: Socket, facts: Facts) => void,
+  accept: (stream: Duplex, socket: Socket, upgrade: Upgrade) => void,
 ): void {
   const { limits, log } = options;
   const webSockets = new WebSocketServer({
@@ -38,7 +45,7 @@ export function serveWebSocket(
       done(false, 403, cause);
     },
   });
-  // Made out here, so that it does not keep each request for as long as its connection.
+  // Inside the handler, this closure would keep each request in memory until its connection ends.
   const currentTransfers = (): Transfers | undefined => currentIntake()?.transfers;
   server.on("upgrade", (request: IncomingMessage, socket: Socket, head: Buffer) => {
     webSockets.handleUpgrade(request, socket, head, (webSocket) => {
@@ -53,7 +60,7 @@ export function serveWebSocket(
 }
 
 function asStream(webSocket: WebSocket, socket: Socket): Duplex {
-  // Listening before the stream does, so that it is destroyed before it can pass the text on.
+  // Added before the stream's own listener, so that a text frame ends the stream and is not passed on.
   webSocket.on("message", (_, isBinary) => {
     // [MQTT5-6.0.0-1] [MQTT3-6.0.0-1]
     if (!isBinary)

@@ -1,11 +1,20 @@
 import type { Duplex } from "node:stream";
-import { PacketStream, ProtocolError, ReasonCode, type PacketHandler } from "@dunlin/protocol";
+import {
+  PacketStream,
+  ProtocolError,
+  ReasonCode,
+  type PacketHandler,
+  type StreamLimits,
+} from "@dunlin/protocol";
 import type { Logger } from "@dunlin/telemetry";
 import type { Peer } from "../mqtt/admit.ts";
 import type { EdgeLimits } from "../options.ts";
 
 /** Less than most client libraries wait for CONNACK. */
 const WAIT_MS_MAX = 3000;
+
+export type WaitingLimits = StreamLimits &
+  Pick<EdgeLimits, "pendingConnectsMax" | "connectTimeoutMs">;
 
 interface Waiting {
   readonly peer: Peer;
@@ -16,11 +25,11 @@ interface Waiting {
  * Holds clients, unread, while the edge is joining the cluster. One that has waited too long, or is
  * past `max-pending-connects`, gets "server unavailable".
  */
-export class Lobby {
+export class WaitingClients {
   readonly #waiting = new Map<Duplex, Waiting>();
 
   constructor(
-    private readonly limits: EdgeLimits,
+    private readonly limits: WaitingLimits,
     private readonly log: Logger,
   ) {}
 

@@ -4,19 +4,20 @@ import { createServer, type SecureContextOptions, type Server, type TLSSocket } 
 import {
   oneLine,
   ServerTlsFiles,
+  type Access,
   type ClientChain,
   type ClientTrust,
   type ServerTls,
 } from "@dunlin/access";
-import { gauge, type Metric } from "@dunlin/telemetry";
+import { gauge, type Logger, type Metric } from "@dunlin/telemetry";
 import type { Peer } from "../mqtt/admit.ts";
-import type { EdgeOptions, TlsOptions } from "../options.ts";
+import type { EdgeLimits, TlsOptions } from "../options.ts";
 import type { Stage } from "./stage.ts";
 import { SESSION_MS_MAX, TlsSessions } from "./tls-sessions.ts";
 
 /**
- * A record is of no use until it is whole, and many devices have room for only 2 or 4 KB. Fast
- * readers get the same, since OpenSSL cannot raise the size again. It adds 1.5% to what is sent.
+ * A client must buffer a whole TLS record, and many devices have room for only 2 or 4 KB. Every client
+ * gets this size, since OpenSSL cannot raise it later. It adds 1.5% to what is sent.
  */
 const RECORD_BYTES_MAX = 1900;
 /** Anyone can send a certificate, with names of any length. */
@@ -25,13 +26,19 @@ const LOGGED_CHARACTERS_MAX = 256;
 interface Handshake {
   readonly peer: Peer;
   readonly next: Stage;
-  /** What OpenSSL judges this client by, even if the files change meanwhile. */
+  /** The CAs and revocation lists as the handshake began: OpenSSL uses those even after a reload. */
   readonly trust: ClientTrust;
 }
 
-/** Node does not say which socket a TLS socket wraps, but the two have the same ends. */
-function endsOf({ remoteAddress, remotePort, localAddress, localPort }: Socket): string {
+/** Node does not say which socket a TLS socket wraps, but the two have the same addresses. */
+function addressesOf({ remoteAddress, remotePort, localAddress, localPort }: Socket): string {
   return `${remoteAddress} ${remotePort} ${localAddress} ${localPort}`;
+}
+
+export interface TlsTerminatorOptions {
+  readonly access: Pick<Access, "watch">;
+  readonly limits: Pick<EdgeLimits, "connectTimeoutMs">;
+  readonly log: Logger;
 }
 
 /** Terminates TLS for any number of listeners, with the files as they are now. */
@@ -41,12 +48,12 @@ export class TlsTerminator {
   readonly #server: Server;
   readonly #handshakes = new Map<string, Handshake>();
   #files: ServerTls;
-  /** Those that the server has been given. */
+  /** The keys last given to the server, so that they are set again only when they change. */
   #ticketKeys: Buffer | undefined;
 
   constructor(
     private readonly tls: TlsOptions,
-    private readonly options: Pick<EdgeOptions, "access" | "limits" | "log">,
+    private readonly options: TlsTerminatorOptions,
   ) {
     const source = new ServerTlsFiles(tls, options.log);
     this.#files = options.access.watch(source, (files) => this.#onReload(files)).current;
@@ -54,7 +61,7 @@ export class TlsTerminator {
     this.#server = createServer({
       ...contextOf(this.#files),
       requestCert: tls.ca !== undefined,
-      // Judged in #onSecure instead, where the log can be told why.
+      // #onSecure refuses bad certificates instead, so that it can log why.
       rejectUnauthorized: false,
       handshakeTimeout: options.limits.connectTimeoutMs,
     });
@@ -69,10 +76,10 @@ export class TlsTerminator {
 
   stage(next: Stage): Stage {
     return (socket, peer) => {
-      const ends = endsOf(socket);
+      const addresses = addressesOf(socket);
       const handshake = { peer, next, trust: this.#files.trust };
-      this.#handshakes.set(ends, handshake);
-      this.#forgetOnClose(socket, ends, peer);
+      this.#handshakes.set(addresses, handshake);
+      this.#forgetOnClose(socket, addresses, peer);
       const ticketKeys = this.sessions.ticketKeys();
       if (ticketKeys !== this.#ticketKeys) this.#server.setTicketKeys(ticketKeys);
       this.#ticketKeys = ticketKeys;
@@ -91,10 +98,10 @@ export class TlsTerminator {
     ];
   }
 
-  /** Apart from `stage`, or each open connection would keep its version of the revocation lists. */
-  #forgetOnClose(socket: Socket, ends: string, peer: Peer): void {
+  /** A closure made inside `stage` would keep old revocation lists in memory while its socket is open. */
+  #forgetOnClose(socket: Socket, addresses: string, peer: Peer): void {
     socket.once("close", () => {
-      if (this.#handshakes.get(ends)?.peer === peer) this.#handshakes.delete(ends);
+      if (this.#handshakes.get(addresses)?.peer === peer) this.#handshakes.delete(addresses);
     });
   }
 
@@ -107,9 +114,9 @@ export class TlsTerminator {
   }
 
   #onSecure(socket: TLSSocket): void {
-    const ends = endsOf(socket);
-    const handshake = this.#handshakes.get(ends);
-    this.#handshakes.delete(ends);
+    const addresses = addressesOf(socket);
+    const handshake = this.#handshakes.get(addresses);
+    this.#handshakes.delete(addresses);
     if (handshake === undefined) return void socket.destroy();
 
     const { address } = handshake.peer;
@@ -120,7 +127,9 @@ export class TlsTerminator {
       if (this.tls.requiresClientCertificate) cause = "it sent no certificate";
     } else if (socket.authorized) {
       try {
-        certificateProblem = this.#judging(handshake.trust.chainOf(certificate, Date.now()));
+        certificateProblem = this.#certificateCheck(
+          handshake.trust.chainOf(certificate, Date.now()),
+        );
         cause = certificateProblem();
       } catch (error) {
         // OpenSSL takes some encodings that DER forbids.
@@ -130,7 +139,7 @@ export class TlsTerminator {
       cause = String(socket.authorizationError);
     }
     if (cause !== undefined) {
-      const facts = { address, cause, ...(certificate && factsOf(certificate)) };
+      const facts = { address, cause, ...(certificate && logFieldsOf(certificate)) };
       this.options.log.info(facts, "a TLS client was refused");
       return void socket.destroy();
     }
@@ -139,19 +148,19 @@ export class TlsTerminator {
     handshake.next(socket.on("error", destroy), { address, certificate, certificateProblem });
   }
 
-  /** Apart from `#onSecure`, whose certificate it would otherwise keep for as long as the connection. */
-  #judging(chain: ClientChain): () => string | undefined {
+  /** A closure made inside `#onSecure` would keep the certificate in memory while its socket is open. */
+  #certificateCheck(chain: ClientChain): () => string | undefined {
     return () => this.#files.trust.problemOf(chain, Date.now());
   }
 
   #onFailure({ code }: NodeJS.ErrnoException, socket: TLSSocket): void {
-    const address = this.#handshakes.get(endsOf(socket))?.peer.address;
+    const address = this.#handshakes.get(addressesOf(socket))?.peer.address;
     const certificate = socket.getPeerX509Certificate();
     // An alert about a certificate comes from the client, and so is about ours.
-    const isOurs = /ALERT_.*(CERTIFICATE|UNKNOWN_CA)/.test(code ?? "");
-    const facts = isOurs
-      ? { setting: "tls-cert", ...factsOf(this.#files.certificate) }
-      : certificate && factsOf(certificate);
+    const isServerCertificate = /ALERT_.*(CERTIFICATE|UNKNOWN_CA)/.test(code ?? "");
+    const facts = isServerCertificate
+      ? { setting: "tls-cert", ...logFieldsOf(this.#files.certificate) }
+      : certificate && logFieldsOf(certificate);
     // Health checks connect and leave.
     const level = code?.startsWith("ERR_SSL_") ? "info" : "debug";
     this.options.log[level]({ address, cause: code, ...facts }, "a TLS handshake failed");
@@ -177,7 +186,7 @@ function contextOf({ pems }: ServerTls): SecureContextOptions {
   };
 }
 
-function factsOf(certificate: X509Certificate): Record<string, string> {
+function logFieldsOf(certificate: X509Certificate): Record<string, string> {
   const { subject, issuer, serialNumber, validFrom, validTo } = certificate;
   const short = (text: string): string => oneLine(text).slice(0, LOGGED_CHARACTERS_MAX);
   return {
