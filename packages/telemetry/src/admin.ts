@@ -40,7 +40,7 @@ export async function startAdmin(options: AdminOptions): Promise<Admin> {
     return context.text("internal error\n", 500);
   });
 
-  // Imported here, since it takes 25 ms to load and most commands serve nothing.
+  // Imported here, so that commands which serve nothing do not pay to load it.
   const { getRequestListener } = await import("@hono/node-server");
   const answer = getRequestListener(app.fetch, {
     // For health checks in HTTP/1.0, which send no Host.

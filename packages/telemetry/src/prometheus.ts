@@ -4,7 +4,7 @@ import type { Metric } from "./metric.ts";
 /** Serves /metrics in Prometheus's text format. Names must be unique. */
 export function metricsRoutes(read: () => readonly Metric[]): Routes {
   return new Routes().get("/metrics", async (context) => {
-    // Imported here, since it takes 35 ms to load and many processes are never scraped.
+    // Imported here, so that a process which is never scraped does not pay to load it.
     const { AggregatorRegistry } = await import("prom-client");
     // The one way to give prom-client a histogram whose buckets are already counted.
     const registry = AggregatorRegistry.aggregate([read().map(toFamily)]);
