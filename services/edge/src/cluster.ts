@@ -1,4 +1,4 @@
 import type { Member } from "@dunlin/cluster";
 
-/** This edge's place in the cluster: its id, its peers, and the scope that ends when it leaves. */
+/** This edge as a cluster member. Its `scope` owns timers and tasks, and ends when it leaves. */
 export type Cluster = Pick<Member, "id" | "scope" | "membership" | "mesh">;

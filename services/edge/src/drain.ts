@@ -4,7 +4,7 @@ import type { Directory } from "./groups/directory.ts";
 import type { Connections } from "./mqtt/connections.ts";
 import type { EdgeOptions } from "./options.ts";
 
-/** How an edge stops: it takes no new work, lets its clients go at a pace, and hands over its groups. */
+/** Graceful shutdown: takes no new work, disconnects clients at a set rate, hands over groups. */
 export class Drain {
   /** Set once clients are no longer accepted. */
   isStopping = false;
@@ -18,14 +18,14 @@ export class Drain {
     private readonly directory: Pick<Directory, "handOverAll">,
   ) {}
 
-  /** Does what a matcher asks for. If we decline, it asks another edge. */
-  async chore(work: () => Promise<unknown>): Promise<null | Draining> {
+  /** Runs a job for a matcher. If this edge is draining, the matcher asks another. */
+  async unlessDraining(work: () => Promise<unknown>): Promise<null | Draining> {
     if (this.isDraining) return DRAINING;
     await this.track(work());
     return null;
   }
 
-  /** Has the work finish before this edge leaves. */
+  /** Makes shutdown wait for the work. */
   track<T>(work: Promise<T>): Promise<T> {
     this.unfinished.add(work);
     return work.finally(() => this.unfinished.delete(work));

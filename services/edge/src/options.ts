@@ -70,6 +70,6 @@ export interface EdgeOptions extends ClusterOptions {
     /** Keeps topics, filters and client ids out of spans. */
     readonly hidesNames: boolean;
   };
-  /** How a stopping edge lets its clients go. */
+  /** How long a stopping edge waits, and how fast it then disconnects its clients. */
   readonly drain: { readonly delayMs: number; readonly connectionsPerSecond: number };
 }

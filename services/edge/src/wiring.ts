@@ -1,12 +1,11 @@
-// Builds an edge's parts, from the bottom layer up, for one stay in the cluster. Where a lower part
-// calls a higher one, it is handed a function, since that part does not exist yet.
+// Builds an edge's parts, bottom layer first, each time it joins the cluster. A part's constructor
+// type lists what it uses. A call to a higher layer is passed as a function.
 import type { Member, RoleWork } from "@dunlin/cluster";
 import { KeyedMutex, Limiter, RateLimiters } from "@dunlin/runtime";
 import { openStore, Quota } from "@dunlin/store";
 import { edgeMetrics } from "./admin/metrics.ts";
 import { Operations } from "./admin/operations.ts";
 import { Sys } from "./admin/sys.ts";
-import type { Cluster } from "./cluster.ts";
 import { Budget } from "./delivery/budget.ts";
 import { Inboxes } from "./delivery/inboxes.ts";
 import { Transfers } from "./delivery/transfers.ts";
@@ -55,18 +54,13 @@ export interface WiredEdge extends RoleWork, Intake {
   readonly operations: Operations;
 }
 
-export function wireEdge(member: Member, options: WiringOptions): WiredEdge {
-  const { scope, membership, mesh, spans, storage } = member;
+export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
+  const { scope, membership, mesh, spans, storage } = cluster;
   const { clock, random } = scope;
   const { access, tracing, shareStrategy, sessionOwner } = options;
-  const cluster: Cluster = member;
-  const limits = withinPayloadLimit(options.limits, member);
-  const {
-    outboxBytesMax: queuedBytesMax,
-    receiveMaximum,
-    subscriptionsMax,
-    topicLevelsMax,
-  } = limits;
+  const limits = withinPayloadLimit(options.limits, cluster);
+  const { receiveMaximum, subscriptionsMax, topicLevelsMax } = limits;
+  const queuedBytesMax = limits.outboxBytesMax;
   const store = openStore(storage);
   const quota = new Quota(
     scope,
@@ -74,6 +68,9 @@ export function wireEdge(member: Member, options: WiringOptions): WiredEdge {
     [storage.inboxes, storage.retained],
     limits.storeBytesMax,
   );
+
+  // The outside world and the settings. None of the edge's own parts belongs here.
+  const ports = { cluster, scope, clock, random, spans, store, access, limits };
 
   // observe/ and tenants/
   const tenants = new Tenants(cluster, access);
@@ -96,9 +93,9 @@ export function wireEdge(member: Member, options: WiringOptions): WiredEdge {
   const budget = new Budget(limits.outboxBudgetBytes);
   const transfers = new Transfers(limits.outboxBudgetBytes);
   const inboxes = new Inboxes(cluster, store, (growth) => overflows.onGrowth(growth));
+  const groupDeps = { ...ports, inboxes, matchers, budget, drops, queuedBytesMax, shareStrategy };
   const directory: Directory = new Directory({
-    ...{ cluster, spans, store, inboxes, matchers, access, budget, drops },
-    ...{ queuedBytesMax, shareStrategy },
+    ...groupDeps,
     assignLocally: (id, message, onOutcome, nowMs) =>
       members.onAssign(id, message, onOutcome, nowMs),
   });
@@ -108,84 +105,59 @@ export function wireEdge(member: Member, options: WiringOptions): WiredEdge {
   // publish/
   const readers = new StoredReaders(access, drops, denials);
   const router = new Router({
-    ...{ lookups, local, directory, readers, quota, spans },
+    lookups,
+    local,
+    directory,
+    readers,
+    quota,
+    spans,
     inboxes: inboxes.writer,
     tracedDeliveriesMax: tracing.deliveriesMax,
   });
   const retainer = new Retainer(store.retained, quota, membership, drops, spans);
   const unsettled = { bytes: 0, bytesMax: limits.outboxBudgetBytes / 2 };
-  const pipeline = {
-    scope,
-    lease: membership,
-    topics,
-    lookups,
-    tracer,
-    retainer,
-    router,
-    unsettled,
-  };
-  const [origins, rateLimiters] = [new Origins(random), new RateLimiters(limits)];
-  const publisher = new Publisher({
-    pipeline,
-    access,
-    tenants,
-    rateLimiters,
-    origins,
-    drops,
-    denials,
-  });
+  const lease = membership;
+  const pipeline = { scope, lease, topics, lookups, tracer, retainer, router, unsettled };
+  const origins = new Origins(random);
+  const rateLimiters = new RateLimiters(limits);
+  const publishing = { pipeline, rateLimiters, origins, drops, denials };
+  const publisher = new Publisher({ ...publishing, access, tenants });
 
   // session/
   const sessions = new Map<string, Session>();
-  const presence: Presence = new Presence({
-    clock,
-    tenants,
-    matchers,
-    publisher,
-    drops,
-    topicLevelsMax,
-  });
+  const presence = new Presence({ clock, tenants, matchers, publisher, drops, topicLevelsMax });
   const claims = new Claims(cluster, store);
-  const sessionStore = new SessionStore({
-    scope,
-    claims,
-    store,
-    presence,
-    publisher,
-    sessionOwner,
-  });
+  const sessionStore = new SessionStore({ ...ports, claims, presence, publisher, sessionOwner });
   const discarding = { store, announcer, inboxes, drops };
-  const overflows: Overflows = new Overflows({
-    ...discarding,
-    scope,
-    sessionStore,
-    directory,
-    limits,
-  });
+  const overflows: Overflows = new Overflows({ ...ports, ...discarding, sessionStore, directory });
   const sessionDeps: SessionDeps = {
-    ...{ scope, limits, sessions, sessionStore, presence },
+    ...ports,
+    sessions,
+    sessionStore,
+    presence,
     delivery: { clock, queuedBytesMax, budget, drops, denials },
     feed: { scope, spans, store, inboxes, transfers },
-    ingress: { pipeline, rateLimiters, origins, receiveMaximum, drops, denials },
+    ingress: { ...publishing, receiveMaximum },
     requests: { matchers, denials },
-    replay: {
-      scope,
-      store,
-      quota,
-      matchers,
-      transfers,
-      limiter: new Limiter(REPLAY_PAGES_AT_ONCE),
-    },
+    replay: { ...ports, quota, matchers, transfers, limiter: new Limiter(REPLAY_PAGES_AT_ONCE) },
     subscriptions: {
-      ...{ store, local, members, announcer, subscriptionsMax, mutex: new KeyedMutex() },
+      store,
+      local,
+      members,
+      announcer,
+      subscriptionsMax,
+      mutex: new KeyedMutex(),
       onSubscribed: (tenant, filter) => sys.onSubscribed(tenant, filter),
     },
   };
 
   // mqtt/
   const admit: AdmitDeps = {
-    ...{ random, access, limits, tenants, sessionStore, denials },
-    createSession: (client, sink, terms) => new Session(sessionDeps, client, sink, terms),
+    ...ports,
+    tenants,
+    sessionStore,
+    denials,
+    createSession: (client, sink, admission) => new Session(sessionDeps, client, sink, admission),
   };
   const connections = new Connections(
     { scope, limits, admit, transfers, history, flusher: new Flusher(clock) },
@@ -193,30 +165,29 @@ export function wireEdge(member: Member, options: WiringOptions): WiredEdge {
   );
 
   // admin/
+  const observing = { tenants, history, drops, tracer };
   const sys = new Sys({ cluster, sessions, tenants, topics, lookups, publisher });
   const operations = new Operations({
-    ...{ cluster, store, limits, access, tenants, sessions, sessionStore, connections, history },
-    ...{ drops, tracer, matchers, announcer, local, directory, publisher, sys },
+    ...ports,
+    ...observing,
+    matchers,
+    announcer,
+    local,
+    directory,
+    publisher,
+    sessions,
+    sessionStore,
+    connections,
+    sys,
     traceRateMax: tracing.rateMax,
   });
-  const measured = {
-    tenants,
-    drops,
-    history,
-    lookups,
-    router,
-    budget,
-    unsettled,
-    directory,
-    quota,
-    access,
-  };
+  const measured = { ...observing, lookups, router, budget, unsettled, directory, quota, access };
 
   const drain = new Drain(scope, options.drain, connections, directory);
   mesh.serve({
-    tendSession: (due) => drain.chore(() => sessionStore.tend(due)),
-    discardInbox: (inbox) => drain.chore(() => discardInbox(discarding, inbox)),
-    tendGroup: (name) => drain.chore(() => directory.find(name)),
+    tendSession: (due) => drain.unlessDraining(() => sessionStore.handleDue(due)),
+    discardInbox: (inbox) => drain.unlessDraining(() => discardInbox(discarding, inbox)),
+    tendGroup: (name) => drain.unlessDraining(() => directory.find(name)),
   });
   scope.onEnd(
     access.onRulesChanged(() => {
@@ -228,7 +199,10 @@ export function wireEdge(member: Member, options: WiringOptions): WiredEdge {
 
   const isReady = (): boolean => membership.roster.matchers.length > 0;
   return {
-    ...{ operations, transfers, isReady, packetBytesMax: limits.packetBytesMax },
+    operations,
+    transfers,
+    isReady,
+    packetBytesMax: limits.packetBytesMax,
     metrics: () => edgeMetrics(measured),
     windDownMs: () => drain.expectedMs(),
     windDown: () => drain.run(),

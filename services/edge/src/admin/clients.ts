@@ -30,41 +30,41 @@ export function serveClients(deps: ClientsDeps): void {
   const { cluster, sessions, history } = deps;
   cluster.mesh.serve({
     listConnections: ({ tenant, search, ...paging }) => {
-      const found = clientsOf(deps, tenant).filter(({ clientId }) =>
+      const found = sessionsOf(deps, tenant).filter(({ clientId }) =>
         clientId.toLowerCase().includes(search),
       );
       const page = takePage(found, idOf, paging);
-      return { ...page, items: page.items.map((client) => connectionOf(deps, client)) };
+      return { ...page, items: page.items.map((session) => connectionOf(deps, session)) };
     },
     findConnected: (clientId) =>
       [...sessions.values()]
-        .filter((client) => client.clientId === clientId)
+        .filter((session) => session.clientId === clientId)
         .map(({ tenant }) => tenant),
     describeClient: (name) => {
-      const client = findClient(deps, name);
-      return client === undefined ? null : describe(deps, client);
+      const session = findSession(deps, name);
+      return session === undefined ? null : describe(deps, session);
     },
     recallClient: ({ tenant, clientId }) => {
       deps.drops.report();
       return history.of(tenant, clientId) ?? null;
     },
     kickClient: (name) => {
-      const client = findClient(deps, name);
-      client?.fail(
+      const session = findSession(deps, name);
+      session?.fail(
         new ProtocolError(ReasonCode.AdministrativeAction, "an operator disconnected this client"),
       );
-      return client !== undefined;
+      return session !== undefined;
     },
   });
 }
 
-export function clientsOf({ sessions }: ClientsDeps, tenant: string): Session[] {
-  return [...sessions.values()].filter((client) => client.tenant === tenant && !client.isClosed);
+export function sessionsOf({ sessions }: ClientsDeps, tenant: string): Session[] {
+  return [...sessions.values()].filter((session) => session.tenant === tenant && !session.isClosed);
 }
 
-export function findClient({ sessions }: ClientsDeps, name: ClientName): Session | undefined {
-  const client = sessions.get(keys.session(name.tenant, name.clientId));
-  return client?.isClosed ? undefined : client;
+export function findSession({ sessions }: ClientsDeps, name: ClientName): Session | undefined {
+  const session = sessions.get(keys.session(name.tenant, name.clientId));
+  return session?.isClosed ? undefined : session;
 }
 
 export async function listClients(
@@ -78,7 +78,7 @@ export async function showClient(deps: ClientsDeps, name: ClientName): Promise<v
   const { tenant, clientId } = name;
   const [[live], history, entry] = await Promise.all([
     deps.cluster.mesh.callEdges("describeClient", name),
-    recall(deps, name),
+    historyOf(deps, name),
     deps.store.sessions.get(keys.session(tenant, clientId)),
   ]);
   const record = entry?.value;
@@ -108,7 +108,7 @@ export async function showClient(deps: ClientsDeps, name: ClientName): Promise<v
 }
 
 /** Each edge remembers only what happened there. */
-export async function recall(deps: ClientsDeps, name: ClientName): Promise<views.History> {
+export async function historyOf(deps: ClientsDeps, name: ClientName): Promise<views.History> {
   const histories = await deps.cluster.mesh.callEdges("recallClient", name);
   const drops = new Map<string, views.History["drops"][number]>();
   for (const { reason, count, lastAtMs } of histories.flatMap((history) => history.drops)) {
@@ -136,27 +136,30 @@ export async function subscriptionsOf(
   return entries.map(({ value }) => ({ shareName: undefined, ...value }));
 }
 
-function describe(deps: ClientsDeps, client: Session): ConnectedClient {
-  const reader = client.feed?.reader;
+function describe(deps: ClientsDeps, session: Session): ConnectedClient {
+  const reader = session.feed?.reader;
   return {
-    connection: connectionOf(deps, client),
-    subscriptions: client.subscriptions.all().slice(0, SUBSCRIPTIONS_SHOWN_MAX).map(subscriptionOf),
+    connection: connectionOf(deps, session),
+    subscriptions: session.subscriptions
+      .all()
+      .slice(0, SUBSCRIPTIONS_SHOWN_MAX)
+      .map(subscriptionOf),
     place: reader && { inbox: reader.inbox, ...reader.checkpoint().progress },
   };
 }
 
-function connectionOf({ cluster }: ClientsDeps, client: Session): views.Connection {
-  const { clientId, connectedAtMs, keepAliveSeconds, rights, deliveries } = client;
+function connectionOf({ cluster }: ClientsDeps, session: Session): views.Connection {
+  const { clientId, connectedAtMs, keepAliveSeconds, rights, deliveries } = session;
   return {
     clientId,
     edge: cluster.id,
     username: userOf(rights.identity),
-    address: client.client.address,
-    protocol: PROTOCOLS[client.version],
+    address: session.client.address,
+    protocol: PROTOCOLS[session.version],
     connectedAtMs,
     keepAliveSeconds,
-    isPersistent: client.inbox !== undefined,
-    subscriptionCount: client.subscriptions.all().length,
+    isPersistent: session.inbox !== undefined,
+    subscriptionCount: session.subscriptions.all().length,
     inflightCount: deliveries.inflightCount,
     queuedBytes: deliveries.backlogBytes,
   };

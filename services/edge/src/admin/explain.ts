@@ -6,7 +6,13 @@ import type { Matchers } from "../routing/matchers.ts";
 import type { Session } from "../session/session.ts";
 import { filterAsWritten } from "../tenants/filters.ts";
 import { askMatcher, needMatcher } from "./ask-matcher.ts";
-import { clientsOf, findClient, recall, subscriptionsOf, type ClientsDeps } from "./clients.ts";
+import {
+  sessionsOf,
+  findSession,
+  historyOf,
+  subscriptionsOf,
+  type ClientsDeps,
+} from "./clients.ts";
 import { asRecipient, judge, type Candidate, type Judgement } from "./verdict.ts";
 
 export interface ExplainDeps extends ClientsDeps {
@@ -32,16 +38,16 @@ export function serveExplanations(deps: ExplainDeps): void {
   });
   deps.cluster.mesh.serve({
     listRecipients: (request) => {
-      const clients = clientsOf(deps, request.tenant);
-      const found = clients.flatMap((client) => asRecipient(connected(client), request) ?? []);
+      const sessions = sessionsOf(deps, request.tenant);
+      const found = sessions.flatMap((session) => asRecipient(connected(session), request) ?? []);
       return { items: takePage(found, idOf, request).items, count: found.length };
     },
     judgeClient: (request) => {
-      const client = findClient(deps, request);
-      return client === undefined ? null : judge(connected(client), request);
+      const session = findSession(deps, request);
+      return session === undefined ? null : judge(connected(session), request);
     },
     listConnectedAmong: (sessions) =>
-      sessions.filter((session) => deps.sessions.get(session)?.isClosed === false),
+      sessions.filter((sessionKey) => deps.sessions.get(sessionKey)?.isClosed === false),
   });
 }
 
@@ -58,15 +64,15 @@ export async function explain(deps: ExplainDeps, question: Question): Promise<vi
   const connected = new Set(
     (await deps.cluster.mesh.callEdges("listConnectedAmong", stored)).flat(),
   );
-  const offline = [...new Set(stored)].filter((session) => !connected.has(session));
+  const offline = [...new Set(stored)].filter((sessionKey) => !connected.has(sessionKey));
 
   const recipients = takePage(
     online.flatMap(({ items }) => items),
     idOf,
     question,
   ).items;
-  for (const session of offline.slice(0, limit - recipients.length)) {
-    const record = (await deps.store.sessions.get(session))?.value;
+  for (const sessionKey of offline.slice(0, limit - recipients.length)) {
+    const record = (await deps.store.sessions.get(sessionKey))?.value;
     const recipient = record && asRecipient(await offlineCandidate(deps, record), question);
     if (recipient !== undefined) recipients.push(recipient);
   }
@@ -99,7 +105,7 @@ async function verdictOn(
 ): Promise<views.Verdict> {
   const [[live], history] = await Promise.all([
     deps.cluster.mesh.callEdges("judgeClient", question),
-    recall(deps, question),
+    historyOf(deps, question),
   ]);
   return { ...(live ?? (await judgeAbsent(deps, question, history))), ...history };
 }
@@ -134,10 +140,5 @@ async function judgeAbsent(
 async function offlineCandidate(deps: ExplainDeps, record: SessionRecord): Promise<Candidate> {
   const { clientId, identity } = record;
   const permits = deps.access.permitsOf(identity, clientId);
-  return {
-    clientId,
-    edge: undefined,
-    subscriptions: await subscriptionsOf(deps, record),
-    permits,
-  };
+  return { clientId, edge: undefined, subscriptions: await subscriptionsOf(deps, record), permits };
 }

@@ -24,10 +24,10 @@ export function serveGroups({ cluster, directory, store }: GroupsDeps): void {
       const dispatcher = directory.dispatchers.get(group);
       if (dispatcher === undefined) return null;
       const { rotation, queue } = dispatcher;
-      const members = rotation.states
+      const members = rotation.members
         .slice(0, MEMBERS_SHOWN_MAX)
-        .map(async ({ edge, member, heldCount }) => {
-          const { session, qos, inbox } = member;
+        .map(async ({ edge, info, heldCount }) => {
+          const { session, qos, inbox } = info;
           const clientId = (await store.sessions.get(session))?.value.clientId;
           if (clientId === undefined) return [];
           return [

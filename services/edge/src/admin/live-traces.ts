@@ -5,7 +5,7 @@ import type { Cluster } from "../cluster.ts";
 import type { Tracer } from "../observe/tracer.ts";
 import type { Session } from "../session/session.ts";
 
-/** How often a watch is told again to every edge, new ones too, with its client's latest filters. */
+/** How often a watch is resent to every edge, new ones too, with its client's latest filters. */
 const RENEW_MS = 1000;
 const WATCHES_MAX = 16;
 /** Each message is compared with each of a watched client's filters. */
@@ -34,8 +34,8 @@ export class LiveTraces {
     mesh.serve({
       watchTraces: (watch) => {
         deps.tracer.watch(watch);
-        const client = watch.session && deps.sessions.get(watch.session);
-        return client ? filtersOf(client.subscriptions.all()) : null;
+        const session = watch.session && deps.sessions.get(watch.session);
+        return session ? filtersOf(session.subscriptions.all()) : null;
       },
       unwatchTraces: (id) => {
         deps.tracer.unwatch((watch) => watch.id === id);
@@ -57,20 +57,20 @@ export class LiveTraces {
     const { id: edge, scope, mesh } = this.deps.cluster;
     const { tenant, filter, clientId } = request;
     const id = edge + randomId(scope.random);
-    const session = clientId === undefined ? undefined : keys.session(tenant, clientId);
+    const sessionKey = clientId === undefined ? undefined : keys.session(tenant, clientId);
     this.listeners.set(id, onSpan);
-    let watch: TraceWatch = { id, edge, tenant, filter, session, sessionFilters: [] };
+    let watch: TraceWatch = { id, edge, tenant, filter, session: sessionKey, sessionFilters: [] };
     const keepRenewing = async (): Promise<void> => {
       while (await scope.sleep(RENEW_MS).then(() => this.listeners.has(id)))
-        watch = await this.tell(watch);
+        watch = await this.broadcast(watch);
     };
     const stop = (): void => {
       if (this.listeners.delete(id)) scope.spawn(mesh.callEdges("unwatchTraces", id));
     };
     try {
-      watch = { ...watch, sessionFilters: await this.storedFilters(session) };
+      watch = { ...watch, sessionFilters: await this.storedFilters(sessionKey) };
       // The first round may learn the client's filters, and the second spreads them.
-      watch = await this.tell(await this.tell(watch));
+      watch = await this.broadcast(await this.broadcast(watch));
     } catch (error) {
       stop();
       throw error;
@@ -79,7 +79,7 @@ export class LiveTraces {
     return stop;
   }
 
-  private async tell(watch: TraceWatch): Promise<TraceWatch> {
+  private async broadcast(watch: TraceWatch): Promise<TraceWatch> {
     const [sessionFilters = watch.sessionFilters] = await this.deps.cluster.mesh.callEdges(
       "watchTraces",
       watch,
@@ -87,9 +87,9 @@ export class LiveTraces {
     return { ...watch, sessionFilters };
   }
 
-  private async storedFilters(session: string | undefined): Promise<string[]> {
+  private async storedFilters(sessionKey: string | undefined): Promise<string[]> {
     const { store } = this.deps;
-    const inbox = session && (await store.sessions.get(session))?.value.state?.inbox;
+    const inbox = sessionKey && (await store.sessions.get(sessionKey))?.value.state?.inbox;
     if (!inbox) return [];
     return filtersOf((await storedSubscriptions(store, inbox)).map(({ value }) => value));
   }

@@ -36,7 +36,7 @@ export interface OperationsDeps
   extends ExplainDeps, GroupsDeps, LiveTracesDeps, RetainedDeps, StatusDeps {
   readonly store: Store;
   readonly sessionStore: Pick<SessionStore, "remove">;
-  readonly connections: Pick<Connections, "shed">;
+  readonly connections: Pick<Connections, "redirect">;
   readonly local: LocalSubscribers;
   readonly announcer: Announcer;
   readonly publisher: Pick<Publisher, "publishOwn">;
@@ -57,7 +57,7 @@ export class Operations {
     serveRebalancing(deps.cluster, deps.connections);
   }
 
-  /** Aborts when this edge's stay in the cluster ends, and with it all that was begun here. */
+  /** Aborts when this edge leaves the cluster, which ends every watch and trace begun here. */
   get signal(): AbortSignal {
     return this.deps.cluster.scope.signal;
   }

@@ -5,8 +5,11 @@ import type { Connections } from "../mqtt/connections.ts";
 /** A balancer never spreads clients exactly, and chasing the last few would only churn them. */
 const TOLERANCE = 1.05;
 
-export function serveRebalancing({ mesh }: Cluster, connections: Pick<Connections, "shed">): void {
-  mesh.serve({ shedClients: (count) => connections.shed(count, count) });
+export function serveRebalancing(
+  { mesh }: Cluster,
+  connections: Pick<Connections, "redirect">,
+): void {
+  mesh.serve({ shedClients: (count) => connections.redirect(count, count) });
 }
 
 /** Edges with more than their share disconnect up to `countMax` clients between them. */

@@ -7,7 +7,7 @@ import type { Drops } from "../observe/drops.ts";
 import type { Tenants } from "../tenants/tenants.ts";
 
 /** Status matters most when a member hangs, so it does not wait for that member's lease to end. */
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 
 export interface StatusDeps {
   readonly cluster: Cluster;
@@ -59,7 +59,7 @@ export function sumOf(parts: readonly views.Figures[]): views.Figures {
 export async function status({ cluster }: StatusDeps): Promise<Omit<views.Status, "version">> {
   const { roster } = cluster.membership;
   const late = new Promise<undefined>((resolve) =>
-    cluster.scope.clock.after(PATIENCE_MS, () => resolve(undefined)),
+    cluster.scope.clock.after(TIMEOUT_MS, () => resolve(undefined)),
   );
   const silent: views.Status["silent"] = [];
   async function ask<Role extends "edge" | "matcher">(

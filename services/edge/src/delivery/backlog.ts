@@ -72,7 +72,7 @@ export class Backlog implements Source, Backlogged {
     return true;
   }
 
-  shed(): void {
+  freeMemory(): void {
     const isDroppable = ({ qos, observer }: Waiting): boolean => qos === 0 && !observer?.isForGroup;
     for (const each of this.waiting.takeAll()) {
       if (!isDroppable(each)) this.waiting.push(each);

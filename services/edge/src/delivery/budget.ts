@@ -3,7 +3,7 @@ import type { Message } from "@dunlin/protocol";
 /** What a message costs besides its bytes: once for itself, and once for each queue that it is in. */
 const MESSAGE_BYTES = 300;
 export const QUEUE_ENTRY_BYTES = 100;
-const SHED_TO_SHARE = 0.9;
+const FREE_DOWN_TO = 0.9;
 
 export interface QueuedMessage {
   readonly message: Message;
@@ -12,11 +12,11 @@ export interface QueuedMessage {
 
 export interface Backlogged {
   readonly bytes: number;
-  shed(): void;
+  freeMemory(): void;
 }
 
 /**
- * The memory of all connections' backlogs. When it runs out, the largest backlogs are given up, so
+ * Bounds the memory of all backlogs together. When it runs out, the largest are emptied first, so
  * clients that never read cannot take it from those that are only briefly behind (P9).
  */
 export class Budget {
@@ -45,8 +45,8 @@ export class Budget {
   enforce(): void {
     if (this.bytes <= this.bytesMax) return;
     for (const backlog of [...this.backlogs].sort((a, b) => b.bytes - a.bytes)) {
-      if (this.bytes <= this.bytesMax * SHED_TO_SHARE) return;
-      backlog.shed();
+      if (this.bytes <= this.bytesMax * FREE_DOWN_TO) return;
+      backlog.freeMemory();
     }
   }
 }

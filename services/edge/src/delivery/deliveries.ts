@@ -47,7 +47,7 @@ export interface DeliveryOwner extends Sender {
   /** Only a persistent session has one. */
   readonly inbox: string | undefined;
   readonly rights: Rights;
-  /** The filter that brings this topic, if the rules have forbidden every one that does. */
+  /** A filter that matches the topic, if the rules now forbid every one that does. */
   forbiddenFilterFor(topic: string): string | undefined;
   /** Ends the connection. */
   fail(cause: unknown): void;
@@ -63,7 +63,7 @@ const NONE_IN_FLIGHT = new Map<number, InFlight>();
 
 /** PUBLISH to one client, within its Receive Maximum, and the acknowledgements that come back. */
 export class Deliveries implements Subscriber, BacklogOwner {
-  readonly session: string;
+  readonly sessionKey: string;
   readonly clientId: string;
   readonly isPersistent: boolean;
   /** Told of each live message that is also its topic's retained one. */
@@ -73,12 +73,12 @@ export class Deliveries implements Subscriber, BacklogOwner {
   private lastPacketId = PACKET_ID_MAX;
   backlog: Backlog | undefined;
   private sources: Source[] = [];
-  private turn = 0;
+  private nextSource = 0;
   isClosed = false;
-  /** Set while the client has lost its right to be connected, and waits its turn to be told. */
+  /** Set from when the client's credentials go bad until its rate-limited disconnection. */
   isSuspended = false;
   private dueSubackCount = 0;
-  /** While above 0, messages wait for those SUBACKs. */
+  /** While above 0, messages are held back until the pending SUBACKs have been sent. */
   private holdMsLeft = 0;
 
   constructor(
@@ -87,7 +87,7 @@ export class Deliveries implements Subscriber, BacklogOwner {
     readonly sink: PublishSink,
     readonly window: Window,
   ) {
-    this.session = owner.session;
+    this.sessionKey = owner.sessionKey;
     this.clientId = owner.clientId;
     this.isPersistent = owner.inbox !== undefined;
   }
@@ -188,7 +188,7 @@ export class Deliveries implements Subscriber, BacklogOwner {
   }
 
   drop(reason: DropReason, observer: DeliveryObserver | undefined): void {
-    if (observer?.onUnsent(reason) !== "kept") this.deps.drops.count(reason, this.owner);
+    if (observer?.onUnsent(reason) !== "requeued") this.deps.drops.count(reason, this.owner);
   }
 
   /** Call after writing a QoS 1 or 2 PUBLISH. */
@@ -250,11 +250,11 @@ export class Deliveries implements Subscriber, BacklogOwner {
   pump(): void {
     if (this.sources.length === 0) return;
     const nowMs = this.deps.clock.nowMs();
-    for (let idle = 0, at = this.turn; idle < this.sources.length;) {
+    for (let idle = 0, at = this.nextSource; idle < this.sources.length;) {
       const didSend = this.sources[at]!.sendNext(nowMs);
       at = (at + 1) % this.sources.length;
       idle = didSend ? 0 : idle + 1;
-      if (didSend) this.turn = at;
+      if (didSend) this.nextSource = at;
     }
   }
 
@@ -263,15 +263,15 @@ export class Deliveries implements Subscriber, BacklogOwner {
     for (const source of this.sources) source.onClosed?.();
     this.sources = [];
     for (const { awaits, observer } of this.inflight.values()) {
-      const fate = observer?.onInterrupted(awaits === "puback" ? 1 : 2) ?? "lost";
+      const isRequeued = observer?.onInterrupted(awaits === "puback" ? 1 : 2) === "requeued";
       const hasArrived = awaits === "save" || awaits === "pubcomp";
-      if (fate === "lost" && !hasArrived) this.deps.drops.count("disconnected", this.owner);
+      if (!isRequeued && !hasArrived) this.deps.drops.count("disconnected", this.owner);
     }
     this.inflight = NONE_IN_FLIGHT;
     this.backlog?.close();
   }
 
-  /** An id that we do not know is let pass: it may be from before a reconnect. */
+  /** An unknown id is ignored: it may be from before a reconnect. A wrong packet type throws. */
   private awaiting(packetId: number, packet: InFlight["awaits"]): InFlight | undefined {
     const flight = this.inflight.get(packetId);
     if (flight === undefined || flight.awaits === packet) return flight;

@@ -9,7 +9,7 @@ import {
 } from "@dunlin/store";
 import type { Spans } from "@dunlin/telemetry";
 import type { FormatError } from "@dunlin/wire";
-import type { DeliveryObserver, Fate } from "../observe/delivery-observer.ts";
+import type { DeliveryObserver, Disposition } from "../observe/delivery-observer.ts";
 import type { DropReason } from "../observe/drop-reason.ts";
 import { TracedDelivery } from "../observe/traced-delivery.ts";
 import type { Deliveries } from "./deliveries.ts";
@@ -197,7 +197,7 @@ export class InboxFeed implements Source, Transfer {
     while ((unsent.peek()?.revision ?? Infinity) < headRevision)
       unsent.shift()!.delivery.onFinished();
     if (unfinished.length === 0) return;
-    // Each open message holds one, so that an answer which never comes blocks no other.
+    // A batch keeps one assignment for each unacknowledged message, so a stuck one blocks no other.
     const openCounts = this.reader.openCountsByRevision();
     for (const assignment of unfinished.takeAll()) {
       const openCount = openCounts.get(assignment.revision) ?? 0;
@@ -222,11 +222,11 @@ class InboxDelivery implements DeliveryObserver {
     this.feed.finish(this.item);
   }
 
-  onUnsent(): Fate {
-    return "lost";
+  onUnsent(): Disposition {
+    return "dropped";
   }
 
-  onInterrupted(): Fate {
-    return "kept";
+  onInterrupted(): Disposition {
+    return "requeued";
   }
 }

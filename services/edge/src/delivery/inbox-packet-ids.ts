@@ -8,9 +8,9 @@ export function packetIdOf(index: number): number {
 }
 
 /**
- * A message's packet id follows from its index, so a resend has the same id on any edge. An id comes
- * round again only when no stored checkpoint could resend its earlier use. One that the client never
- * acknowledged is passed over.
+ * A message's packet id is derived from its index in the inbox, so a resend has the same id on any
+ * edge. An id is reused only when no stored checkpoint could resend its earlier message. An id that
+ * the client never acknowledged is skipped.
  */
 export class InboxPacketIds implements IndexGate {
   private savedNextIndex = 0;

@@ -3,7 +3,7 @@ import { dropBefore, InboxWriter, type Growth, type InboxReader, type Store } fr
 import { keys, type InboxPlace, type MemberId } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 
-/** This edge's part in all inboxes: it appends, and wakes their readers. */
+/** Appends to inboxes, and wakes their readers on whichever edge they are. */
 export class Inboxes {
   readonly writer: InboxWriter;
   readonly readers = new Map<string, InboxReader>();
@@ -36,7 +36,7 @@ export class Inboxes {
         return null;
       },
     });
-    // An edge may have died between an append and its word to the reader.
+    // An edge may have died after an append and before it woke the reader.
     membership.onEdgeLoss(() => {
       for (const reader of this.readers.values()) reader.recheck();
     });
@@ -56,16 +56,16 @@ export class Inboxes {
 
   private wakeReaders(growths: Growth[]): void {
     const { mesh, membership, scope, id } = this.cluster;
-    const news = new Map<MemberId, [string, number][]>();
+    const byEdge = new Map<MemberId, [string, number][]>();
     for (const { inbox, revision, edges } of growths) {
       // A route does not say which edge dispatches a group.
       const isGroup = keys.groupOfInbox(inbox) !== undefined;
       for (const edge of isGroup ? membership.roster.edges : edges) {
         if (edge === id) continue;
-        if (news.get(edge)?.push([inbox, revision]) === undefined)
-          news.set(edge, [[inbox, revision]]);
+        if (byEdge.get(edge)?.push([inbox, revision]) === undefined)
+          byEdge.set(edge, [[inbox, revision]]);
       }
     }
-    for (const [edge, grown] of news) scope.spawn(mesh.call(edge, "inboxesGrew", grown));
+    for (const [edge, grown] of byEdge) scope.spawn(mesh.call(edge, "inboxesGrew", grown));
   }
 }

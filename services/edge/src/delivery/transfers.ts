@@ -2,7 +2,7 @@
 const TRANSFER_BYTES_MIN = 16 * 1024;
 
 export interface Transfer {
-  /** Lets go of the bytes at once. It has already been released. */
+  /** Must free the bytes at once. `Transfers` has already stopped counting them. */
   giveUp(): void;
 }
 
@@ -13,9 +13,9 @@ interface Content {
 }
 
 /**
- * The memory of what is on its way and in no backlog: a packet half received, a message half
- * written, an inbox read ahead, a page of a replay. When it runs out, what has not moved for longest
- * is given up, so stalled clients cannot take it from one whose large message is moving (P9).
+ * Bounds the memory that is in no backlog: a half-received packet, a half-written message, an
+ * inbox's read-ahead, a page of retained messages. When it runs out, the transfer that has been
+ * stalled longest is given up, so a large message that is moving survives (P9).
  */
 export class Transfers {
   bytes = 0;

@@ -44,7 +44,7 @@ export interface AssignedGroup {
 export class Assigner {
   /** Messages that are with a member, oldest first. */
   private readonly assigned = new Map<GroupMessage, MemberState>();
-  /** Moves that are not yet in their members' inboxes. */
+  /** QoS 2 messages that are still being moved into persistent members' inboxes. */
   private readonly moves = new Set<Promise<void>>();
 
   constructor(
@@ -62,9 +62,9 @@ export class Assigner {
       } else if (message.isExpired(nowMs)) {
         this.drop(entry, "expired");
       } else {
-        const state = rotation.choose(entry);
-        if (state !== undefined) this.assign(entry, state, nowMs);
-        // The last member can leave in the midst of this, and the dispatcher then sees to the rest.
+        const member = rotation.choose(entry);
+        if (member !== undefined) this.assign(entry, member, nowMs);
+        // If the last member left during this loop, the dispatcher handles the remaining messages.
         else if (rotation.size === 0 || rotation.hasCandidate(entry)) return;
         else if (item !== undefined) queue.park(entry);
         else this.drop(entry, "no_member_can_take_it");
@@ -80,7 +80,7 @@ export class Assigner {
       SETTLE_MS_MAX,
       SETTLE_POLL_MS,
     );
-    for (const [entry, state] of this.assigned) this.reclaim(entry, state);
+    for (const [pending, member] of this.assigned) this.reclaim(pending, member);
     await Promise.all(this.moves);
   }
 
@@ -91,82 +91,84 @@ export class Assigner {
   }
 
   /** Takes a message back from a member that will not finish it with us. */
-  private reclaim(entry: GroupMessage, state: MemberState): void {
-    this.assigned.delete(entry);
+  private reclaim(pending: GroupMessage, member: MemberState): void {
+    this.assigned.delete(pending);
     // It may be under way, and then no other member may have it [MQTT5-4.8.2-5].
-    if (lowerQos(entry.message.qos, state.member.qos) < 2) this.group.queue.giveBack(entry);
-    else if (this.deps.cluster.membership.has(state.edge)) this.finish(entry);
-    else this.drop(entry, "disconnected");
+    if (lowerQos(pending.message.qos, member.info.qos) < 2) this.group.queue.giveBack(pending);
+    else if (this.deps.cluster.membership.has(member.edge)) this.finish(pending);
+    else this.drop(pending, "disconnected");
   }
 
-  private drop(entry: GroupMessage, reason: DropReason): void {
+  private drop(pending: GroupMessage, reason: DropReason): void {
     this.deps.drops.count(reason, this.group.name);
-    this.traced(entry.message, undefined, reason);
-    this.finish(entry);
+    this.traced(pending.message, undefined, reason);
+    this.finish(pending);
   }
 
-  /** Records the choice if the message is traced, and returns it at that place in its trace. */
-  private traced(message: Message, state: MemberState | undefined, error?: DropReason): Message {
+  /** For a traced message, records a `dispatch` span and returns the message as its child. */
+  private traced(message: Message, member: MemberState | undefined, error?: DropReason): Message {
     if (message.trace === undefined) return message;
     const { shareName, filter } = this.group.name;
     const span = this.deps.spans.begin(message.trace, "dispatch", "internal", {
       [Attribute.shareName]: shareName,
       [Attribute.filter]: filter,
-      ...(state && { [Attribute.clientId]: state.member.clientId }),
+      ...(member && { [Attribute.clientId]: member.info.clientId }),
     });
     span.end(error);
     return message.tracedAt(span.trace);
   }
 
-  private assign(entry: GroupMessage, state: MemberState, nowMs: number): void {
-    const message = this.traced(entry.message, state);
-    const { id, inbox, subscriptionId, retainAsPublished } = state.member;
-    state.heldCount++;
-    state.heldBytes += message.size;
-    if (state.takesByInbox(message.qos)) {
-      state.unsentMoveCount++;
+  private assign(pending: GroupMessage, member: MemberState, nowMs: number): void {
+    const message = this.traced(pending.message, member);
+    const { id, inbox, subscriptionId, retainAsPublished } = member.info;
+    member.heldCount++;
+    member.heldBytes += message.size;
+    if (member.takesByInbox(message.qos)) {
+      member.unsentMoveCount++;
       const retain = message.retain && retainAsPublished;
-      return this.move({ ...entry, message }, { inbox: inbox!, subscriptionId, retain }, state);
+      return this.move({ ...pending, message }, { inbox: inbox!, subscriptionId, retain }, member);
     }
     const { cluster } = this.deps;
-    const link = state.edge === cluster.id ? undefined : cluster.mesh.link(state.edge)!;
-    this.assigned.set(entry, state);
-    state.directCount++;
+    const link = member.edge === cluster.id ? undefined : cluster.mesh.link(member.edge)!;
+    this.assigned.set(pending, member);
+    member.directCount++;
     const onOutcome = (outcome: number): void => {
-      state.directCount--;
-      this.onReturned(state, entry, outcome);
-      if (this.assigned.get(entry) !== state) return;
-      if (link?.isClosed) return this.reclaim(entry, state);
-      this.assigned.delete(entry);
-      if (outcome === Outcome.Done) return this.finish(entry);
-      if (outcome === Outcome.Declined) (entry.declined ??= new Set()).add(state);
-      this.group.queue.giveBack(entry);
+      member.directCount--;
+      this.onReturned(member, pending, outcome);
+      if (this.assigned.get(pending) !== member) return;
+      if (link?.isClosed) return this.reclaim(pending, member);
+      this.assigned.delete(pending);
+      if (outcome === Outcome.Done) return this.finish(pending);
+      if (outcome === Outcome.Declined) (pending.declined ??= new Set()).add(member);
+      this.group.queue.giveBack(pending);
     };
     if (link === undefined) this.deps.assignLocally(id, message, onOutcome, nowMs);
     else link.assign(id, message, onOutcome);
   }
 
-  private onReturned(state: MemberState, entry: GroupMessage, outcome: number): void {
-    state.heldCount--;
-    state.heldBytes -= entry.message.size;
-    if (outcome === Outcome.Gone) this.group.rotation.remove((each) => each === state);
+  private onReturned(member: MemberState, pending: GroupMessage, outcome: number): void {
+    member.heldCount--;
+    member.heldBytes -= pending.message.size;
+    if (outcome === Outcome.Gone) this.group.rotation.remove((each) => each === member);
     this.group.onChange();
   }
 
-  private move(entry: GroupMessage, assignee: Assignee, state: MemberState | undefined): void {
-    const moved = this.moveToInbox(entry, assignee, state).finally(() => this.moves.delete(moved));
+  private move(pending: GroupMessage, assignee: Assignee, member: MemberState | undefined): void {
+    const moved = this.moveToInbox(pending, assignee, member).finally(() =>
+      this.moves.delete(moved),
+    );
     this.moves.add(moved);
     this.deps.cluster.scope.spawn(moved);
   }
 
   /** The choice of member is stored first, so that a later dispatcher makes the same move (P3). */
   private async moveToInbox(
-    entry: GroupMessage,
+    pending: GroupMessage,
     assignee: Assignee,
-    state: MemberState | undefined,
+    member: MemberState | undefined,
   ): Promise<void> {
     const { stored, rotation } = this.group;
-    const { message, publisher, item } = entry;
+    const { message, publisher, item } = pending;
     const { inbox, retain, subscriptionId } = assignee;
     if (item !== undefined) item.stage = assignee;
     await stored.save();
@@ -174,25 +176,25 @@ export class Assigner {
     const subscriptionIds = idsOf(subscriptionId);
     const moved = { message, qos: 2 as const, retain, subscriptionIds, publisher, origin };
     const revision = await stored.append(inbox, moved);
-    this.finish(entry);
+    this.finish(pending);
 
-    if (state === undefined || !rotation.has(state)) return this.purgeIfEnded(inbox, revision);
-    const link = this.deps.cluster.mesh.link(state.edge)!;
-    link.assignByInbox(state.member.id, revision, false, () => {
-      state.unsentMoveCount--;
+    if (member === undefined || !rotation.has(member)) return this.purgeIfEnded(inbox, revision);
+    const link = this.deps.cluster.mesh.link(member.edge)!;
+    link.assignByInbox(member.info.id, revision, false, () => {
+      member.unsentMoveCount--;
       this.group.onChange();
     });
-    link.assignByInbox(state.member.id, revision, true, (outcome) =>
-      this.onReturned(state, entry, outcome),
+    link.assignByInbox(member.info.id, revision, true, (outcome) =>
+      this.onReturned(member, pending, outcome),
     );
   }
 
-  /** A session that ended meanwhile may have been cleared away before our write. */
+  /** If the session ended and its inbox was purged before our write, we must remove the write. */
   private async purgeIfEnded(inbox: string, revision: number): Promise<void> {
     const { sessions, inboxes } = this.deps.store;
     const session = await sessions.get(keys.sessionOfInbox(inbox));
     if (session?.value.state?.inbox === inbox) return;
-    // What we cannot find there has been counted by whoever cleared it away.
+    // If it is gone, the purge came later and has counted the drop.
     if ((await inboxes.next(inbox, revision))?.revision !== revision) return;
     await inboxes.erase(revision);
     this.deps.drops.count("session_ended", this.group.name);

@@ -15,8 +15,8 @@ interface Listing {
 }
 
 /**
- * Which edge dispatches each share group. The group's record says, for as long as that edge is in
- * the roster; any edge that needs a group with no dispatcher claims it by compare-and-set.
+ * Finds the edge that dispatches each share group. The group's record names it. If that edge is
+ * gone, any edge that needs the group claims it by compare-and-set.
  */
 export class Directory {
   readonly dispatchers = new Map<string, Dispatcher>();
@@ -155,12 +155,5 @@ export class Directory {
 }
 
 function newRecord({ tenant, shareName, filter }: GroupName, random: Random): GroupRecord {
-  return {
-    tenant,
-    shareName,
-    filter,
-    cursor: "",
-    series: randomId(random),
-    progress: NO_PROGRESS,
-  };
+  return { tenant, shareName, filter, cursor: "", series: randomId(random), progress: NO_PROGRESS };
 }

@@ -47,7 +47,7 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   /** Set from when it begins to close. */
   closed: Promise<void> | undefined;
   private readonly assigner: Assigner;
-  /** Until every edge has listed its members: those that left, whom a list in transit may name. */
+  /** Set until every edge has listed its members. Holds those who left, as a list may be stale. */
   private departed: Set<string> | undefined = new Set();
   private isAssignDue = false;
   /** Set until the next round of assigning, so that the remaining members get their chance. */
@@ -84,14 +84,14 @@ export class Dispatcher implements AssignedGroup, Backlogged {
     const { queue } = this;
     if (queue.bytes > 0 && queue.bytes + message.size > this.deps.queuedBytesMax) {
       if (message.qos === 0) this.deps.drops.count("group_queue_full", this.name);
-      // With no member to blame, as in a handover, the publisher has to be told.
+      // If no member can be evicted, as during a handover, the publisher is refused.
       if (message.qos === 0 || !this.evictLaggards()) return Outcome.Declined;
     }
     // Behind a backlog it may wait long, and should not keep its whole frame in memory.
-    const kept = this.bytes === 0 ? message : message.detached();
+    const queued = this.bytes === 0 ? message : message.detached();
     const afterRevision = this.reader.knownRevision;
     queue.addLive({
-      message: kept,
+      message: queued,
       publisher,
       item: undefined,
       afterRevision,
@@ -102,11 +102,11 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   }
 
   /** The edge is out of queue memory, and this group is among those furthest behind. */
-  shed(): void {
+  freeMemory(): void {
     this.deps.drops.count("edge_budget", this.name, this.queue.dropQos0());
     if (this.queue.bytes > 0) this.evictLaggards();
     if (this.rotation.size === 0 && this.closed === undefined) this.dropUnstored();
-    this.account();
+    this.updateBudget();
   }
 
   /** This edge is out of the cluster, and what the group had only in its memory is lost. */
@@ -127,18 +127,18 @@ export class Dispatcher implements AssignedGroup, Backlogged {
 
   removeMember(edge: MemberId, id: number): void {
     this.departed?.add(`${edge} ${id}`);
-    this.rotation.remove((state) => state.edge === edge && state.member.id === id);
+    this.rotation.remove((member) => member.edge === edge && member.info.id === id);
     this.onChange();
   }
 
   onRulesChanged(): void {
-    for (const state of this.rotation.states) state.rights.reload();
+    for (const member of this.rotation.members) member.rights.reload();
     this.queue.unpark();
     this.onChange();
   }
 
   forgetDeadEdges(): void {
-    this.rotation.remove((state) => !this.deps.cluster.membership.has(state.edge));
+    this.rotation.remove((member) => !this.deps.cluster.membership.has(member.edge));
     this.onChange();
   }
 
@@ -153,7 +153,7 @@ export class Dispatcher implements AssignedGroup, Backlogged {
     );
   }
 
-  /** Assigns after the frame in hand, so that what a member gives back keeps its order. */
+  /** Assigns in a microtask, so that messages given back in one batch keep their order. */
   onChange(): void {
     if (this.isAssignDue) return;
     this.isAssignDue = true;
@@ -162,7 +162,7 @@ export class Dispatcher implements AssignedGroup, Backlogged {
       const { membership, scope } = this.deps.cluster;
       const hasLease = membership.hasLease();
       if (hasLease && this.departed === undefined && this.closed === undefined) this.assignOrIdle();
-      this.account();
+      this.updateBudget();
       this.deps.budget.enforce();
       if (hasLease) return;
       this.isAssignDue = true;
@@ -179,14 +179,14 @@ export class Dispatcher implements AssignedGroup, Backlogged {
     return this.close(() => Promise.resolve(true));
   }
 
-  /** Like any subscriber that is too far behind, they go, so that publishers do not pay (P9). */
+  /** Disconnects members that are too far behind (P9). Returns whether room can be expected. */
   private evictLaggards(): boolean {
     if (this.departed !== undefined || this.closed !== undefined) return false;
     if (this.hasJustEvicted) return true;
     const { mesh, scope } = this.deps.cluster;
     const laggards = new Set(this.rotation.laggards());
-    for (const { edge, member } of laggards) scope.spawn(mesh.call(edge, "evictMember", member.id));
-    this.rotation.remove((state) => laggards.has(state));
+    for (const { edge, info } of laggards) scope.spawn(mesh.call(edge, "evictMember", info.id));
+    this.rotation.remove((member) => laggards.has(member));
     this.onChange();
     return (this.hasJustEvicted = laggards.size > 0 || this.rotation.size === 0);
   }
@@ -197,7 +197,7 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   }
 
   /** What still waits after assigning counts against the edge's budget. */
-  private account(): void {
+  private updateBudget(): void {
     const { budget } = this.deps;
     if (this.bytes === this.queue.bytes) return;
     budget.bytes += this.queue.bytes - this.bytes;
@@ -233,15 +233,15 @@ export class Dispatcher implements AssignedGroup, Backlogged {
     this.idleTimer ??= cluster.scope.after(IDLE_MS, retire);
   }
 
-  private close(isKept: () => Promise<boolean>): Promise<void> {
+  private close(isStillNeeded: () => Promise<boolean>): Promise<void> {
     this.idleTimer?.cancel();
-    return (this.closed ??= this.windUp(isKept).finally(() => {
-      this.account();
+    return (this.closed ??= this.shutDown(isStillNeeded).finally(() => {
+      this.updateBudget();
       this.onClosed();
     }));
   }
 
-  private async windUp(isKept: () => Promise<boolean>): Promise<void> {
+  private async shutDown(isStillNeeded: () => Promise<boolean>): Promise<void> {
     const { cluster, inboxes } = this.deps;
     this.reader.stop();
     inboxes.readers.delete(this.reader.inbox);
@@ -249,11 +249,11 @@ export class Dispatcher implements AssignedGroup, Backlogged {
     await cluster.mesh.callEdges("forgetDispatcher", this.group);
     await this.assigner.recall();
 
-    if (!(await isKept())) {
+    if (!(await isStillNeeded())) {
       this.dropUnstored();
       return this.stored.remove();
     }
-    await Promise.all(this.queue.takeUnstored().map((entry) => this.stored.keep(entry)));
+    await Promise.all(this.queue.takeUnstored().map((pending) => this.stored.keep(pending)));
     await this.stored.release();
   }
 }

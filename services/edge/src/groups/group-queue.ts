@@ -1,6 +1,6 @@
 import { Queue } from "@dunlin/runtime";
 import type { InboxReader, OpenItem } from "@dunlin/store";
-import type { Offer } from "./rotation.ts";
+import type { Assignable } from "./rotation.ts";
 
 const MESSAGE_BYTES = 400;
 /** The group's record lists each message of its inbox that is unfinished, and must stay small. */
@@ -9,10 +9,10 @@ const PARKED_MAX = 4096;
 const PARKED_BYTES_MAX = 16 * 1024 * 1024;
 
 /** One message of a share group, until a member has finished with it. */
-export interface GroupMessage extends Offer {
+export interface GroupMessage extends Assignable {
   /** Set if it lies in the group's inbox. */
   readonly item: OpenItem | undefined;
-  /** For a live message, how far the inbox had grown when it came. It waits its turn (P4). */
+  /** For a live message, the inbox's revision when it came. Older stored messages go first (P4). */
   readonly afterRevision: number;
 }
 
@@ -22,7 +22,7 @@ export class GroupQueue {
   bytes = 0;
   private readonly returned = new Queue<GroupMessage>();
   private readonly live = new Queue<GroupMessage>();
-  /** Stored messages that no member who is online can take. One who is away may. */
+  /** Stored messages that no online member can take. They wait for one who is offline. */
   private readonly parked = new Queue<GroupMessage>();
   private parkedBytes = 0;
   private fromInbox: GroupMessage | undefined;
@@ -32,26 +32,26 @@ export class GroupQueue {
 
   constructor(private readonly reader: InboxReader) {}
 
-  addLive(entry: GroupMessage): void {
-    this.live.push(entry);
-    this.bytes += MESSAGE_BYTES + entry.message.size;
+  addLive(pending: GroupMessage): void {
+    this.live.push(pending);
+    this.bytes += MESSAGE_BYTES + pending.message.size;
   }
 
-  giveBack(entry: GroupMessage): void {
-    this.returned.push(entry);
+  giveBack(pending: GroupMessage): void {
+    this.returned.push(pending);
   }
 
   /** For a stored message. Once too many are parked, the rest of the inbox waits behind them. */
-  park(entry: GroupMessage): void {
-    entry.message = entry.message.detached();
-    this.parked.push(entry);
-    this.parkedBytes += entry.message.size;
+  park(pending: GroupMessage): void {
+    pending.message = pending.message.detached();
+    this.parked.push(pending);
+    this.parkedBytes += pending.message.size;
   }
 
   /** Call when the members or the rules have changed. */
   unpark(): void {
-    for (const entry of this.parked.takeAll())
-      this.returned.push({ ...entry, declined: undefined });
+    for (const pending of this.parked.takeAll())
+      this.returned.push({ ...pending, declined: undefined });
     this.parkedBytes = 0;
   }
 
@@ -62,40 +62,40 @@ export class GroupQueue {
     const revision = Math.max(live?.afterRevision ?? Infinity, this.inheritedRevision);
     const isLiveNext = stored
       ? stored.item!.revision > revision
-      : this.isJammed || this.reader.hasPassed(revision);
+      : this.isParkingFull || this.reader.hasPassed(revision);
     this.peeked = isLiveNext ? this.live : undefined;
     return isLiveNext ? live : stored;
   }
 
   /** Removes the message that `peek` just returned. */
   shift(): void {
-    const entry = this.peeked?.shift();
-    if (entry === undefined) this.fromInbox = undefined;
-    else if (this.peeked === this.live) this.bytes -= MESSAGE_BYTES + entry.message.size;
+    const pending = this.peeked?.shift();
+    if (pending === undefined) this.fromInbox = undefined;
+    else if (this.peeked === this.live) this.bytes -= MESSAGE_BYTES + pending.message.size;
   }
 
   /** Removes the live QoS 0 messages, and returns how many they were. */
   dropQos0(): number {
     const all = this.live.takeAll();
     this.bytes = 0;
-    for (const entry of all) if (entry.message.qos > 0) this.addLive(entry);
+    for (const pending of all) if (pending.message.qos > 0) this.addLive(pending);
     return all.length - this.live.length;
   }
 
   /** Removes and returns, oldest first, the messages that exist only in memory. */
   takeUnstored(): GroupMessage[] {
     const returned = this.returned.takeAll();
-    for (const entry of returned) if (entry.item !== undefined) this.returned.push(entry);
+    for (const pending of returned) if (pending.item !== undefined) this.returned.push(pending);
     this.bytes = 0;
-    return [...returned.filter((entry) => entry.item === undefined), ...this.live.takeAll()];
+    return [...returned.filter((pending) => pending.item === undefined), ...this.live.takeAll()];
   }
 
-  private get isJammed(): boolean {
+  private get isParkingFull(): boolean {
     return this.parked.length >= PARKED_MAX || this.parkedBytes >= PARKED_BYTES_MAX;
   }
 
   private takeFromInbox(): GroupMessage | undefined {
-    if (this.isJammed) return undefined;
+    if (this.isParkingFull) return undefined;
     if (this.reader.openCount >= OPEN_ITEMS_MAX && !this.reader.hasResends) return undefined;
     for (let taken; (taken = this.reader.take()); this.reader.finish(taken.item)) {
       const { entry, item } = taken;

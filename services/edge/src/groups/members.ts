@@ -29,18 +29,18 @@ export interface SharedSubscription extends LocalSubscription {
   readonly shareName: string | undefined;
 }
 
-interface Local {
+interface LocalMember {
   readonly group: string;
-  readonly client: GroupSubscriber;
+  readonly session: GroupSubscriber;
   readonly member: GroupMember;
   readonly text: string;
 }
 
 /** The members of share groups that are connected to this edge. */
 export class Members {
-  private readonly byId = new Map<number, Local>();
-  private readonly bySubscription = new Map<SharedSubscription, Local>();
-  private readonly byGroup = new Map<string, { name: GroupName; members: Set<Local> }>();
+  private readonly byId = new Map<number, LocalMember>();
+  private readonly bySubscription = new Map<SharedSubscription, LocalMember>();
+  private readonly byGroup = new Map<string, { name: GroupName; members: Set<LocalMember> }>();
   private lastId = 0;
 
   constructor(
@@ -54,15 +54,15 @@ export class Members {
         const cause = "its share group has too much waiting for it";
         this.byId
           .get(id)
-          ?.client.deliveries.fail(new ProtocolError(ReasonCode.QuotaExceeded, cause));
+          ?.session.deliveries.fail(new ProtocolError(ReasonCode.QuotaExceeded, cause));
         return null;
       },
       listMembers: (group) =>
         [...(this.byGroup.get(group)?.members ?? [])]
-          .filter(({ client }) => !client.deliveries.isClosed)
+          .filter(({ session }) => !session.deliveries.isClosed)
           .map(({ member }) => member),
     });
-    // A dispatcher that has left may have had a backlog, which no publisher would come asking about.
+    // Restart lost dispatchers now: a stored backlog would otherwise wait for the next publish.
     membership.onEdgeLoss(() => {
       for (const { name } of this.byGroup.values()) scope.spawn(directory.find(name));
     });
@@ -70,18 +70,12 @@ export class Members {
 
   /** Resolves when the dispatcher assigns to the member. */
   async join(
-    client: GroupSubscriber,
+    session: GroupSubscriber,
     subscription: SharedSubscription,
     previous?: SharedSubscription,
   ): Promise<void> {
-    const { deliveries } = client;
-    const {
-      tenant,
-      session,
-      clientId,
-      inbox,
-      rights: { identity },
-    } = deliveries.owner;
+    const { deliveries } = session;
+    const { tenant, sessionKey, clientId, inbox, rights } = deliveries.owner;
     const { filter, qos, retainAsPublished, subscriptionId } = subscription;
     const name = { tenant, shareName: subscription.shareName!, filter };
     const group = keys.group(tenant, name.shareName, filter);
@@ -89,16 +83,16 @@ export class Members {
     const window = Math.min(deliveries.window.sizeMax, MEMBER_WINDOW_MAX);
     const member = {
       id,
-      session,
+      session: sessionKey,
       clientId,
-      identity,
+      identity: rights.identity,
       qos,
       retainAsPublished,
       subscriptionId,
       window,
       inbox,
     };
-    const local = { group, client, member, text: subscription.text };
+    const local = { group, session, member, text: subscription.text };
     this.byId.set(id, local);
     this.bySubscription.set(subscription, local);
     const listed = this.byGroup.get(group) ?? { name, members: new Set() };
@@ -120,8 +114,8 @@ export class Members {
   onAssign(id: number, message: Message, report: Report, nowMs: number): void {
     const local = this.byId.get(id);
     if (local === undefined) return report(Outcome.Gone);
-    const { client, member, text } = local;
-    const { deliveries } = client;
+    const { session, member, text } = local;
+    const { deliveries } = session;
     const { clientId } = deliveries;
     const qos = lowerQos(message.qos, member.qos);
     let delivery: DeliveryObserver = new GroupDelivery(report);
@@ -129,7 +123,7 @@ export class Members {
       delivery = new TracedDelivery(this.spans, message, { clientId, filter: text, qos }, delivery);
     }
     // The dispatcher has checked too, but its edge may not have read the same rules yet.
-    if (!deliveries.mayReceive(message.topic) || client.isForbidden(text)) {
+    if (!deliveries.mayReceive(message.topic) || session.isForbidden(text)) {
       return deliveries.drop("not_authorized", delivery);
     }
     const retain = message.retain && member.retainAsPublished;
@@ -137,12 +131,12 @@ export class Members {
   }
 
   onInboxAssign(id: number, revision: number, untilFinished: boolean, report: Report): void {
-    const client = this.byId.get(id)?.client;
-    if (client === undefined || client.deliveries.isClosed) report(Outcome.Gone);
-    else client.feed!.onAssign(new GroupDelivery(report), revision, untilFinished);
+    const session = this.byId.get(id)?.session;
+    if (session === undefined || session.deliveries.isClosed) report(Outcome.Gone);
+    else session.feed!.onAssign(new GroupDelivery(report), revision, untilFinished);
   }
 
-  private unlist(subscription: SharedSubscription): Local {
+  private unlist(subscription: SharedSubscription): LocalMember {
     const local = this.bySubscription.get(subscription)!;
     this.bySubscription.delete(subscription);
     this.byId.delete(local.member.id);

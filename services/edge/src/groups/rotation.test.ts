@@ -45,13 +45,13 @@ test("P8 each message goes to the next session that has room, as members come an
         rotation.add("edge", member(id), MAY_READ);
         held.set(session, held.get(session) ?? 0);
       } else if (action === "remove") {
-        rotation.remove((state) => state.member.id === id);
+        rotation.remove((state) => state.info.id === id);
         held.delete(session);
       } else {
         const free = [...held.keys()].filter((each) => held.get(each)! < WINDOW).sort();
         const state = rotation.choose(offer(1));
-        expect(state?.member.session).toBe(free.find((each) => each > last) ?? free[0]);
-        if (state) held.set((last = state.member.session), ++state.heldCount);
+        expect(state?.info.session).toBe(free.find((each) => each > last) ?? free[0]);
+        if (state) held.set((last = state.info.session), ++state.heldCount);
       }
       expect([rotation.size, rotation.cursor]).toEqual([held.size, last]);
     }
@@ -61,7 +61,7 @@ test("P8 each message goes to the next session that has room, as members come an
 
 test("the next dispatcher goes on from the cursor, in whatever order it hears of the members", () => {
   const members = [0, 1, 2, 3, 4].map((id) => member(id));
-  const deal = (rotation: Rotation) => members.map(() => rotation.choose(offer(1))!.member.id);
+  const deal = (rotation: Rotation) => members.map(() => rotation.choose(offer(1))!.info.id);
   const first = rotationOf("round-robin", members);
   for (let count = 0; count < 7; count++) first.choose(offer(1));
 
@@ -76,13 +76,13 @@ test("sticky: publishers spread evenly, and move only with a member that leaves 
     [0, 1, 2, 3].map((id) => member(id)),
   );
   const places = () =>
-    Array.from({ length: 2000 }, (_, hash) => rotation.choose(offer(1, hash))!.member.id);
+    Array.from({ length: 2000 }, (_, hash) => rotation.choose(offer(1, hash))!.info.id);
   const before = places();
   for (const id of [0, 1, 2, 3]) {
     expect(before.filter((each) => each === id).length / 2000).toBeCloseTo(0.25, 1);
   }
 
-  rotation.remove((state) => state.member.id === 3);
+  rotation.remove((state) => state.info.id === 3);
   rotation.add("edge", member(4), MAY_READ);
 
   expect(places().filter((id, at) => id !== before[at] && id !== 4 && before[at] !== 3)).toEqual(
@@ -109,8 +109,7 @@ test.for(["round-robin", "sticky"] as const)(
     const rotation = rotationOf(strategy, [member(0)]);
     rotation.add("edge", member(1), { ...MAY_READ, mayReceive: () => false });
 
-    for (let hash = 0; hash < 20; hash++)
-      expect(rotation.choose(offer(1, hash))?.member.id).toBe(0);
+    for (let hash = 0; hash < 20; hash++) expect(rotation.choose(offer(1, hash))?.info.id).toBe(0);
   },
 );
 

@@ -5,17 +5,17 @@ import type { Rights } from "../tenants/rights.ts";
 
 /** One member's share of the dispatcher's memory, whatever its window. */
 const MEMBER_BYTES_MAX = 4 * 1024 * 1024;
-/** A publisher that must stay with a busy member holds up the group only past this many messages. */
+/** With the sticky strategy, a member may hold this many messages before the group waits for it. */
 const STICKY_WINDOW = 4096;
 
-export interface Offer {
+export interface Assignable {
   message: Message;
   readonly publisher: number;
   /** The members that have given it back. */
   declined: Set<MemberState> | undefined;
 }
 
-/** A member, and what it holds. */
+/** A member as its dispatcher sees it, with the messages that it has not yet acknowledged. */
 export class MemberState {
   heldCount = 0;
   heldBytes = 0;
@@ -26,19 +26,19 @@ export class MemberState {
 
   constructor(
     readonly edge: MemberId,
-    public member: GroupMember,
+    public info: GroupMember,
     readonly rights: Pick<Rights, "mayReceive" | "reload">,
   ) {
-    this.hash = Buffer.from(member.session, "base64url").readInt32BE();
+    this.hash = Buffer.from(info.session, "base64url").readInt32BE();
   }
 
   /** QoS 2 reaches a persistent member through its inbox, so that it can finish on any edge. */
   takesByInbox(qos: QoS): boolean {
-    return qos === 2 && this.member.qos === 2 && this.member.inbox !== undefined;
+    return qos === 2 && this.info.qos === 2 && this.info.inbox !== undefined;
   }
 
   /** A member that may not read a message, or cannot, does not use up the group's copy. */
-  suits({ message, declined }: Offer): boolean {
+  suits({ message, declined }: Assignable): boolean {
     return !declined?.has(this) && this.rights.mayReceive(message.topic);
   }
 
@@ -55,7 +55,7 @@ export class MemberState {
 /** Chooses the member for each message. */
 export class Rotation {
   /** By session, so that the order is the same under every dispatcher. */
-  states: MemberState[] = [];
+  members: MemberState[] = [];
   private next = 0;
 
   /** `cursor` is the session that was chosen last. */
@@ -65,67 +65,68 @@ export class Rotation {
   ) {}
 
   get size(): number {
-    return this.states.length;
+    return this.members.length;
   }
 
-  has(state: MemberState): boolean {
-    return this.states.includes(state);
+  has(member: MemberState): boolean {
+    return this.members.includes(member);
   }
 
-  add(edge: MemberId, member: GroupMember, rights: MemberState["rights"]): void {
-    const present = this.states.find(
-      (state) => state.edge === edge && state.member.id === member.id,
+  add(edge: MemberId, info: GroupMember, rights: MemberState["rights"]): void {
+    const present = this.members.find(
+      (member) => member.edge === edge && member.info.id === info.id,
     );
-    if (present !== undefined) return void (present.member = member);
-    this.states.splice(this.indexAfter(member.session), 0, new MemberState(edge, member, rights));
+    if (present !== undefined) return void (present.info = info);
+    this.members.splice(this.indexAfter(info.session), 0, new MemberState(edge, info, rights));
     this.next = this.indexAfter(this.cursor);
   }
 
-  remove(isGone: (state: MemberState) => boolean): void {
-    this.states = this.states.filter((state) => !isGone(state));
+  remove(isGone: (member: MemberState) => boolean): void {
+    this.members = this.members.filter((member) => !isGone(member));
     this.next = this.indexAfter(this.cursor);
   }
 
   /** The members that are full. If none is, the next message waits for one that is busy. */
   laggards(): MemberState[] {
-    const full = this.states.filter((state) =>
-      state.isFull(this.strategy === "sticky" ? STICKY_WINDOW : state.member.window),
+    const full = this.members.filter((member) =>
+      member.isFull(this.strategy === "sticky" ? STICKY_WINDOW : member.info.window),
     );
-    return full.length > 0 ? full : this.states.filter((state) => state.heldCount > 0);
+    return full.length > 0 ? full : this.members.filter((member) => member.heldCount > 0);
   }
 
-  hasCandidate(offer: Offer): boolean {
-    return this.states.some((state) => state.suits(offer));
+  hasCandidate(pending: Assignable): boolean {
+    return this.members.some((member) => member.suits(pending));
   }
 
   /** Undefined if the message must wait for room. */
-  choose(offer: Offer): MemberState | undefined {
-    if (this.strategy === "sticky") return this.chooseByPublisher(offer);
-    const { states } = this;
-    for (let step = 0; step < states.length; step++) {
-      const index = (this.next + step) % states.length;
-      const state = states[index]!;
-      if (!state.hasRoom(offer.message.qos, state.member.window) || !state.suits(offer)) continue;
+  choose(pending: Assignable): MemberState | undefined {
+    if (this.strategy === "sticky") return this.chooseByPublisher(pending);
+    const { members } = this;
+    for (let step = 0; step < members.length; step++) {
+      const index = (this.next + step) % members.length;
+      const member = members[index]!;
+      if (!member.hasRoom(pending.message.qos, member.info.window) || !member.suits(pending))
+        continue;
       this.next = index + 1;
-      this.cursor = state.member.session;
-      return state;
+      this.cursor = member.info.session;
+      return member;
     }
     return undefined;
   }
 
   /** Rendezvous hashing: a publisher moves only if its member leaves or a better one joins. */
-  private chooseByPublisher(offer: Offer): MemberState | undefined {
+  private chooseByPublisher(pending: Assignable): MemberState | undefined {
     let best: MemberState | undefined;
     let bestScore = -1;
-    for (const state of this.states) {
-      const score = mix(state.hash ^ offer.publisher) >>> 0;
-      if (score > bestScore && state.suits(offer)) [best, bestScore] = [state, score];
+    for (const member of this.members) {
+      const score = mix(member.hash ^ pending.publisher) >>> 0;
+      if (score > bestScore && member.suits(pending)) [best, bestScore] = [member, score];
     }
-    return best?.hasRoom(offer.message.qos, STICKY_WINDOW) ? best : undefined;
+    return best?.hasRoom(pending.message.qos, STICKY_WINDOW) ? best : undefined;
   }
 
-  private indexAfter(session: string): number {
-    const index = this.states.findIndex((state) => state.member.session > session);
-    return index === -1 ? this.states.length : index;
+  private indexAfter(sessionKey: string): number {
+    const index = this.members.findIndex((member) => member.info.session > sessionKey);
+    return index === -1 ? this.members.length : index;
   }
 }

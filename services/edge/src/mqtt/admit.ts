@@ -13,7 +13,7 @@ import {
   type PacketSink,
   type Session,
   type SessionClient,
-  type Terms,
+  type Admission,
 } from "../session/session.ts";
 import { Rights } from "../tenants/rights.ts";
 import type { Tenants } from "../tenants/tenants.ts";
@@ -34,7 +34,7 @@ export interface Peer {
 }
 
 /** A connection that has sent CONNECT. */
-export interface Applicant extends SessionClient {
+export interface ConnectingClient extends SessionClient {
   /** False once the client has given up. `isTakeover`: another connection has its id. */
   isWanted(isTakeover: boolean): boolean;
 }
@@ -46,7 +46,7 @@ export interface AdmitDeps {
   readonly tenants: Pick<Tenants, "get" | "admit">;
   readonly sessionStore: Pick<SessionStore, "open" | "isConnected" | "newConnectSlot">;
   readonly denials: Pick<Denials, "log" | "logPublish">;
-  createSession(client: SessionClient, sink: PacketSink, terms: Terms): Session;
+  createSession(client: SessionClient, sink: PacketSink, admission: Admission): Session;
 }
 
 const EVICTIONS: Record<ReleaseCause, [ReasonCode, string]> = {
@@ -68,7 +68,7 @@ const REFUSALS: Record<AccessRefusal["kind"], ReasonCode> = {
  */
 export async function admit(
   deps: AdmitDeps,
-  connection: Applicant,
+  connection: ConnectingClient,
   outbox: Outbox,
   connect: Connect,
   peer: Peer,
@@ -81,14 +81,14 @@ export async function admit(
   const will = authorize(deps, rights, connect);
 
   const tenant = deps.tenants.get(identity.tenant);
-  const session = keys.session(tenant.name, clientId);
-  await deps.tenants.admit(tenant, () => deps.sessionStore.isConnected(session));
+  const sessionKey = keys.session(tenant.name, clientId);
+  await deps.tenants.admit(tenant, () => deps.sessionStore.isConnected(sessionKey));
   const slot = deps.sessionStore.newConnectSlot();
-  let client: Session | undefined;
+  let session: Session | undefined;
   try {
     const { cleanStart } = connect;
     const expirySeconds = sessionExpiry(connect.sessionExpirySeconds, deps.limits);
-    const opened = await deps.sessionStore.open(session, {
+    const opened = await deps.sessionStore.open(sessionKey, {
       identity,
       clientId,
       cleanStart,
@@ -106,21 +106,21 @@ export async function admit(
 
     const keepAliveSeconds = keepAlive(connect, deps.limits);
     const { certificateProblem } = peer;
-    const terms = {
+    const admission = {
       claim: opened.claim,
-      home: tenant,
+      tenantState: tenant,
       login,
       certificateProblem,
       rights,
       connect,
       keepAliveSeconds,
     };
-    client = deps.createSession(connection, outbox, terms);
-    await welcome(deps, client, outbox, connect, opened.isResumed, expirySeconds);
-    return client;
+    session = deps.createSession(connection, outbox, admission);
+    await sendConnack(deps, session, outbox, connect, opened.isResumed, expirySeconds);
+    return session;
   } finally {
     slot.end();
-    if (client === undefined) tenant.withdraw();
+    if (session === undefined) tenant.withdraw();
   }
 }
 
@@ -140,7 +140,7 @@ async function authenticate(
   }
 }
 
-/** Returns the will, unless it is void. */
+/** Throws if the client may not connect. Returns its will, unless the rules forbid that. */
 function authorize({ denials }: AdmitDeps, rights: Rights, { will }: Connect): Connect["will"] {
   const refusal = (why: string): ProtocolError => new ProtocolError(ReasonCode.NotAuthorized, why);
   if (!rights.mayConnect()) {
@@ -155,23 +155,23 @@ function authorize({ denials }: AdmitDeps, rights: Rights, { will }: Connect): C
   return undefined;
 }
 
-async function welcome(
+async function sendConnack(
   deps: AdmitDeps,
-  client: Session,
+  session: Session,
   outbox: Outbox,
   connect: Connect,
   isResumed: boolean,
   expirySeconds: number,
 ): Promise<void> {
   try {
-    await client.arrive(isResumed);
-    // A file may have changed while it waited for its session.
-    const problem = client.accessProblem();
+    await session.attach(isResumed);
+    // Passwords or rules may have been reloaded while the client waited for its session.
+    const problem = session.accessProblem();
     if (problem !== undefined) throw new ProtocolError(ReasonCode.NotAuthorized, problem);
-    const fits = outbox.connack(client.home.stats, {
+    const fits = outbox.connack(session.tenantState.stats, {
       sessionPresent: isResumed,
-      assignedClientId: ifChanged(client.clientId, connect.clientId),
-      serverKeepAliveSeconds: ifChanged(client.keepAliveSeconds, connect.keepAliveSeconds),
+      assignedClientId: ifChanged(session.clientId, connect.clientId),
+      serverKeepAliveSeconds: ifChanged(session.keepAliveSeconds, connect.keepAliveSeconds),
       sessionExpirySeconds: ifChanged(expirySeconds, connect.sessionExpirySeconds),
       receiveMaximum: deps.limits.receiveMaximum,
       packetBytesMax: deps.limits.packetBytesMax,
@@ -179,13 +179,13 @@ async function welcome(
     });
     if (!fits) throw new ProtocolError(ReasonCode.PacketTooLarge, "the client can take no CONNACK");
   } catch (error) {
-    await client.leave({ reason: CONNECTION_LOST, cause: String(error), keepsWill: false });
+    await session.detach({ reason: CONNECTION_LOST, cause: String(error), keepsWill: false });
     throw error;
   }
 }
 
-// Made apart from `admit`, whose variables it would otherwise keep for as long as the connection.
-function evicting(connection: Applicant): (cause: ReleaseCause) => void {
+// Not inline in `admit`, whose variables the closure would keep alive as long as the connection.
+function evicting(connection: ConnectingClient): (cause: ReleaseCause) => void {
   return (cause) => connection.fail(new ProtocolError(...EVICTIONS[cause]));
 }
 

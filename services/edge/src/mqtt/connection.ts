@@ -26,10 +26,10 @@ import {
   type Disconnection,
 } from "../session/disconnection.ts";
 import type { Session } from "../session/session.ts";
-import { admit, type AdmitDeps, type Applicant, type Peer } from "./admit.ts";
+import { admit, type AdmitDeps, type ConnectingClient, type Peer } from "./admit.ts";
 import { Outbox, type Flusher } from "./outbox.ts";
 
-/** Time for a client to read our last packet. Closing with input unread would reset it away. */
+/** Time for a client to read our last packet. Closing with unread input sends a TCP reset. */
 const LINGER_MS = 2000;
 const FINISH_MS_MAX = 1000;
 const FINISH_POLL_MS = 20;
@@ -63,7 +63,7 @@ export interface ConnectionRegistry {
 }
 
 /** One socket: reads its packets, hands each to what deals with it, and ends it exactly once. */
-export class Connection implements PacketHandler, Applicant, Transfer {
+export class Connection implements PacketHandler, ConnectingClient, Transfer {
   readonly address: string | undefined;
   /** Dropped at CONNECT, since a certificate is large. */
   private peer: Peer | undefined;
@@ -74,11 +74,11 @@ export class Connection implements PacketHandler, Applicant, Transfer {
   private session!: Session;
   private phase: "new" | "admitting" | "open" | "closed" = "new";
   private isPaused = false;
-  private isHeldUp = false;
+  private isThrottled = false;
   /** Whether the client has shut its sending half. It may have gone, or still be reading. */
   private hasEnded = false;
   private admittingMs = 0;
-  /** An ending that must wait for the admission under way. */
+  /** A failure that came during admission, and is acted on when that ends. */
   private eviction: ProtocolError | undefined;
 
   constructor(
@@ -114,7 +114,7 @@ export class Connection implements PacketHandler, Applicant, Transfer {
     if (!this.isOpen) return undefined;
     const problem = this.session.accessProblem();
     this.session.deliveries.suspend(problem !== undefined);
-    this.regulate();
+    this.applyBackPressure();
     return problem;
   }
 
@@ -178,19 +178,19 @@ export class Connection implements PacketHandler, Applicant, Transfer {
     }
     if (this.isOpen) this.session.deliveries.onTick(elapsedMs);
     else if (this.phase === "admitting") this.admittingMs += elapsedMs;
-    // While we are the reason that it is not being read, a client's silence is not its own.
-    const timeOut = this.isHeldUp ? undefined : this.stream.onTick(elapsedMs);
+    // Keep Alive does not run while we have paused the socket.
+    const timeOut = this.isThrottled ? undefined : this.stream.onTick(elapsedMs);
     if (timeOut !== undefined) this.fail(timeOut);
   }
 
   /** Reads the socket only while we can hold what it sends. */
-  regulate(): void {
+  applyBackPressure(): void {
     if (this.phase === "closed") return;
-    this.isHeldUp =
+    this.isThrottled =
       this.phase === "open"
         ? this.session.ingress.isFull || this.session.deliveries.isSuspended
         : this.stream.heldBytes > this.deps.limits.connectBytesMax;
-    const shouldPause = this.isHeldUp || this.outbox?.isFlooded === true;
+    const shouldPause = this.isThrottled || this.outbox?.isFlooded === true;
     if (shouldPause === this.isPaused) return;
     this.isPaused = shouldPause;
     if (shouldPause) this.socket.pause();
@@ -228,7 +228,7 @@ export class Connection implements PacketHandler, Applicant, Transfer {
     this.fail(error);
   }
 
-  /** Not at once: this may be asked in the middle of a delivery to this very client. */
+  /** Deferred, since this may be called in the middle of a delivery to this very client. */
   giveUp(): void {
     queueMicrotask(() => {
       const cause = "the edge is out of queue memory, and this client has stalled";
@@ -265,7 +265,7 @@ export class Connection implements PacketHandler, Applicant, Transfer {
   private afterPackets(nowMs?: number): void {
     this.deps.transfers.hold(this, this.stream.unhandledBytes);
     if (this.session !== undefined) {
-      const { stats } = this.session.home;
+      const { stats } = this.session.tenantState;
       stats.bytesReceived += this.uncountedBytes;
       stats.packetsReceived += this.stream.packetCount;
       this.uncountedBytes = this.stream.packetCount = 0;
@@ -274,13 +274,13 @@ export class Connection implements PacketHandler, Applicant, Transfer {
       this.session.deliveries.pump();
       this.session.ingress.pipeline.resume(nowMs);
     }
-    this.regulate();
+    this.applyBackPressure();
   }
 
   private onDrain(): void {
     this.outbox?.onDrain();
     if (this.phase === "open") this.session.deliveries.pump();
-    this.regulate();
+    this.applyBackPressure();
   }
 
   private onAdmitted(session: Session | undefined): void {
@@ -329,13 +329,13 @@ export class Connection implements PacketHandler, Applicant, Transfer {
     else this.hangUp();
     // A probe that connects and closes is no event.
     if (phase === "open" || disconnection !== LOST) {
-      const key = phase === "open" ? this.session.session : undefined;
+      const key = phase === "open" ? this.session.sessionKey : undefined;
       deps.history.addDisconnect(key, disconnection.reason, disconnection.cause);
     }
     if (phase !== "open") return this.registry.delete(this);
     deps.scope.spawn(
       this.session
-        .leave(disconnection, mayBeReading ? () => this.hangUp() : undefined)
+        .detach(disconnection, mayBeReading ? () => this.hangUp() : undefined)
         .finally(() => this.registry.delete(this)),
     );
   }

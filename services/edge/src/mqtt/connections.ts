@@ -62,7 +62,7 @@ export class Connections implements ConnectionRegistry {
   }
 
   /** Sends some clients away to find another edge. Resolves with how many. */
-  async shed(count: number, perSecond: number): Promise<number> {
+  async redirect(count: number, perSecond: number): Promise<number> {
     const chosen = [...this.all].filter(({ isOpen }) => isOpen).slice(0, count);
     const error = new ProtocolError(ReasonCode.UseAnotherServer, "clients are being rebalanced");
     await this.paced(chosen, perSecond, (connection) => this.dismiss(connection, error));
@@ -89,7 +89,7 @@ export class Connections implements ConnectionRegistry {
     return this.all.has(connection) ? connection.dismiss(error) : undefined;
   }
 
-  /** At a pace, so that the edges meet a stream of connects and not a storm. */
+  /** Rate-limited, so that the clients do not all reconnect at once. */
   private async paced(
     connections: Iterable<Connection>,
     perSecond: number,

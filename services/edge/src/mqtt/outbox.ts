@@ -13,7 +13,7 @@ import type { Transfer, Transfers } from "../delivery/transfers.ts";
 import type { Stats } from "../observe/stats.ts";
 import type { PacketSink } from "../session/session.ts";
 
-/** Written at once rather than at the end of the turn; and, if the socket keeps it, a backlog. */
+/** This much is written at once, without waiting for the end of the event loop's turn. */
 const FLUSH_BYTES = 64 * 1024;
 /** Answers are never dropped, so a client that sends and never reads must stop being read. */
 const UNREAD_ANSWER_BYTES_MAX = 256 * 1024;

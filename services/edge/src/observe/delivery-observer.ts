@@ -2,16 +2,16 @@ import type { QoS } from "@dunlin/protocol";
 import type { DropReason } from "./drop-reason.ts";
 
 /** Whether a message that a client did not get will be sent again, to it or to another. */
-export type Fate = "kept" | "lost";
+export type Disposition = "requeued" | "dropped";
 
-/** Hears how a delivery goes. */
+/** Is told how one delivery ends. Inboxes, share groups and traces each implement it. */
 export interface DeliveryObserver {
   /** Set for a share group's message. Its dispatcher bounds those, so the client's queue limit does not apply. */
   readonly isForGroup?: boolean;
   /** PUBREC has come. PUBREL waits for what this returns. */
   onReceived?(): Promise<void> | undefined;
   onFinished(): void;
-  onUnsent(reason: DropReason): Fate;
+  onUnsent(reason: DropReason): Disposition;
   /** It was sent, and the connection ended before it was finished. */
-  onInterrupted(qos: QoS): Fate;
+  onInterrupted(qos: QoS): Disposition;
 }

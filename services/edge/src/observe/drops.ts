@@ -34,7 +34,7 @@ export class Drops {
   ) {
     scope.every(REPORT_INTERVAL_MS, () => this.report());
     scope.every(DENIED_REPORT_INTERVAL_MS, () => this.reportDenied());
-    // After the others that hear of the end, since they drop what they held.
+    // Deferred, because other `onEnd` callbacks drop messages that must be in this last report.
     scope.onEnd(() => queueMicrotask(() => (this.report(), this.reportDenied())));
   }
 

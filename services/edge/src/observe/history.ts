@@ -3,7 +3,7 @@ import type { Clock } from "@dunlin/runtime";
 import { keys } from "@dunlin/wire";
 import type { DropReason } from "./drop-reason.ts";
 
-/** Up to twice as many are kept. Those with the oldest news are forgotten first. */
+/** QuickLRU holds up to twice this many, and forgets the least recently used first. */
 const CLIENTS_KEPT = 20_000;
 
 export interface PastDisconnect {
@@ -29,24 +29,24 @@ export class History {
     return this.clients.peek(keys.session(tenant, clientId));
   }
 
-  addDrops(session: string, reason: DropReason, count: number): void {
-    const { drops } = this.touch(session);
+  addDrops(sessionKey: string, reason: DropReason, count: number): void {
+    const { drops } = this.touch(sessionKey);
     const earlier = drops.find((each) => each.reason === reason);
     const latest = { reason, count: count + (earlier?.count ?? 0), lastAtMs: this.clock.nowMs() };
     if (earlier === undefined) drops.push(latest);
     else Object.assign(earlier, latest);
   }
 
-  /** `session` is undefined for a connection that never had one. */
-  addDisconnect(session: string | undefined, reason: string, cause: string): void {
+  /** `sessionKey` is undefined for a connection that never had a session. */
+  addDisconnect(sessionKey: string | undefined, reason: string, cause: string): void {
     this.disconnectsByReason.set(reason, (this.disconnectsByReason.get(reason) ?? 0) + 1);
-    if (session === undefined) return;
-    this.touch(session).lastDisconnect = { reason, cause, atMs: this.clock.nowMs() };
+    if (sessionKey === undefined) return;
+    this.touch(sessionKey).lastDisconnect = { reason, cause, atMs: this.clock.nowMs() };
   }
 
-  private touch(session: string): ClientHistory {
-    const history = this.clients.get(session) ?? { drops: [] };
-    this.clients.set(session, history);
+  private touch(sessionKey: string): ClientHistory {
+    const history = this.clients.get(sessionKey) ?? { drops: [] };
+    this.clients.set(sessionKey, history);
     return history;
   }
 }

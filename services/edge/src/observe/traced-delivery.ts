@@ -1,7 +1,7 @@
 import type { Message, QoS } from "@dunlin/protocol";
 import type { Span, Spans } from "@dunlin/telemetry";
 import { Attribute } from "./attributes.ts";
-import type { DeliveryObserver, Fate } from "./delivery-observer.ts";
+import type { DeliveryObserver, Disposition } from "./delivery-observer.ts";
 import type { DropReason } from "./drop-reason.ts";
 
 /** A delivery's span, which ends at its acknowledgement or with the reason that it has none. */
@@ -37,18 +37,18 @@ export class TracedDelivery implements DeliveryObserver {
     this.inner?.onFinished();
   }
 
-  onUnsent(reason: DropReason): Fate {
+  onUnsent(reason: DropReason): Disposition {
     this.span.end(reason);
-    return this.inner?.onUnsent(reason) ?? "lost";
+    return this.inner?.onUnsent(reason) ?? "dropped";
   }
 
-  onInterrupted(qos: QoS): Fate {
+  onInterrupted(qos: QoS): Disposition {
     this.span.end("disconnected");
-    return this.inner?.onInterrupted(qos) ?? "lost";
+    return this.inner?.onInterrupted(qos) ?? "dropped";
   }
 }
 
-/** Stands for the deliveries past the cap. */
+/** Records one span for all the deliveries past the limit on spans for a message. */
 export function traceRemaining(spans: Spans, message: Message, count: number): void {
   if (count <= 0) return;
   spans.begin(message.trace!, "deliver remaining", "internal", { [Attribute.count]: count }).end();

@@ -12,17 +12,17 @@ const TRACEPARENT =
 
 export interface Sender {
   readonly tenant: string;
-  readonly session: string;
+  readonly sessionKey: string;
   readonly clientId: string;
 }
 
 /** Decides which messages are traced, and begins their traces. */
 export class Tracer {
-  /** While false, a message pays only for reading this. */
+  /** False if nothing is exported or watched, so that callers can skip `begin`. */
   isActive: boolean;
   /** Live traces: which messages somebody on some edge has asked to see. */
   private readonly watches = new Map<string, TraceWatch>();
-  /** Apart, so that clients who ask to be traced cannot crowd out an operator. */
+  /** Two limits, so that clients who ask to be traced cannot crowd out an operator. */
   private readonly exportRate: RateLimiter;
   private readonly watchRate: RateLimiter;
   private untilNextSample: number;
@@ -97,7 +97,7 @@ export class Tracer {
     return true;
   }
 
-  /** How many messages to pass over: the same as a toss for each, at the cost of a subtraction. */
+  /** Messages to skip before the next sample. A geometric draw saves a random number for each. */
   private nextGap(): number {
     const ratio = this.spanExport?.sampleRatio ?? 0;
     if (ratio <= 0) return Infinity;
@@ -107,10 +107,10 @@ export class Tracer {
   }
 }
 
-function isWatched(watch: TraceWatch, { tenant, session }: Sender, topic: string): boolean {
+function isWatched(watch: TraceWatch, { tenant, sessionKey }: Sender, topic: string): boolean {
   if (watch.tenant !== tenant) return false;
   if (watch.filter !== undefined && !matches(watch.filter, topic)) return false;
-  if (watch.session === undefined || watch.session === session) return true;
+  if (watch.session === undefined || watch.session === sessionKey) return true;
   return watch.sessionFilters.some((filter) => matches(filter, topic));
 }
 

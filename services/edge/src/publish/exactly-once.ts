@@ -16,7 +16,7 @@ interface Received {
   readonly isResend?: boolean;
 }
 
-/** Up to twice as many are kept. A client that has sent so much since has heard of the rest. */
+/** QuickLRU holds up to twice this many. A client that has sent that many more saw the refusal. */
 const REFUSALS_KEPT = 1024;
 
 const ROUTED: Received = { origin: { series: "", number: 0, floor: 0 }, stage: "routed" };

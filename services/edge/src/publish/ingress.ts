@@ -41,12 +41,12 @@ export interface AcknowledgementSink {
 export interface PublishingSession extends Sender {
   readonly version: ProtocolVersion;
   readonly rights: Rights;
-  readonly home: Tenant;
+  readonly tenantState: Tenant;
   readonly isClosed: boolean;
   /** Only a persistent session is stored. */
   readonly checkpoints: Checkpointer | undefined;
-  /** Whether its client should be read from may have changed. */
-  regulate(): void;
+  /** Pauses or resumes reading from the client. Call when `isFull` may have changed. */
+  applyBackPressure(): void;
   fail(cause: unknown): void;
 }
 
@@ -67,12 +67,12 @@ export class Ingress implements PipelineOwner {
 
   constructor(
     private readonly deps: IngressDeps,
-    private readonly client: PublishingSession,
+    private readonly session: PublishingSession,
     private readonly sink: AcknowledgementSink,
     stored: ReceivedState | undefined,
   ) {
-    const rateLimiter = deps.rateLimiters.of(client.session);
-    this.pipeline = new Pipeline(deps.pipeline, this, client, client.home, rateLimiter);
+    const rateLimiter = deps.rateLimiters.of(session.sessionKey);
+    this.pipeline = new Pipeline(deps.pipeline, this, session, session.tenantState, rateLimiter);
     if (stored !== undefined) this.exactlyOnce = new ExactlyOnce(deps.origins, stored);
   }
 
@@ -81,7 +81,7 @@ export class Ingress implements PipelineOwner {
     const { receiveMaximum } = this.deps;
     if (this.unsavedReleaseCount > receiveMaximum) return true;
     const isAtMaximum = this.unansweredCount >= receiveMaximum;
-    return this.pipeline.isFull || (isAtMaximum && this.client.version < 5);
+    return this.pipeline.isFull || (isAtMaximum && this.session.version < 5);
   }
 
   get owesAnswers(): boolean {
@@ -91,14 +91,14 @@ export class Ingress implements PipelineOwner {
   onPublish(message: Message, packetId: number): void {
     const publication = this.pipeline.createPublication(message, packetId);
     if (message.qos > 0) this.admitAcknowledged(publication);
-    const { client, deps } = this;
-    client.home.stats.messagesReceived++;
+    const { session, deps } = this;
+    session.tenantState.stats.messagesReceived++;
     const isReserved = message.topic.charCodeAt(0) === DOLLAR && isBrokerTopic(message.topic);
-    // A repeat was judged the first time, and refusing it now would free an id that we still hold.
-    if (!publication.isRepeat && (isReserved || !client.rights.mayPublish(message))) {
+    // A repeat was authorized the first time. Refusing it now would free an id that we still hold.
+    if (!publication.isRepeat && (isReserved || !session.rights.mayPublish(message))) {
       publication.refuse(ReasonCode.NotAuthorized);
-      deps.denials.logPublish(client.rights, message);
-      if (message.qos === 0 || client.version < 5) deps.drops.count("not_authorized", client);
+      deps.denials.logPublish(session.rights, message);
+      if (message.qos === 0 || session.version < 5) deps.drops.count("not_authorized", session);
     }
     this.pipeline.add(publication);
   }
@@ -109,7 +109,7 @@ export class Ingress implements PipelineOwner {
     const wasKnown = this.exactlyOnce?.release(packetId) === true;
     if (wasKnown && this.unreleasedCount > 0) this.unreleasedCount--;
     const reason = wasKnown ? ReasonCode.Success : ReasonCode.PacketIdentifierNotFound;
-    const { checkpoints } = this.client;
+    const { checkpoints } = this.session;
     if (checkpoints === undefined) return this.sink.pubcomp(packetId, reason);
     // Once it has PUBCOMP the client may use the id again, so no later owner may remember it.
     this.unsavedReleaseCount++;
@@ -127,18 +127,18 @@ export class Ingress implements PipelineOwner {
   }
 
   saveOrigin(): Promise<void> | undefined {
-    return this.client.checkpoints?.save();
+    return this.session.checkpoints?.save();
   }
 
   onSettled(publication: Publication): void {
     this.unansweredCount--;
     const { packetId, origin, isRefused } = publication;
-    const { checkpoints, version } = this.client;
+    const { checkpoints, version } = this.session;
     let saved: Promise<void> | undefined;
     const isDropped = this.isDropped(publication);
     if (isRefused && !isDropped) this.deps.drops.countRefusal(publication.reason);
     if (origin !== undefined && isRefused) {
-      const isTold = (version === 5 || isDropped) && !this.client.isClosed;
+      const isTold = (version === 5 || isDropped) && !this.session.isClosed;
       this.exactlyOnce!.onRefused(publication, origin, isTold);
       saved = checkpoints?.save();
     } else if (origin !== undefined) {
@@ -151,17 +151,17 @@ export class Ingress implements PipelineOwner {
   }
 
   onProgress(): void {
-    this.client.regulate();
+    this.session.applyBackPressure();
   }
 
   onError(error: unknown): void {
-    this.client.fail(error);
+    this.session.fail(error);
   }
 
   private admitAcknowledged(publication: Publication): void {
     const { receiveMaximum } = this.deps;
     if (
-      this.client.version === 5 &&
+      this.session.version === 5 &&
       this.unansweredCount + this.unreleasedCount >= receiveMaximum
     ) {
       throw new ProtocolError(
@@ -178,7 +178,7 @@ export class Ingress implements PipelineOwner {
 
   /** Goes on after a write, or ends the connection if that fails. */
   private after(write: Promise<unknown>, next: () => void): Promise<void> {
-    return write.then(next, (error: unknown) => this.client.fail(error));
+    return write.then(next, (error: unknown) => this.session.fail(error));
   }
 
   private answerAfter(saved: Promise<void> | undefined, publication: Publication): void {
@@ -191,15 +191,15 @@ export class Ingress implements PipelineOwner {
 
   /** Before MQTT 5, closing is the only refusal, and the client would send it again for ever. */
   private isDropped({ reason }: Publication): boolean {
-    return reason === ReasonCode.NotAuthorized && this.client.version < 5;
+    return reason === ReasonCode.NotAuthorized && this.session.version < 5;
   }
 
   private answer(publication: Publication): void {
     const { message, packetId, reason, isRefused } = publication;
-    const { version } = this.client;
+    const { version } = this.session;
     const explanation = isRefused ? EXPLANATIONS.get(reason) : undefined;
     if (isRefused && version < 5 && !this.isDropped(publication)) {
-      this.client.fail(new ProtocolError(reason, explanation!));
+      this.session.fail(new ProtocolError(reason, explanation!));
       // The connection may have ended already, and a later acknowledgement must not pass this one.
       this.sink.close();
     } else if (message.qos === 1) this.sink.puback(packetId, reason, explanation);

@@ -2,7 +2,10 @@ import type { Random } from "@dunlin/runtime";
 import type { Origin } from "@dunlin/store";
 import { randomId } from "@dunlin/wire";
 
-/** Gives out the origins of this edge's QoS 2 messages. */
+/**
+ * Issues origins: the ids by which an inbox recognises a QoS 2 message that is routed twice. Each
+ * carries a floor, below which no number in its series can come again.
+ */
 export class Origins {
   private series: string;
   private next = 0;

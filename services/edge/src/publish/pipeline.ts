@@ -17,7 +17,7 @@ const ITEM_BYTES = 256;
 /** Past this, a client's socket is paused. Until then its acknowledgements and pings are read. */
 const HELD_BYTES_MAX = 1024 * 1024;
 /** The same, while all clients together hold more than the edge's budget. */
-const HELD_BYTES_MAX_WHEN_SHORT = 16 * 1024;
+const HELD_BYTES_MAX_OVER_BUDGET = 16 * 1024;
 
 /** A SUBSCRIBE or UNSUBSCRIBE. It runs after the messages before it, and before those after it. */
 export interface PipelineRequest {
@@ -48,11 +48,11 @@ export interface PipelineOwner {
 }
 
 /**
- * The one publish path, for MQTT, HTTP, wills and events. It has one sender's messages, which are prepared, routed and settled in the order sent, whatever each
- * waits for: a lookup, a write, credit (P4). Other clients do not wait.
+ * The one publish path, for MQTT, HTTP, wills and events. It prepares, routes and acknowledges one
+ * sender's messages in order, whatever each waits for (P4). Other senders do not wait.
  */
 export class Pipeline implements RoutedSender {
-  readonly session: string;
+  readonly sessionKey: string;
   readonly hash: number;
   readonly stats: Stats;
   readonly usedLinks = new UsedLinks();
@@ -63,8 +63,8 @@ export class Pipeline implements RoutedSender {
   private runningRequests = 0;
   private heldBytes = 0;
   private countedBytes = 0;
-  /** When the next message may go on, once a rate limit has given it a turn. */
-  private turnAtMs = 0;
+  /** The time that the rate limits have reserved for the next message, or 0. */
+  private allowedAtMs = 0;
   /** One message at a time is timed, which keeps the clock off the path of the rest. */
   private timed: Publication | undefined;
   private timedSinceMs = 0;
@@ -80,9 +80,9 @@ export class Pipeline implements RoutedSender {
     private readonly tenant: Pick<Tenant, "stats" | "rateLimiter">,
     private readonly rateLimiter?: RateLimiter,
   ) {
-    this.session = sender.session;
+    this.sessionKey = sender.sessionKey;
     // A session's key is already a hash.
-    this.hash = Buffer.from(sender.session, "base64url").readUInt32BE() >>> 2;
+    this.hash = Buffer.from(sender.sessionKey, "base64url").readUInt32BE() >>> 2;
     this.stats = tenant.stats;
   }
 
@@ -91,8 +91,8 @@ export class Pipeline implements RoutedSender {
   }
 
   get isFull(): boolean {
-    const isShort = this.deps.unsettled.bytes > this.deps.unsettled.bytesMax;
-    return this.heldBytes > (isShort ? HELD_BYTES_MAX_WHEN_SHORT : HELD_BYTES_MAX);
+    const isOverBudget = this.deps.unsettled.bytes > this.deps.unsettled.bytesMax;
+    return this.heldBytes > (isOverBudget ? HELD_BYTES_MAX_OVER_BUDGET : HELD_BYTES_MAX);
   }
 
   /** The caller may still refuse it, or give it an origin, before it adds it. */
@@ -124,7 +124,7 @@ export class Pipeline implements RoutedSender {
     if (this.heldBytes === 0) return;
     if (this.deps.lease.hasLease()) this.advance(nowMs ?? this.deps.scope.clock.nowMs());
     else this.sleep("until-leased");
-    this.account();
+    this.updateBudget();
   }
 
   resumeSoon(): void {
@@ -139,8 +139,8 @@ export class Pipeline implements RoutedSender {
   /** For a connection that has ended. Resolves when all that it sent has arrived. */
   async drained(): Promise<void> {
     if (this.heldBytes > 0) {
-      // Its will and its next connection are waiting, so rate limits let it through and charge that
-      // connection instead, unless they are still owed for the last time.
+      // The will and the next connection wait for this, so skip the rate limits and charge the next
+      // connection instead. Not if they are still overdrawn from the last time.
       this.ignoresRates = [this.rateLimiter, this.tenant.rateLimiter].every(
         (rateLimiter) =>
           this.deps.scope.clock.monotonicMs() >= (rateLimiter?.overdrawnUntilMs ?? 0),
@@ -186,15 +186,15 @@ export class Pipeline implements RoutedSender {
       }
       return false;
     }
-    this.turnAtMs ||=
+    this.allowedAtMs ||=
       nowMs +
       Math.max(
         this.rateLimiter?.reserve(message.size, nowMs) ?? 0,
         rateLimiter?.reserve(message.size, nowMs) ?? 0,
       );
-    const delayMs = this.turnAtMs - nowMs;
+    const delayMs = this.allowedAtMs - nowMs;
     if (delayMs > 0) this.sleep(delayMs);
-    else this.turnAtMs = 0;
+    else this.allowedAtMs = 0;
     return delayMs > 0;
   }
 
@@ -252,11 +252,11 @@ export class Pipeline implements RoutedSender {
     await request.run().catch((error: unknown) => this.owner.onError(error));
     this.runningRequests--;
     this.heldBytes -= ITEM_BYTES + request.bytes;
-    this.account();
+    this.updateBudget();
     this.resumeSoon();
   }
 
-  private account(): void {
+  private updateBudget(): void {
     this.deps.unsettled.bytes += this.heldBytes - this.countedBytes;
     this.countedBytes = this.heldBytes;
     if (this.heldBytes === 0) this.emptied?.resolve();

@@ -11,7 +11,7 @@ export class Publication implements Receipt, AppendWaiter {
   holds = 0;
   /** Set for a repeated QoS 2 message, which only needs its acknowledgement. */
   isRepeat = false;
-  /** If so, a refusal does not mean that nobody has it. */
+  /** Once set, some recipients may have the message even if it is then refused. */
   wasRouted = false;
   /** Nobody could be told of its refusal, so a will may use the room that the store keeps in reserve. */
   isWill = false;

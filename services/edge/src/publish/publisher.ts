@@ -34,7 +34,7 @@ export interface PublisherDeps {
   readonly denials: Pick<Denials, "logPublish">;
 }
 
-/** Publishes messages with no connection behind them. Each resolves when a PUBACK would be sent. */
+/** Publishes for HTTP, wills and the broker itself. Calls resolve when a PUBACK would be sent. */
 export class Publisher {
   constructor(private readonly deps: PublisherDeps) {}
 
@@ -46,7 +46,7 @@ export class Publisher {
     const refusal = topicRefusal(access, identity, message);
     if (refusal !== undefined) return refusal;
     if (!pipeline.lease.hasLease()) return "unavailable";
-    for (const limiter of [rateLimiters.of(sender.session), tenant.rateLimiter]) {
+    for (const limiter of [rateLimiters.of(sender.sessionKey), tenant.rateLimiter]) {
       if (limiter?.admit(message.size, pipeline.scope.clock.monotonicMs())) return "rate-limited";
     }
     tenant.stats.messagesReceived++;
@@ -62,11 +62,11 @@ export class Publisher {
 
   /** Resolves when every recipient has the will (P6). */
   async publishWill(
-    session: string,
+    sessionKey: string,
     { tenant, clientId, identity, will }: SessionRecord,
   ): Promise<void> {
     const { pipeline, access, drops, denials } = this.deps;
-    const sender = { tenant, session, clientId };
+    const sender = { tenant, sessionKey, clientId };
     const stored = decodeMessage(Buffer.from(will!.message, "base64"));
     const message = stored.restartedAt(pipeline.scope.clock.nowMs());
     // It was allowed at CONNECT, but the rules may have changed since.
@@ -105,5 +105,5 @@ export class Publisher {
 
 /** No client has an id with U+0000, so No Local never takes these messages for a client's own. */
 function sessionless(tenant: string, user = ""): Sender {
-  return { tenant, session: keys.session(tenant, `\0${user}`), clientId: "" };
+  return { tenant, sessionKey: keys.session(tenant, `\0${user}`), clientId: "" };
 }

@@ -26,7 +26,7 @@ export class Retainer {
       else await this.retained.put(sender.tenant, message);
     } catch (error) {
       span?.end("store_full");
-      // Where nobody can be told of a refusal, those who are listening may as well have the message.
+      // QoS 0 messages and wills cannot be refused, so they still go to live subscribers.
       if ((message.qos > 0 && !isWill) || !(error instanceof StoreRefusal)) throw error;
       this.drops.count("retained_store_full", sender);
     } finally {

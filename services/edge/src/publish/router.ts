@@ -25,7 +25,7 @@ import type { UsedLinks } from "./used-links.ts";
 const TIMED_ONE_IN = 16;
 
 export interface RoutedSender extends Waiter {
-  readonly session: string;
+  readonly sessionKey: string;
   /** A hash of the session, for groups that keep each publisher with one member. */
   readonly hash: number;
   readonly stats: Stats;
@@ -60,7 +60,7 @@ export interface RouterDeps {
   readonly tracedDeliveriesMax: number;
 }
 
-/** Sends a message to all that its topic reaches: all at once or not yet, so that order holds (P4). */
+/** Sends a message to all its recipients in one step, or to none yet, so that order holds (P4). */
 export class Router {
   readonly fanOut = new Histogram([0, 1, 2, 5, 10, 100, 1000, 10_000]);
   readonly latency = new Histogram([0.0001, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10]);
@@ -73,7 +73,7 @@ export class Router {
     return this.timingChances++ % TIMED_ONE_IN === 0;
   }
 
-  /** False if something is missing; the publisher is resumed when it is worth trying again. */
+  /** False if it must wait for a route, link credit or inbox room. The publisher is resumed. */
   route(publisher: RoutedSender, publication: Publication, nowMs: number): boolean {
     const { topic, message } = publication;
     const route = this.deps.lookups.routeOf(topic, publisher);
@@ -91,7 +91,7 @@ export class Router {
         return true;
       }
       if (isStored && !this.deps.inboxes.admits(publisher)) return false;
-      // An inbox is read without the links, so its message could overtake a QoS 0 one on them (P4).
+      // Inboxes bypass the links, so this message could overtake an earlier QoS 0 one (P4).
       const isForInbox = isStored && route.inboxes.length > 0;
       if (isForInbox && !publisher.usedLinks.haveDelivered(publisher)) return false;
       if (!this.dispatchersAdmit(route, publisher, publication)) return false;
@@ -106,7 +106,7 @@ export class Router {
       link.publish(topic.tenant, message, message.qos > 0 ? publication.hold() : undefined);
       targetCount++;
     }
-    targetCount += this.deps.local.deliver(topic, message, publisher.session, nowMs);
+    targetCount += this.deps.local.deliver(topic, message, publisher.sessionKey, nowMs);
     this.fanOut.observe(targetCount);
     if (targetCount === 0) {
       publication.reason = ReasonCode.NoMatchingSubscribers;
@@ -115,10 +115,10 @@ export class Router {
     return true;
   }
 
-  private isStored(route: Route, { session }: RoutedSender, { message }: Publication): boolean {
+  private isStored(route: Route, { sessionKey }: RoutedSender, { message }: Publication): boolean {
     if (message.qos === 0) return false;
     return (
-      route.inboxes.some((recipient) => this.storedGrant(recipient, session, message)) ||
+      route.inboxes.some((recipient) => this.storedGrant(recipient, sessionKey, message)) ||
       route.groups.some((group) => this.isStoredFor(group, message))
     );
   }
@@ -163,9 +163,10 @@ export class Router {
     let count = 0;
     let denied: Principal[] | undefined;
     for (const recipient of route.inboxes) {
-      const grant = this.storedGrant(recipient, publisher.session, message);
+      const grant = this.storedGrant(recipient, publisher.sessionKey, message);
       if (grant === undefined) {
-        if (recipient.grantFor(publisher.session)?.qos) (denied ??= []).push(recipient.target[5]);
+        if (recipient.grantFor(publisher.sessionKey)?.qos)
+          (denied ??= []).push(recipient.target[5]);
         continue;
       }
       const isPastCap = ++count > this.deps.tracedDeliveriesMax && message.trace !== undefined;

@@ -20,7 +20,7 @@ interface Interest {
  */
 export class Announcer {
   private readonly interests = new Map<string, Interest>();
-  /** Where each rebuilding matcher has got to. */
+  /** For each matcher that is rebuilding its shards, its position in the list of our routes. */
   private readonly listings = new Map<MemberId, Iterator<Interest, undefined>>();
 
   private readonly announceChange: (change: [EdgeRoute, isWanted: boolean]) => Promise<void>;

@@ -55,7 +55,7 @@ test("after everything is spoiled, only later changes count", () => {
   log.record([["t", "a"]]);
   const before = log.version;
 
-  log.spoilAll();
+  log.invalidateAll();
   const after = log.version;
   log.record([["t", "b"]]);
 

@@ -5,9 +5,8 @@ const GENERATION_BYTES_MAX = 8 * 1024 * 1024;
 const NODE_BYTES = 100;
 
 /**
- * The filters that have changed lately. What is cached for a topic is checked against them when it is
- * next used, so a change costs the same however many topics are cached, and spoils only those that
- * it matches.
+ * Recently changed filters. A cached topic is checked against them when next used, so a change
+ * costs the same however many topics are cached, and invalidates only those that it matches.
  */
 export class ChangeLog {
   version = 0;
@@ -40,7 +39,7 @@ export class ChangeLog {
   }
 
   /** Every topic counts as changed, and the log is empty again. */
-  spoilAll(): void {
+  invalidateAll(): void {
     this.version++;
     this.forgetOlder();
     this.forgetOlder();

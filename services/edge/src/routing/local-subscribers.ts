@@ -43,16 +43,16 @@ export class LocalSubscribers {
     this.changes.record([[tenant, subscription.filter]]);
   }
 
-  /** Call now and then, to let go of clients that have left. */
+  /** Call periodically, so that cached topics do not keep departed clients in memory. */
   sweep(): void {
     if (this.sweptVersion === this.changes.version) return;
-    this.changes.spoilAll();
+    this.changes.invalidateAll();
     this.cache.forgetSubscribers();
     this.sweptVersion = this.changes.version;
   }
 
   onRulesChanged(): void {
-    this.changes.spoilAll();
+    this.changes.invalidateAll();
   }
 
   /** Returns how many here subscribe to the topic and may read it. */
@@ -116,7 +116,7 @@ export class LocalSubscribers {
     const observers = new Map<Subscriber, DeliveryObserver>();
     let count = 0;
     for (const [target, own] of bySubscriber(this.trie.match(topic.tenant, topic.name))) {
-      const grant = new Recipient(target, target.session, own).grantFor(publisherSession);
+      const grant = new Recipient(target, target.sessionKey, own).grantFor(publisherSession);
       const qos = lowerQos(message.qos, grant?.qos ?? 0);
       if ((qos > 0 && target.isPersistent) || ++count > this.tracedDeliveriesMax) continue;
       const to = { clientId: target.clientId, filter: own[0]!.text, qos };
@@ -156,6 +156,6 @@ function recipientsOf(matched: Subscriptions[]): Recipient<Subscriber>[] {
   if (matched.length === 0) return [];
   return Array.from(
     bySubscriber(matched),
-    ([target, own]) => new Recipient(target, target.session, own),
+    ([target, own]) => new Recipient(target, target.sessionKey, own),
   );
 }

@@ -7,7 +7,7 @@ import type { Matchers } from "./matchers.ts";
 import { RouteBuilder, type Route } from "./route.ts";
 import type { CachedTopic, TopicCache, Waiter } from "./topic-cache.ts";
 
-/** Fills the cache with routes from the matchers, and keeps spoiled ones from being used. */
+/** Fills the cache with routes from the matchers, and keeps stale routes from being used. */
 export class Lookups {
   hits = 0;
   missCount = 0;
@@ -74,19 +74,19 @@ export class Lookups {
       spans.map(({ trace }) => trace),
     );
     const builder = new RouteBuilder();
-    const overtaken: CachedTopic[] = [];
+    const stale: CachedTopic[] = [];
     const waiters = new Set<Waiter>();
     topics.forEach((topic, index) => {
       topic.route = builder.routeFor(answers[index]!, this.cluster);
       topic.routeVersion = version;
-      if (!this.revalidate(topic)) return void overtaken.push(topic);
+      if (!this.revalidate(topic)) return void stale.push(topic);
       this.cache.reweigh(topic);
       for (const waiter of topic.waiters!) waiters.add(waiter);
       topic.waiters = undefined;
       if (this.waitSpans.size > 0) this.endSpans(topic);
     });
-    if (overtaken.length > 0) {
-      const repeat = this.lookUp(overtaken).finally(() => this.repeats.delete(repeat));
+    if (stale.length > 0) {
+      const repeat = this.lookUp(stale).finally(() => this.repeats.delete(repeat));
       this.repeats.add(repeat);
       this.cluster.scope.spawn(repeat);
     }
@@ -99,7 +99,7 @@ export class Lookups {
   }
 
   private async invalidate(filters: ScopedFilter[]): Promise<null> {
-    // A lookup is overtaken only once, or a storm of subscribers could starve a publisher.
+    // Wait for repeated lookups, or a storm of SUBSCRIBEs could keep invalidating their answers.
     while (this.repeats.size > 0) await Promise.all(this.repeats);
     this.changes.record(filters);
     for (const [tenant, filter] of filters) this.onChange(tenant, filter);

@@ -14,7 +14,7 @@ import {
 import type { Cluster } from "../cluster.ts";
 
 const FAILED_RETRY_MS = 1000;
-/** A round trip to the matchers costs as much as a thousand messages, so subscribers share them. */
+/** Requests are batched for this long, since a round trip costs as much as a thousand messages. */
 export const GATHER_MS = 20;
 
 const NO_TARGETS: readonly Targets[] = [];
@@ -24,12 +24,12 @@ interface Topic {
   readonly name: string;
 }
 
-interface Share<Item, Result> {
+interface OwnerAnswer<Item, Result> {
   readonly items: Item[];
   readonly result: Result;
 }
 
-/** Puts questions to the matchers that own the shards concerned, again if the shards move. */
+/** Calls the matchers that own the shards concerned, and retries if the shards move. */
 export class Matchers {
   private readonly probeRetained: (
     filter: ScopedFilter,
@@ -138,9 +138,9 @@ export class Matchers {
     items: Item[],
     shardsOf: (item: Item) => number[],
     ask: (matcher: MemberId, epoch: number, items: Item[]) => Promise<Result | Moved | undefined>,
-  ): Promise<Share<Item, Result>[]> {
+  ): Promise<OwnerAnswer<Item, Result>[]> {
     const { membership, scope } = this.cluster;
-    // Whoever waits for this has no other way to go on, so even a matcher's failure is waited out.
+    // Callers cannot go on without an answer, so a matcher's error is logged and retried.
     const pause = (error: unknown): Promise<undefined> => {
       scope.report(error);
       return scope.sleep(FAILED_RETRY_MS).then(() => undefined);

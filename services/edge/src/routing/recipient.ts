@@ -1,7 +1,7 @@
 import type { QoS } from "@dunlin/protocol";
 
 /** What one subscription asks for. */
-export interface Options {
+export interface SubscriptionOptions {
   readonly qos: QoS;
   readonly noLocal: boolean;
   readonly retainAsPublished: boolean;
@@ -34,8 +34,8 @@ export class Recipient<Target> {
 
   constructor(
     readonly target: Target,
-    private readonly session: string,
-    matching: readonly Options[],
+    private readonly sessionKey: string,
+    matching: readonly SubscriptionOptions[],
   ) {
     this.grant = this.ownGrant = merge(matching);
     if (matching.some((options) => options.noLocal)) {
@@ -45,7 +45,7 @@ export class Recipient<Target> {
   }
 
   grantFor(publisherSession: string): Grant | undefined {
-    const isOwn = this.ownGrant !== this.grant && publisherSession === this.session;
+    const isOwn = this.ownGrant !== this.grant && publisherSession === this.sessionKey;
     return isOwn ? this.ownGrant : this.grant;
   }
 }
@@ -63,7 +63,7 @@ export function byTarget<Target, Item>(
   return gathered;
 }
 
-function merge(matching: readonly Options[]): Grant {
+function merge(matching: readonly SubscriptionOptions[]): Grant {
   let qos: QoS = 0;
   let retainAsPublished = false;
   let ids: number[] | undefined;

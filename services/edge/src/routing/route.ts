@@ -7,7 +7,7 @@ import {
   type Targets,
 } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
-import { byTarget, Recipient, type Options } from "./recipient.ts";
+import { byTarget, Recipient, type SubscriptionOptions } from "./recipient.ts";
 
 /** Where a topic goes, besides this edge's own subscribers. */
 export interface Route {
@@ -60,6 +60,12 @@ function recipientsOf(targets: InboxTarget[]): Recipient<InboxTarget>[] {
   );
 }
 
-function optionsOf([, qos, noLocal, retainAsPublished, subscriptionId]: InboxTarget): Options {
+function optionsOf([
+  ,
+  qos,
+  noLocal,
+  retainAsPublished,
+  subscriptionId,
+]: InboxTarget): SubscriptionOptions {
   return { qos, noLocal, retainAsPublished, subscriptionId };
 }

@@ -1,10 +1,10 @@
 import type { Message, QoS } from "@dunlin/protocol";
 import type { DeliveryObserver } from "../observe/delivery-observer.ts";
-import type { Options, Recipient } from "./recipient.ts";
+import type { SubscriptionOptions, Recipient } from "./recipient.ts";
 
 /** Where live messages end up: a client's deliveries, or a listener of the broker's own. */
 export interface Subscriber {
-  readonly session: string;
+  readonly sessionKey: string;
   readonly clientId: string;
   readonly isPersistent: boolean;
   mayReceive(topic: string): boolean;
@@ -20,7 +20,7 @@ export interface Subscriber {
   ): void;
 }
 
-export interface LocalSubscription extends Options {
+export interface LocalSubscription extends SubscriptionOptions {
   readonly filter: string;
   /** As the client wrote it, with any `$share/<group>/`. */
   readonly text: string;

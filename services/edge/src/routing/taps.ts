@@ -1,4 +1,4 @@
-// The broker's own interest in topics, with no client behind it.
+// Subscriptions with no client behind them, for the admin API and `$SYS`.
 import type { Message } from "@dunlin/protocol";
 import { deferred } from "@dunlin/runtime";
 import type { EdgeRoute } from "@dunlin/wire";
@@ -17,7 +17,7 @@ export async function tap(
   onMessage: (message: Message) => void,
 ): Promise<() => void> {
   const subscriber: Subscriber = {
-    session: "listener",
+    sessionKey: "listener",
     clientId: "(admin API)",
     isPersistent: false,
     mayReceive: () => true,

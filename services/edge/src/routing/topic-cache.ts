@@ -11,7 +11,7 @@ export interface Waiter {
   resume(): void;
 }
 
-/** What is known of one topic. Each part carries a version, so an evicted one is still safe to use. */
+/** A topic's route and local subscribers. Both are versioned, so it stays usable after eviction. */
 export class CachedTopic {
   route: Route | undefined;
   routeVersion = 0;
@@ -49,7 +49,7 @@ export class TopicCache {
     return (this.last = this.recent.get(tenant)?.get(name) ?? this.admit(tenant, name));
   }
 
-  /** Call when a topic's route or subscribers have been replaced. */
+  /** Recounts a topic's memory. Call when its route or subscribers have been replaced. */
   reweigh(topic: CachedTopic): void {
     if (topic.generation !== this.generation) return;
     const recipients = topic.subscribers.length + (topic.route?.inboxes.length ?? 0);

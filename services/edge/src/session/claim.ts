@@ -13,7 +13,7 @@ export class ClaimLost extends Error {
 export class Claim {
   record!: SessionRecord;
   revision = 0;
-  /** Whether it was let go with an older state, as after a crash, since the last was too large. */
+  /** Set if the final state was too large to store, so that an older checkpoint stands. */
   hasLostState = false;
   /** Whether a connection has it, or is about to. */
   isInUse = false;
@@ -23,7 +23,7 @@ export class Claim {
   constructor(
     private readonly cluster: Cluster,
     private readonly records: Records<SessionRecord>,
-    readonly session: string,
+    readonly sessionKey: string,
     readonly number: number,
     private readonly onRelease: (cause: ReleaseCause) => void,
   ) {}
@@ -77,14 +77,14 @@ export class Claim {
   }
 
   private async compareAndSet(record: SessionRecord): Promise<boolean> {
-    const revision = await this.records.compareAndSet(this.session, record, this.revision);
+    const revision = await this.records.compareAndSet(this.sessionKey, record, this.revision);
     if (revision === undefined) return false;
     this.revision = revision;
     this.record = record;
     return true;
   }
 
-  /** An owner cannot walk away from a full store: it would leave the record owned for good. */
+  /** Retries while the store is full, since giving up would leave the record owned for good. */
   private insist(record: SessionRecord): Promise<boolean> {
     return insist(this.cluster.scope, () => this.compareAndSet(record));
   }

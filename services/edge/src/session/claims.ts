@@ -12,10 +12,10 @@ export interface ClaimRequest {
   isWanted(found: SessionRecord | undefined, isHeld: boolean): boolean;
   /** Whether the record is another user's, whose connection must be left alone. */
   isForeign?(found: SessionRecord): boolean;
-  /** Throws, for such a session that has not ended. */
+  /** Throws the refusal for another user's session that has not ended. */
   refuse?(found: SessionRecord): never;
   /** The record to take the session with, given what its last owner left. */
-  plan(left: SessionRecord | undefined): SessionRecord;
+  plan(previous: SessionRecord | undefined): SessionRecord;
   readonly onRelease: (cause: ReleaseCause) => void;
   /** Begun before the store is asked anything. It is the caller's to end. */
   readonly slot?: ConnectSlot | undefined;
@@ -46,13 +46,13 @@ export class Claims {
   }
 
   /** The claim must be given to `forget` in the end. Undefined if the request was withdrawn. */
-  win(session: string, request: ClaimRequest): Promise<Claim | undefined> {
-    return this.mutex.run(session, async () => {
+  acquire(sessionKey: string, request: ClaimRequest): Promise<Claim | undefined> {
+    return this.mutex.run(sessionKey, async () => {
       const { cluster, store } = this;
       const claim = new Claim(
         cluster,
         store.sessions,
-        session,
+        sessionKey,
         ++this.lastNumber,
         request.onRelease,
       );
@@ -79,10 +79,10 @@ export class Claims {
     let askedAtRevision = 0;
     for (;;) {
       await request.slot?.begin();
-      const found = await this.store.sessions.get(claim.session);
+      const found = await this.store.sessions.get(claim.sessionKey);
       const { revision = 0, value: record } = found ?? {};
       const owner = record?.owner;
-      // An owner that was asked and changed nothing does not know this claim: it is as good as dead.
+      // An owner that was asked to let go and wrote nothing has lost the claim, and counts as dead.
       const isHeld =
         owner !== undefined &&
         revision !== askedAtRevision &&
@@ -91,7 +91,7 @@ export class Claims {
       const isForeign = record !== undefined && request.isForeign?.(record) === true;
       if (isHeld) {
         if (request.cause === undefined) return false;
-        request.slot?.end(); // a dead owner keeps us for a whole lease
+        request.slot?.end(); // a dead owner makes us wait for a whole lease
         if (!isForeign)
           await mesh.call(owner.edge, "releaseSession", {
             claim: owner.claim,
@@ -102,27 +102,27 @@ export class Claims {
         askedAtRevision = revision;
         continue;
       }
-      const left = owner === undefined ? record : await this.orphaned(record!, revision);
+      const previous = owner === undefined ? record : await this.orphaned(record!, revision);
       if (
         isForeign &&
-        left!.state !== undefined &&
-        this.cluster.scope.clock.nowMs() < expiresAtMs(left!)
+        previous!.state !== undefined &&
+        this.cluster.scope.clock.nowMs() < expiresAtMs(previous!)
       )
         request.refuse!(record);
-      if (await claim.take(request.plan(left), revision)) return true;
+      if (await claim.take(request.plan(previous), revision)) return true;
     }
   }
 
   /** The record as a dead owner would have left it. */
   private async orphaned(record: SessionRecord, revision: number): Promise<SessionRecord> {
     const { state, connection, offlineSinceMs = this.cluster.scope.clock.nowMs() } = record;
-    const left = {
+    const previous = {
       ...record,
       offlineSinceMs,
       connection: connection && { version: revision, ...connection },
     };
-    if (state === undefined) return left;
+    if (state === undefined) return previous;
     const progress = { ...state.progress, unsureThrough: await this.store.lastInboxRevision() };
-    return { ...left, state: { ...state, progress } };
+    return { ...previous, state: { ...state, progress } };
   }
 }

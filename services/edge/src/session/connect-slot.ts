@@ -1,13 +1,13 @@
 import { deferred, type Clock, type Limiter } from "@dunlin/runtime";
 
-/** Enough to keep the store's lane of requests full. */
+/** Enough to keep the store as busy as its own limit on requests allows. */
 export const CONNECTS_AT_ONCE = 256;
 /** A connect that takes longer goes on without its slot, so that it holds up nobody. */
 const SLOT_MS_MAX = 1000;
 
 /**
- * A connect's place among those that may be worked on at once, given in order of arrival. If all of
- * a storm took each step together, none would finish until the end, and all would hold memory.
+ * Limits how many CONNECTs are worked on at once, in order of arrival. Without it, all the connects
+ * of a storm would advance together, hold memory, and finish only at the end.
  */
 export class ConnectSlot {
   private release: (() => void) | undefined;

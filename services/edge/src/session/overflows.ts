@@ -25,7 +25,7 @@ export interface OverflowDeps extends DiscardDeps {
   readonly limits: Pick<EdgeLimits, "inboxBytesMax" | "inboxOverflow">;
 }
 
-interface Owned {
+interface OwnedInbox {
   readonly owner: DropSubject;
   /** As last saved. */
   readonly place: InboxPlace;
@@ -81,14 +81,14 @@ export class Overflows {
     }
   }
 
-  private async sessionOf(inbox: string): Promise<Owned | undefined> {
+  private async sessionOf(inbox: string): Promise<OwnedInbox | undefined> {
     const session = (await this.deps.store.sessions.get(keys.sessionOfInbox(inbox)))?.value;
     if (session?.state?.inbox !== inbox) return undefined;
     const { tenant, clientId, state } = session;
     return { owner: { tenant, clientId }, place: { inbox, ...state.progress } };
   }
 
-  private async groupOf(group: string): Promise<Owned | undefined> {
+  private async groupOf(group: string): Promise<OwnedInbox | undefined> {
     const record =
       (await this.deps.store.groups.get(group))?.value ?? (await this.findGroup(group));
     if (record === undefined) return undefined;

@@ -24,14 +24,14 @@ const EARLY_WAIT_MS_MAX = 1000;
 
 export interface SessionStoreDeps {
   readonly scope: Scope;
-  readonly claims: Pick<Claims, "win" | "forget">;
+  readonly claims: Pick<Claims, "acquire" | "forget">;
   readonly store: Pick<Store, "sessions" | "discards">;
   readonly presence: Pick<Presence, "disconnected">;
   readonly publisher: Pick<Publisher, "publishWill">;
   readonly sessionOwner: EdgeOptions["sessionOwner"];
 }
 
-export interface Opening {
+export interface OpenRequest {
   readonly identity: Identity;
   readonly clientId: string;
   readonly cleanStart: boolean;
@@ -43,7 +43,7 @@ export interface Opening {
   readonly slot: ConnectSlot;
 }
 
-interface Circumstances {
+interface LetGoOptions {
   /** How long it is known to have been offline, whatever the clock says. */
   readonly offlineForMs?: number;
   /** Why its messages are lost, if it ends now. */
@@ -61,44 +61,56 @@ export class SessionStore {
     return new ConnectSlot(this.slots, this.deps.scope.clock);
   }
 
-  async isConnected(session: string): Promise<boolean> {
-    return (await this.deps.store.sessions.get(session))?.value.owner !== undefined;
+  async isConnected(sessionKey: string): Promise<boolean> {
+    return (await this.deps.store.sessions.get(sessionKey))?.value.owner !== undefined;
   }
 
   /** Resolves after the old connection has let go and any will that is due has been routed. */
   async open(
-    session: string,
-    opening: Opening,
+    sessionKey: string,
+    request: OpenRequest,
   ): Promise<{ claim: Claim; isResumed: boolean } | undefined> {
     let successor!: SessionRecord;
     let isResumed = false;
     let unfinished: SessionRecord | undefined;
-    const plan = (left: SessionRecord | undefined): SessionRecord => {
+    const plan = (previous: SessionRecord | undefined): SessionRecord => {
       const nowMs = this.deps.scope.clock.nowMs();
-      isResumed = left?.state !== undefined && !opening.cleanStart && nowMs < expiresAtMs(left);
-      successor = successorOf(session, left, isResumed, opening, nowMs, this.deps.scope.random);
+      isResumed =
+        previous?.state !== undefined && !request.cleanStart && nowMs < expiresAtMs(previous);
+      successor = successorOf(
+        sessionKey,
+        previous,
+        isResumed,
+        request,
+        nowMs,
+        this.deps.scope.random,
+      );
       // A will whose delay has not passed is withdrawn by a resumption [MQTT5-3.1.3-9].
-      const isWillDue = left?.will !== undefined && (!isResumed || nowMs >= willDueAtMs(left));
+      const isWillDue =
+        previous?.will !== undefined && (!isResumed || nowMs >= willDueAtMs(previous));
       const isUnfinished =
-        left && (isWillDue || left.discarded !== undefined || left.connection !== undefined);
-      unfinished = isUnfinished ? { ...left, will: isWillDue ? left.will : undefined } : undefined;
+        previous &&
+        (isWillDue || previous.discarded !== undefined || previous.connection !== undefined);
+      unfinished = isUnfinished
+        ? { ...previous, will: isWillDue ? previous.will : undefined }
+        : undefined;
       return unfinished ?? successor;
     };
-    const claim = await this.deps.claims.win(session, {
+    const claim = await this.deps.claims.acquire(sessionKey, {
       cause: "takeover",
-      isWanted: (_, isHeld) => opening.isWanted(isHeld),
-      isForeign: (found) => this.isForeign(found, opening),
-      refuse: (found) => this.refuse(found, opening),
+      isWanted: (_, isHeld) => request.isWanted(isHeld),
+      isForeign: (found) => this.isForeign(found, request),
+      refuse: (found) => this.refuse(found, request),
       plan,
-      onRelease: opening.onRelease,
-      slot: opening.slot,
+      onRelease: request.onRelease,
+      slot: request.slot,
     });
     if (claim === undefined) return undefined;
     try {
       if (unfinished !== undefined) {
         await this.announceEnd(unfinished, CONNECTION_LOST);
         if (unfinished.will !== undefined)
-          await this.deps.publisher.publishWill(session, unfinished);
+          await this.deps.publisher.publishWill(sessionKey, unfinished);
         await this.queueDiscard(unfinished);
         await claim.write(successor);
       }
@@ -111,12 +123,12 @@ export class SessionStore {
     return { claim, isResumed };
   }
 
-  /** Does what is due for a session with no connection, and gives up the claim. */
+  /** Publishes a due will, stores or ends the offline session, and gives up the claim. */
   async letGo(
     claim: Claim,
     offline: SessionRecord,
     reason = CONNECTION_LOST,
-    { offlineForMs = 0, endReason = "session_expired" }: Circumstances = {},
+    { offlineForMs = 0, endReason = "session_expired" }: LetGoOptions = {},
   ): Promise<void> {
     try {
       let record = await this.queueDiscard(await this.announceEnd(offline, reason));
@@ -125,7 +137,7 @@ export class SessionStore {
         (record.offlineSinceMs ?? 0) + offlineForMs,
       );
       if (nowMs >= willDueAtMs(record)) {
-        await this.deps.publisher.publishWill(claim.session, record);
+        await this.deps.publisher.publishWill(claim.sessionKey, record);
         record = { ...record, will: undefined };
       }
       if (nowMs < expiresAtMs(record)) return await claim.writeUnowned(record);
@@ -145,24 +157,28 @@ export class SessionStore {
   }
 
   /** For a session that a matcher found due, or whose edge has died. */
-  async tend({ session, offlineSinceMs, offlineForMs }: DueSession): Promise<void> {
-    const found = (await this.deps.store.sessions.get(session))?.value;
+  async handleDue({
+    session: sessionKey,
+    offlineSinceMs,
+    offlineForMs,
+  }: DueSession): Promise<void> {
+    const found = (await this.deps.store.sessions.get(sessionKey))?.value;
     if (found === undefined) return;
     // If our clock is behind the matcher's, we would hand it back and be asked again at once.
     const nowMs = Math.max(this.deps.scope.clock.nowMs(), (offlineSinceMs ?? 0) + offlineForMs);
     const earlyMs = found.owner === undefined ? nextDueAtMs(found) - nowMs : 0;
     const waitMs = Math.min(Math.max(earlyMs, 0), EARLY_WAIT_MS_MAX);
     if (waitMs > 0) await this.deps.scope.sleep(waitMs);
-    const claim = await this.deps.claims.win(session, {
+    const claim = await this.deps.claims.acquire(sessionKey, {
       cause: undefined,
       isWanted: (record) => record !== undefined,
-      plan: (left) => left!,
+      plan: (previous) => previous!,
       onRelease: () => {},
     });
     if (claim === undefined) return;
     const isSameAbsence = claim.record.offlineSinceMs === offlineSinceMs;
-    const circumstances = { offlineForMs: isSameAbsence ? offlineForMs + waitMs : 0 };
-    await this.letGo(claim, claim.record, CONNECTION_LOST, circumstances);
+    const options = { offlineForMs: isSameAbsence ? offlineForMs + waitMs : 0 };
+    await this.letGo(claim, claim.record, CONNECTION_LOST, options);
   }
 
   /** Ends the session whose inbox this is, connected or not. False if it had ended already. */
@@ -175,21 +191,24 @@ export class SessionStore {
   }
 
   /** Ends a session, connected or not. False if there was none. */
-  async remove(session: string): Promise<boolean> {
+  async remove(sessionKey: string): Promise<boolean> {
     let wasThere = false;
-    await this.end(session, "removal", () => (wasThere = true));
+    await this.end(sessionKey, "removal", () => (wasThere = true));
     return wasThere;
   }
 
   private async end(
-    session: string,
+    sessionKey: string,
     cause: ReleaseCause,
     isTheOne: (record: SessionRecord) => boolean,
   ): Promise<boolean> {
-    const claim = await this.deps.claims.win(session, {
+    const claim = await this.deps.claims.acquire(sessionKey, {
       cause,
       isWanted: (record) => record !== undefined && isTheOne(record),
-      plan: (left) => ({ ...left!, state: left!.state && { ...left!.state, expirySeconds: 0 } }),
+      plan: (previous) => ({
+        ...previous!,
+        state: previous!.state && { ...previous!.state, expirySeconds: 0 },
+      }),
       onRelease: () => {},
     });
     const endReason = cause === "removal" ? "session_deleted" : "inbox_full";
@@ -198,14 +217,14 @@ export class SessionStore {
   }
 
   /** A session belongs to its user (P12). An anonymous one belongs to whoever has its id. */
-  private isForeign({ identity }: SessionRecord, opening: Opening): boolean {
+  private isForeign({ identity }: SessionRecord, request: OpenRequest): boolean {
     const owner = userOf(identity);
     if (this.deps.sessionOwner !== "user" || owner === undefined) return false;
-    return owner !== userOf(opening.identity);
+    return owner !== userOf(request.identity);
   }
 
   /** Only the log is told who the owner is. */
-  private refuse(found: SessionRecord, { identity, address }: Opening): never {
+  private refuse(found: SessionRecord, { identity, address }: OpenRequest): never {
     const { tenant, clientId } = found;
     const facts = {
       tenant,
@@ -235,17 +254,17 @@ export class SessionStore {
 }
 
 function successorOf(
-  session: string,
-  left: SessionRecord | undefined,
+  sessionKey: string,
+  previous: SessionRecord | undefined,
   isResumed: boolean,
-  { identity, clientId, will, expirySeconds }: Opening,
+  { identity, clientId, will, expirySeconds }: OpenRequest,
   nowMs: number,
   random: Random,
 ): SessionRecord {
   let state;
-  if (isResumed) state = { ...left!.state!, expirySeconds };
+  if (isResumed) state = { ...previous!.state!, expirySeconds };
   else if (expirySeconds > 0)
-    state = newSessionState(keys.newSessionInbox(session, random), expirySeconds);
+    state = newSessionState(keys.newSessionInbox(sessionKey, random), expirySeconds);
   // With every field: on Node 20, a copy that adds one gets a hidden class of its own.
   return {
     tenant: identity.tenant,
@@ -256,11 +275,11 @@ function successorOf(
     offlineSinceMs: undefined,
     will,
     state,
-    discarded: isResumed ? undefined : left?.state?.inbox,
+    discarded: isResumed ? undefined : previous?.state?.inbox,
     ending:
-      isResumed || left?.state === undefined
+      isResumed || previous?.state === undefined
         ? undefined
-        : endingOf(left, nowMs < expiresAtMs(left) ? "clean_start" : "session_expired"),
+        : endingOf(previous, nowMs < expiresAtMs(previous) ? "clean_start" : "session_expired"),
   };
 }
 

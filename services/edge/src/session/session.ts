@@ -21,10 +21,10 @@ import type { SessionStore } from "./session-store.ts";
 export interface SessionClient {
   readonly address: string | undefined;
   /** Stops or resumes reading, as `Ingress.isFull` says. */
-  regulate(): void;
+  applyBackPressure(): void;
   /** Ends the connection, and tells the client why. */
   fail(cause: unknown): void;
-  /** The same, for holding too much memory. */
+  /** Ends the connection because it holds too much memory. */
   giveUp(): void;
 }
 
@@ -45,10 +45,10 @@ export interface SessionDeps {
   readonly replay: ReplayDeps;
 }
 
-/** What was settled at CONNECT. */
-export interface Terms {
+/** What CONNECT established. */
+export interface Admission {
   readonly claim: Claim;
-  readonly home: Tenant;
+  readonly tenantState: Tenant;
   readonly rights: Rights;
   readonly login: Login;
   readonly certificateProblem: (() => string | undefined) | undefined;
@@ -65,11 +65,11 @@ export class Session {
   readonly tenant: string;
   readonly clientId: string;
   /** Its key in the store. */
-  readonly session: string;
+  readonly sessionKey: string;
   readonly version: ProtocolVersion;
   readonly keepAliveSeconds: number;
   readonly connectedAtMs: number;
-  readonly home: Tenant;
+  readonly tenantState: Tenant;
   readonly rights: Rights;
   readonly ingress: Ingress;
   readonly deliveries: Deliveries;
@@ -81,7 +81,7 @@ export class Session {
   isClosed = false;
   private readonly claim: Claim;
   private readonly login: Login;
-  private readonly certificateProblem: Terms["certificateProblem"];
+  private readonly certificateProblem: Admission["certificateProblem"];
   private readonly requests: Requests;
   private mayConnect = true;
   private replaying: Replay | undefined;
@@ -90,21 +90,21 @@ export class Session {
     private readonly deps: SessionDeps,
     readonly client: SessionClient,
     sink: PacketSink,
-    terms: Terms,
+    admission: Admission,
   ) {
-    const { claim, connect } = terms;
+    const { claim, connect } = admission;
     const { tenant, clientId, state } = claim.record;
     this.tenant = tenant;
     this.clientId = clientId;
-    this.session = claim.session;
+    this.sessionKey = claim.sessionKey;
     this.version = connect.version;
-    this.keepAliveSeconds = terms.keepAliveSeconds;
+    this.keepAliveSeconds = admission.keepAliveSeconds;
     this.connectedAtMs = deps.scope.clock.nowMs();
-    this.home = terms.home;
-    this.rights = terms.rights;
+    this.tenantState = admission.tenantState;
+    this.rights = admission.rights;
     this.claim = claim;
-    this.login = terms.login;
-    this.certificateProblem = terms.certificateProblem;
+    this.login = admission.login;
+    this.certificateProblem = admission.certificateProblem;
     this.inbox = state?.inbox;
     const window = new Window(connect, deps.limits.inflightMax);
     this.deliveries = new Deliveries(deps.delivery, this, sink, window);
@@ -130,16 +130,14 @@ export class Session {
     return this.replaying?.hasResends === true;
   }
 
-  /** Makes the client known, and a resumed session routed. Nothing is sent until CONNACK is. */
-  async arrive(isResumed: boolean): Promise<void> {
-    const {
-      home: { stats },
-      claim: { record },
-    } = this;
-    this.deps.sessions.set(this.session, this);
+  /** Registers the session, and restores a resumed one. Nothing is sent before CONNACK. */
+  async attach(isResumed: boolean): Promise<void> {
+    const { stats } = this.tenantState;
+    const { record } = this.claim;
+    this.deps.sessions.set(this.sessionKey, this);
     stats.connects++;
     stats.connectionsPeak = Math.max(++stats.connections, stats.connectionsPeak);
-    this.onRulesChanged(); // they may have, while it waited for its session
+    this.onRulesChanged(); // the rules may have changed while it waited for its claim
     await this.deps.presence.connected(record, this.client.address);
     if (!isResumed) return;
     const { inbox, replay } = record.state!;
@@ -199,20 +197,20 @@ export class Session {
   }
 
   /**
-   * All that this connection will ever do is done before the session is let go (P5). `onAnswered` is
-   * called earlier, once the client has been sent the answers to all its packets.
+   * Finishes all of this connection's work, and only then lets go of the session (P5). `onAnswered`
+   * is called earlier, once the client has been sent the answers to all its packets.
    */
-  async leave(
+  async detach(
     { reason, keepsWill, sessionExpirySeconds }: Disconnection,
     onAnswered?: () => void,
   ): Promise<void> {
     const { scope, sessions, sessionStore, limits } = this.deps;
-    const { claim, home } = this;
+    const { claim, tenantState } = this;
     this.isClosed = true;
     claim.isInUse = false;
-    sessions.delete(this.session);
-    home.stats.connections--;
-    home.connectionCount--;
+    sessions.delete(this.sessionKey);
+    tenantState.stats.connections--;
+    tenantState.connectionCount--;
     this.deliveries.close();
     this.feed?.close();
     // Whatever fails here, the session must be let go, or its client could never come back.
@@ -220,7 +218,7 @@ export class Session {
     await this.ingress.answered().catch(report);
     onAnswered?.();
     await this.subscriptions.close().catch(report);
-    home.holders--;
+    tenantState.holders--;
     const final = await this.checkpoints?.close();
     const { record } = claim;
     const expirySeconds = sessionExpiry(
@@ -253,8 +251,8 @@ export class Session {
     return this.subscriptions.isForbidden(filter);
   }
 
-  regulate(): void {
-    this.client.regulate();
+  applyBackPressure(): void {
+    this.client.applyBackPressure();
   }
 
   fail(cause: unknown): void {

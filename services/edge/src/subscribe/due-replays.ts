@@ -1,13 +1,13 @@
 import type { ReplayState } from "@dunlin/store";
 import type { Subscription } from "./subscriptions.ts";
 
-export interface Wanted {
+export interface ReplayRequest {
   readonly subscription: Subscription;
   /** A value retained after this revision reaches the client live. */
   readonly revision: number;
 }
 
-export interface Due extends Wanted {
+export interface DueReplay extends ReplayRequest {
   readonly number: number;
   /** The last topic sent. */
   after: string | undefined;
@@ -18,11 +18,11 @@ type Place = Omit<ReplayState, "open">;
 /** The replays that a client is owed. They are numbered, so that one number says which are done. */
 export class DueReplays {
   /** By filter, so that subscribing again and again cannot pile them up. */
-  private readonly due = new Map<string, Due>();
+  private readonly due = new Map<string, DueReplay>();
   private lastNumber = 0;
   private doneThrough = 0;
 
-  get next(): Due | undefined {
+  get next(): DueReplay | undefined {
     return this.due.values().next().value;
   }
 
@@ -45,18 +45,18 @@ export class DueReplays {
     }
   }
 
-  numbered(wanted: Wanted): Due {
+  numbered(wanted: ReplayRequest): DueReplay {
     return { ...wanted, number: ++this.lastNumber, after: undefined };
   }
 
   /** Call in order of number. */
-  add(due: Due): void {
+  add(due: DueReplay): void {
     this.due.delete(due.subscription.text);
     this.due.set(due.subscription.text, due);
   }
 
   /** `after` is undefined if the replay is done. */
-  advance(due: Due, after: string | undefined): void {
+  advance(due: DueReplay, after: string | undefined): void {
     due.after = after;
     if (after !== undefined) return;
     this.doneThrough = due.number;

@@ -15,7 +15,7 @@ import type { Transfer, Transfers } from "../delivery/transfers.ts";
 import type { DeliveryObserver } from "../observe/delivery-observer.ts";
 import type { Matchers } from "../routing/matchers.ts";
 import { idsOf, lowerQos } from "../routing/recipient.ts";
-import { DueReplays, type Due, type Wanted } from "./due-replays.ts";
+import { DueReplays, type DueReplay, type ReplayRequest } from "./due-replays.ts";
 import type { SubscribedSession, Subscription, Subscriptions } from "./subscriptions.ts";
 
 const PAGE_TOPICS_MAX = 256;
@@ -38,7 +38,7 @@ export interface ReplayingSession extends SubscribedSession {
   giveUp(): void;
 }
 
-interface Item {
+interface ReplayItem {
   readonly key: string;
   readonly subscriptionId: number;
   readonly isResend: boolean;
@@ -61,13 +61,13 @@ export interface ReplayCheckpoint {
 /** Sends a client the retained messages of its new subscriptions, a page at a time, at its pace. */
 export class Replay implements Source, Transfer {
   private readonly due = new DueReplays();
-  /** The page in hand. Any later fetch is at least as new as every live message so far. */
-  private readonly page = new Map<string, Item>();
-  private readonly ready = new Queue<Item>();
+  /** The page being sent. Only it can be stale: later fetches see every live message so far. */
+  private readonly page = new Map<string, ReplayItem>();
+  private readonly ready = new Queue<ReplayItem>();
   private pageSent: Deferred<void> | undefined;
   /** What a persistent session would have to resend. */
-  private readonly open = new Set<Item>();
-  private readonly resends: Item[] = [];
+  private readonly open = new Set<ReplayItem>();
+  private readonly resends: ReplayItem[] = [];
   /** For the topics of those resends, a digest of the payload that the client was last given. */
   private readonly lastGiven = new Map<string, string | undefined>();
   private readonly copyRevisions = new Set<number>();
@@ -75,10 +75,10 @@ export class Replay implements Source, Transfer {
 
   constructor(
     private readonly deps: ReplayDeps,
-    private readonly client: ReplayingSession,
+    private readonly session: ReplayingSession,
   ) {}
 
-  /** They go before the inbox, which may hold their topics' newer values. */
+  /** Resends go before the inbox, which may hold newer values for their topics. */
   get hasResends(): boolean {
     return this.resends.length > 0;
   }
@@ -88,7 +88,7 @@ export class Replay implements Source, Transfer {
     const copies = new Map(state.copies?.map(([packetId, ...copy]) => [packetId, copy]));
     for (const [revision] of copies.values()) this.copyRevisions.add(revision);
     for (const [packetId, key, qos, subscriptionId, isReleased] of state.open) {
-      this.client.deliveries.reservePacketId(packetId);
+      this.session.deliveries.reservePacketId(packetId);
       const copy = copies.get(packetId);
       const item = {
         ...newItem(key, subscriptionId),
@@ -105,8 +105,8 @@ export class Replay implements Source, Transfer {
   }
 
   /** Call in the order of SUBACKs, and `start` after each. */
-  async add(wanted: Wanted[]): Promise<void> {
-    const { checkpoints, subscriptions } = this.client;
+  async add(wanted: ReplayRequest[]): Promise<void> {
+    const { checkpoints, subscriptions } = this.session;
     const added = wanted.map((each) => this.due.numbered(each));
     if (checkpoints !== undefined) {
       await allEnded(
@@ -119,8 +119,8 @@ export class Replay implements Source, Transfer {
   start(): void {
     if (this.isRunning) return;
     this.isRunning = true;
-    this.client.deliveries.onRetained = (message) => this.supersede(message);
-    this.run().catch((error: unknown) => this.client.deliveries.fail(error));
+    this.session.deliveries.onRetained = (message) => this.supersede(message);
+    this.run().catch((error: unknown) => this.session.deliveries.fail(error));
   }
 
   checkpoint(): ReplayCheckpoint {
@@ -142,7 +142,7 @@ export class Replay implements Source, Transfer {
 
   sendNext(nowMs: number): boolean {
     const item = this.ready.peek();
-    if (item === undefined || !this.client.deliveries.hasRoom(item.qos)) return false;
+    if (item === undefined || !this.session.deliveries.hasRoom(item.qos)) return false;
     this.ready.shift();
     if (this.ready.length === 0) this.deps.transfers.release(this);
     this.send(item, nowMs);
@@ -152,7 +152,7 @@ export class Replay implements Source, Transfer {
   }
 
   giveUp(): void {
-    this.client.giveUp();
+    this.session.giveUp();
   }
 
   onClosed(): void {
@@ -160,23 +160,23 @@ export class Replay implements Source, Transfer {
   }
 
   private get copies(): ReplayCopies {
-    return new ReplayCopies(this.deps.store.inboxes, this.client.inbox!);
+    return new ReplayCopies(this.deps.store.inboxes, this.session.inbox!);
   }
 
   private async run(): Promise<void> {
     if (this.hasResends) await this.bringUpToDate(await this.resend());
-    for (let next; (next = this.due.next) && !this.client.deliveries.isClosed;) {
+    for (let next; (next = this.due.next) && !this.session.deliveries.isClosed;) {
       // An older value that still lies in the inbox must not come after the replayed one.
-      if (next.after === undefined) await this.client.feed?.caughtUp();
+      if (next.after === undefined) await this.session.feed?.caughtUp();
       await this.replayPage(next);
     }
-    this.client.deliveries.onRetained = undefined;
+    this.session.deliveries.onRetained = undefined;
     this.isRunning = false;
   }
 
-  private async resend(): Promise<Item[]> {
+  private async resend(): Promise<ReplayItem[]> {
     let batch = { revision: 0, messages: [] as Message[] };
-    // Of a released one only the PUBREL is sent again.
+    // For a released QoS 2 message, only the PUBREL is sent again.
     const outdatable = this.resends.filter(({ isReleased }) => !isReleased);
     for (const { key } of outdatable) this.lastGiven.set(key, undefined);
     for (const item of this.resends) {
@@ -188,19 +188,19 @@ export class Replay implements Source, Transfer {
       await this.sendPage([item]);
     }
     this.resends.length = 0;
-    this.client.deliveries.pump();
+    this.session.deliveries.pump();
     return outdatable;
   }
 
   /** A resend may be out of date, and the inbox has only what was retained at QoS 1 or 2 (P7). */
-  private async bringUpToDate(resent: Item[]): Promise<void> {
-    await this.client.feed!.caughtUp();
+  private async bringUpToDate(resent: ReplayItem[]): Promise<void> {
+    await this.session.feed!.caughtUp();
     for (const { key, subscriptionId, qos } of resent) {
       const item = newItem(key, subscriptionId);
       await this.fetch([[item, 0]], Infinity);
       const digest = digestOf(item.message);
       const isWanted =
-        item.message !== undefined && this.client.subscriptions.brings(item.message.topic);
+        item.message !== undefined && this.session.subscriptions.hasMatch(item.message.topic);
       const isNews = isWanted && digest !== this.lastGiven.get(key);
       if (isNews) this.lastGiven.set(key, digest);
       await this.offerPage(isNews ? [item] : [], qos);
@@ -208,9 +208,9 @@ export class Replay implements Source, Transfer {
     this.lastGiven.clear();
   }
 
-  private async replayPage(due: Due): Promise<void> {
+  private async replayPage(due: DueReplay): Promise<void> {
     const { subscription, revision } = due;
-    const { tenant, deliveries, subscriptions } = this.client;
+    const { tenant, deliveries, subscriptions } = this.session;
     const { filter, text, qos, subscriptionId } = subscription;
     const { wanted, after } = await this.deps.limiter.run(async () => {
       const listed = await this.deps.matchers.listRetained(
@@ -220,7 +220,7 @@ export class Replay implements Source, Transfer {
       );
       const topics = subscriptions.has(text) ? withinPageBytes(listed.topics) : [];
       const readable = topics.filter(([topic]) => deliveries.mayReceive(topic));
-      const wanted = readable.map(([topic, bytes]): [Item, number] => [
+      const wanted = readable.map(([topic, bytes]): [ReplayItem, number] => [
         newItem(keys.retained(tenant, topic), subscriptionId),
         bytes,
       ]);
@@ -233,31 +233,32 @@ export class Replay implements Source, Transfer {
   }
 
   /** A persistent session first stores what it would have to resend. */
-  private async offerPage(items: Item[], qosMax: QoS, onTaken?: () => void): Promise<void> {
-    const { checkpoints, deliveries } = this.client;
+  private async offerPage(items: ReplayItem[], qosMax: QoS, onTaken?: () => void): Promise<void> {
+    const { checkpoints, deliveries } = this.session;
     for (const item of items) item.qos = lowerQos(item.message!.qos, qosMax);
-    const kept = checkpoints === undefined ? [] : items.filter(({ qos }) => qos > 0);
-    const isCopied = kept.length > 0 && !this.deps.quota.isFull && !this.client.deliveries.isClosed;
+    const resendable = checkpoints === undefined ? [] : items.filter(({ qos }) => qos > 0);
+    const isCopied =
+      resendable.length > 0 && !this.deps.quota.isFull && !this.session.deliveries.isClosed;
     const revision = isCopied
-      ? await this.copies.add(kept.map(({ message }) => message!))
+      ? await this.copies.add(resendable.map(({ message }) => message!))
       : undefined;
-    if (this.client.deliveries.isClosed)
+    if (this.session.deliveries.isClosed)
       return revision === undefined ? undefined : this.copies.erase(revision);
 
     if (revision !== undefined) this.copyRevisions.add(revision);
-    kept.forEach((item, offset) => {
+    resendable.forEach((item, offset) => {
       item.packetId = deliveries.reservePacketId();
       item.copy = revision === undefined ? undefined : [revision, offset];
       this.open.add(item);
     });
     onTaken?.();
-    if (kept.length > 0) await checkpoints!.save();
+    if (resendable.length > 0) await checkpoints!.save();
     else checkpoints?.saveSoon();
     await this.sendPage(items);
   }
 
-  private async fetch(wanted: [Item, bytes: number][], revisionMax: number): Promise<void> {
-    const fetchOne = async ([item, bytes]: [Item, number]): Promise<void> => {
+  private async fetch(wanted: [ReplayItem, bytes: number][], revisionMax: number): Promise<void> {
+    const fetchOne = async ([item, bytes]: [ReplayItem, number]): Promise<void> => {
       this.page.set(item.key, item);
       try {
         const entry = await this.deps.store.retained.get(item.key, bytes);
@@ -271,15 +272,15 @@ export class Replay implements Source, Transfer {
     await Promise.all(wanted.map(fetchOne));
   }
 
-  private async sendPage(items: Item[]): Promise<void> {
+  private async sendPage(items: ReplayItem[]): Promise<void> {
     if (items.length > 0) {
       this.pageSent = deferred();
       for (const item of items) this.ready.push(item);
-      this.client.deliveries.pump();
+      this.session.deliveries.pump();
       const unsentBytes = items.reduce((sum, { message }) => sum + (message?.size ?? 0), 0);
       // A large message has a page to itself, and other clients may have the very same bytes.
       const shared = items.length === 1 ? items[0]!.message?.bytes : undefined;
-      if (!this.client.deliveries.isClosed) this.deps.transfers.hold(this, unsentBytes, shared);
+      if (!this.session.deliveries.isClosed) this.deps.transfers.hold(this, unsentBytes, shared);
       await this.pageSent.promise;
     }
     this.page.clear();
@@ -288,14 +289,14 @@ export class Replay implements Source, Transfer {
   /** The client has a live value for this topic, which what we fetched could be older than (P7). */
   private supersede(message: Message): void {
     if (this.page.size + this.lastGiven.size === 0) return;
-    const key = keys.retained(this.client.tenant, message.topic);
+    const key = keys.retained(this.session.tenant, message.topic);
     if (this.lastGiven.has(key)) this.lastGiven.set(key, digestOf(message));
     const item = this.page.get(key);
     if (item !== undefined) item.isSuperseded = true;
   }
 
-  private send(item: Item, nowMs: number): void {
-    const { deliveries } = this.client;
+  private send(item: ReplayItem, nowMs: number): void {
+    const { deliveries } = this.session;
     const { message, qos, packetId, isResend } = item;
     const ids = idsOf(item.subscriptionId);
     const isDue =
@@ -320,8 +321,8 @@ export class Replay implements Source, Transfer {
     else observer.onFinished();
   }
 
-  private observerFor(item: Item): DeliveryObserver {
-    const checkpoints = this.client.checkpoints!;
+  private observerFor(item: ReplayItem): DeliveryObserver {
+    const checkpoints = this.session.checkpoints!;
     return {
       onReceived: () => {
         item.isReleased = true;
@@ -329,16 +330,16 @@ export class Replay implements Source, Transfer {
       },
       onFinished: () => {
         this.open.delete(item);
-        this.client.deliveries.returnPacketId(item.packetId);
+        this.session.deliveries.returnPacketId(item.packetId);
         checkpoints.saveSoon();
       },
-      onUnsent: () => "lost",
-      onInterrupted: () => "kept",
+      onUnsent: () => "dropped",
+      onInterrupted: () => "requeued",
     };
   }
 }
 
-function newItem(key: string, subscriptionId: number): Item {
+function newItem(key: string, subscriptionId: number): ReplayItem {
   return {
     key,
     subscriptionId,

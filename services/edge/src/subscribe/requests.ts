@@ -9,7 +9,7 @@ import type { Denials } from "../observe/denials.ts";
 import type { PipelineRequest } from "../publish/pipeline.ts";
 import type { Matchers } from "../routing/matchers.ts";
 import { filterAsRouted } from "../tenants/filters.ts";
-import type { Wanted } from "./due-replays.ts";
+import type { ReplayRequest } from "./due-replays.ts";
 import type { Replay, ReplayingSession } from "./replay.ts";
 
 const FILTER_BYTES = 1024;
@@ -24,9 +24,9 @@ export interface SubackSink {
   unsuback(packetId: number, reasons: number[]): void;
 }
 
-interface Verdict {
+interface FilterResult {
   readonly reason: number;
-  readonly replay?: Wanted;
+  readonly replay?: ReplayRequest;
 }
 
 /** One client's SUBSCRIBE and UNSUBSCRIBE packets. They are worked on together, but answered in order. */
@@ -35,23 +35,23 @@ export class Requests {
 
   constructor(
     private readonly deps: RequestDeps,
-    private readonly client: ReplayingSession & { readonly replay: Replay },
+    private readonly session: ReplayingSession & { readonly replay: Replay },
     private readonly sink: SubackSink,
   ) {}
 
   subscribe({ packetId, subscriptionId, requests }: Subscribe): PipelineRequest {
-    const { client } = this;
+    const { session } = this;
     const run = (): Promise<void> => {
-      client.deliveries.holdForSuback();
+      session.deliveries.holdForSuback();
       const added = allEnded(requests.map((each) => this.add(each, subscriptionId)));
-      return this.inOrder(added, async (verdicts) => {
-        const replays = verdicts.flatMap(({ replay }) => replay ?? []);
-        if (replays.length > 0) await client.replay.add(replays);
-        const reasons = verdicts.map(({ reason }) => reason);
+      return this.inOrder(added, async (results) => {
+        const replays = results.flatMap(({ replay }) => replay ?? []);
+        if (replays.length > 0) await session.replay.add(replays);
+        const reasons = results.map(({ reason }) => reason);
         const isOverQuota = reasons.includes(ReasonCode.QuotaExceeded);
         this.sink.suback(packetId, reasons, isOverQuota ? "too many subscriptions" : undefined);
-        if (replays.length > 0) client.replay.start();
-        client.deliveries.onSuback();
+        if (replays.length > 0) session.replay.start();
+        session.deliveries.onSuback();
       });
     };
     return { bytes: bytesOf(requests.map(({ text }) => text)), run };
@@ -59,20 +59,20 @@ export class Requests {
 
   unsubscribe({ packetId, texts }: Unsubscribe): PipelineRequest {
     const run = (): Promise<void> => {
-      const removed = allEnded(texts.map((text) => this.client.subscriptions.remove(text)));
+      const removed = allEnded(texts.map((text) => this.session.subscriptions.remove(text)));
       return this.inOrder(removed, (reasons) => this.sink.unsuback(packetId, reasons));
     };
     return { bytes: bytesOf(texts), run };
   }
 
-  private async add(request: SubscriptionRequest, subscriptionId: number): Promise<Verdict> {
-    const { rights, home, subscriptions, tenant } = this.client;
+  private async add(request: SubscriptionRequest, subscriptionId: number): Promise<FilterResult> {
+    const { rights, tenantState, subscriptions, tenant } = this.session;
     if (request.refusal !== undefined) return { reason: request.refusal };
     if (!rights.maySubscribe(request.text)) {
       this.deps.denials.log(rights, "subscribe", request.text);
       return { reason: ReasonCode.NotAuthorized };
     }
-    const filter = filterAsRouted(home.settings, request.filter);
+    const filter = filterAsRouted(tenantState.settings, request.filter);
     const added = await subscriptions.add({ subscriptionId, ...request, filter });
     if (added === undefined) return { reason: ReasonCode.QuotaExceeded };
 

@@ -14,7 +14,7 @@ import type { Tenant } from "../tenants/tenants.ts";
 const FILTERS_SEARCHED_MAX = 1000;
 
 export interface Subscription extends SharedSubscription {
-  /** Of the last replay of its retained messages, if it is persistent. */
+  /** For a persistent subscription, the number of the last replay of its retained messages. */
   replayNumber?: number | undefined;
 }
 
@@ -36,20 +36,20 @@ export interface SubscriptionDeps {
 export interface SubscribedSession extends Sender, GroupSubscriber {
   readonly inbox: string | undefined;
   readonly rights: Rights;
-  readonly home: Pick<Tenant, "stats" | "settings">;
+  readonly tenantState: Pick<Tenant, "stats" | "settings">;
 }
 
 /** One client's subscriptions. Each change resolves when the whole cluster routes by it (P1). */
 export class Subscriptions {
   private readonly byText = new Map<string, Subscription>();
-  /** With those that are still being stored. */
+  /** Unlike `byText.size`, it includes subscriptions that are still being stored. */
   private count = 0;
   /** Those that the rules no longer allow. They stay, for when the right is given back. */
   private forbidden: Map<string, Subscription> | undefined;
 
   constructor(
     private readonly deps: SubscriptionDeps,
-    private readonly client: SubscribedSession,
+    private readonly session: SubscribedSession,
   ) {}
 
   has(text: string): boolean {
@@ -61,7 +61,7 @@ export class Subscriptions {
   }
 
   /** Whether a subscription that is not shared matches the topic. */
-  brings(topic: string): boolean {
+  hasMatch(topic: string): boolean {
     return this.all().some(
       ({ filter, shareName }) => shareName === undefined && matches(filter, topic),
     );
@@ -79,7 +79,7 @@ export class Subscriptions {
 
   /** Undefined if the session has as many as it may. */
   add(spec: SubscriptionSpec): Promise<{ subscription: Subscription; isNew: boolean } | undefined> {
-    return this.inTurn(spec.text, async () => {
+    return this.exclusively(spec.text, async () => {
       // The same text is another filter once the tenant has changed how it reads `#`.
       const { filter = spec.filter } = this.byText.get(spec.text) ?? {};
       if (filter !== spec.filter) await this.removeNow(spec.text);
@@ -87,24 +87,24 @@ export class Subscriptions {
       if (previous === undefined && this.count >= this.deps.subscriptionsMax) return undefined;
       if (previous === undefined) this.count++;
       const subscription = this.subscriptionOf(spec, previous?.replayNumber);
-      // A persistent session's live copy is passed over at QoS 1 and 2. So that a change of QoS
-      // interrupts nothing [MQTT5-3.8.4-4], the path that it will use is opened first.
-      const isStoredFirst = this.client.inbox !== undefined && spec.qos > 0;
+      // A persistent session gets QoS 1 and 2 from its inbox, and QoS 0 live. So that a change of
+      // QoS loses nothing [MQTT5-3.8.4-4], the path that it will use is opened first.
+      const isStoredFirst = this.session.inbox !== undefined && spec.qos > 0;
       if (isStoredFirst) await this.store(subscription, previous);
       await this.activate(subscription, previous);
       if (!isStoredFirst) await this.store(subscription, previous);
-      if (isStoredFirst && previous === undefined) await this.client.feed!.catchUpWithWriters();
+      if (isStoredFirst && previous === undefined) await this.session.feed!.catchUpWithWriters();
       return { subscription, isNew: previous === undefined };
     });
   }
 
   remove(text: string): Promise<ReasonCode> {
-    return this.inTurn(text, () => this.removeNow(text));
+    return this.exclusively(text, () => this.removeNow(text));
   }
 
   /** Stores that a persistent subscription's retained messages are due. */
   noteReplay(text: string, replayNumber: number): Promise<void> {
-    return this.inTurn(text, async () => {
+    return this.exclusively(text, async () => {
       const subscription = this.byText.get(text);
       if (subscription === undefined) return;
       subscription.replayNumber = replayNumber;
@@ -121,20 +121,20 @@ export class Subscriptions {
     return this.forbidden?.has(text) === true;
   }
 
-  /** The forbidden subscription that brings this topic, unless an allowed one brings it too. */
+  /** A forbidden subscription that matches the topic, unless an allowed one matches too. */
   forbiddenFor(topic: string): Subscription | undefined {
     if (this.forbidden === undefined) return undefined;
-    const bringsIt = ({ filter }: Subscription): boolean => matches(filter, topic);
-    const found = [...this.forbidden.values()].find(bringsIt);
+    const isMatch = ({ filter }: Subscription): boolean => matches(filter, topic);
+    const found = [...this.forbidden.values()].find(isMatch);
     const isAllowed = (each: Subscription): boolean =>
-      bringsIt(each) && !this.isForbidden(each.text);
+      isMatch(each) && !this.isForbidden(each.text);
     return found && !this.all().some(isAllowed) ? found : undefined;
   }
 
   /** Takes up a resumed session's subscriptions. */
   async restore(inbox: string): Promise<void> {
     const entries = await storedSubscriptions(this.deps.store, inbox);
-    const identity = userFields(this.client.rights.identity);
+    const identity = userFields(this.session.rights.identity);
     this.count = entries.length;
     await allEnded(
       entries.map(async ({ value }) => {
@@ -169,18 +169,18 @@ export class Subscriptions {
   }
 
   private noteIfForbidden(subscription: Subscription): void {
-    const { rights } = this.client;
+    const { rights } = this.session;
     if (rights.maySubscribe(subscription.text)) return;
     (this.forbidden ??= new Map()).set(subscription.text, subscription);
   }
 
-  private inTurn<T>(text: string, change: () => Promise<T>): Promise<T> {
-    return this.deps.mutex.run(`${this.client.session} ${text}`, change);
+  private exclusively<T>(text: string, change: () => Promise<T>): Promise<T> {
+    return this.deps.mutex.run(`${this.session.sessionKey} ${text}`, change);
   }
 
   private subscriptionOf(spec: SubscriptionSpec, replayNumber: number | undefined): Subscription {
     const { text, filter, shareName, qos, noLocal, retainAsPublished, subscriptionId } = spec;
-    const subscriber = this.client.deliveries;
+    const subscriber = this.session.deliveries;
     return {
       text,
       filter,
@@ -198,28 +198,28 @@ export class Subscriptions {
     const { local, members, announcer } = this.deps;
     this.byText.set(subscription.text, subscription);
     this.noteIfForbidden(subscription);
-    if (previous === undefined) this.client.home.stats.subscriptions++;
+    if (previous === undefined) this.session.tenantState.stats.subscriptions++;
     const steps = previous === undefined ? [announcer.hold(this.routeOf(subscription))] : [];
     if (subscription.shareName === undefined) {
-      local.add(this.client.tenant, subscription);
-      if (previous !== undefined) local.remove(this.client.tenant, previous);
+      local.add(this.session.tenant, subscription);
+      if (previous !== undefined) local.remove(this.session.tenant, previous);
     } else {
-      steps.push(members.join(this.client, subscription, previous));
+      steps.push(members.join(this.session, subscription, previous));
     }
     await allEnded(steps);
-    this.deps.onSubscribed(this.client.tenant, subscription.filter);
+    this.deps.onSubscribed(this.session.tenant, subscription.filter);
   }
 
   private async deactivate(subscription: Subscription): Promise<void> {
     const { local, members, announcer } = this.deps;
-    this.client.home.stats.subscriptions--;
+    this.session.tenantState.stats.subscriptions--;
     announcer.release(this.routeOf(subscription));
-    if (subscription.shareName === undefined) local.remove(this.client.tenant, subscription);
+    if (subscription.shareName === undefined) local.remove(this.session.tenant, subscription);
     else await members.leave(subscription);
   }
 
   private routeOf({ filter, shareName }: Subscription): EdgeRoute {
-    const { tenant } = this.client;
+    const { tenant } = this.session;
     return [tenant, filter, shareName === undefined ? null : keys.group(tenant, shareName, filter)];
   }
 
@@ -234,15 +234,15 @@ export class Subscriptions {
   }
 
   private async write(subscription: Subscription, marks: Marks | undefined): Promise<void> {
-    const { inbox, tenant } = this.client;
+    const { inbox, tenant } = this.session;
     if (inbox === undefined) return;
     if (marks !== undefined) await this.put(subscription, marks);
     await this.deps.announcer.announceStored([tenant, subscription.filter]);
   }
 
   private put(subscription: Subscription, marks: Marks): Promise<void> {
-    const { inbox, tenant, clientId } = this.client;
-    const identity = userFields(this.client.rights.identity);
+    const { inbox, tenant, clientId } = this.session;
+    const identity = userFields(this.session.rights.identity);
     const record = { tenant, clientId, identity, ...subscription, ...marks, subscriber: undefined };
     return this.deps.store.subscriptions.put(keys.subscription(inbox!, record.text), record);
   }

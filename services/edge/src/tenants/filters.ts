@@ -5,7 +5,7 @@ export function filterAsRouted({ hashMatchesParent }: TenantSettings, filter: st
   return !hashMatchesParent && filter.endsWith("/#") ? `${filter.slice(0, -1)}+/#` : filter;
 }
 
-/** The way back, for an operator, who may hand the filter to us again. */
+/** The inverse of `filterAsRouted`, so that an operator sees a filter that can be typed again. */
 export function filterAsWritten({ hashMatchesParent }: TenantSettings, filter: string): string {
   return !hashMatchesParent && filter.endsWith("/+/#") ? `${filter.slice(0, -3)}#` : filter;
 }

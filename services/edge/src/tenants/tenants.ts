@@ -16,7 +16,7 @@ export class Tenant {
   rateLimiter: RateLimiter | undefined;
   /** Its connections here, with those that are being admitted. */
   connectionCount = 0;
-  /** The same, with those that are still ending. While there is one, the tenant is kept. */
+  /** `connectionCount` plus those that are still closing. The tenant is kept while above 0. */
   holders = 0;
   idleSweeps = 0;
   /** Whether anyone has a filter that presence events could match. Undefined until it is asked. */
@@ -31,7 +31,7 @@ export class Tenant {
     this.rateLimiter = rateLimiterFor(settings);
   }
 
-  /** For a connection that `Tenants.admit` counted and that did not come about. */
+  /** Undoes `Tenants.admit` for a connection that then failed. */
   withdraw(): void {
     this.connectionCount--;
     this.holders--;
@@ -44,7 +44,7 @@ export class Tenants {
   /** What forgotten tenants had counted, so that the edge's totals never fall. */
   private readonly forgotten = new Stats();
 
-  /** The other edges' connections. Only a connect to a tenant with a limit asks, and many share the answer. */
+  /** Other edges' counts, for tenants with a limit. Concurrent connects share one call. */
   private readonly countElsewhere = coalesced(async (): Promise<[string, number][]> => {
     const { mesh, membership, id } = this.cluster;
     const others = membership.roster.edges.filter((edge) => edge !== id);
