@@ -1,5 +1,5 @@
 import { expect, inject, onTestFinished } from "vitest";
-import { SETTLING_MS } from "../../packages/nats/src/obstacles.ts";
+import { SETTLING_MS } from "../../packages/nats/src/setup-errors.ts";
 import { launch } from "../cli/command.ts";
 import type { Dunlin, Flags } from "../support/dunlin.ts";
 import type { Connect } from "../support/fixtures.ts";

@@ -7,6 +7,7 @@ import { dropBefore } from "@dunlin/store";
 import { createLogger } from "@dunlin/telemetry";
 import { streams, type InboxPlace } from "@dunlin/wire";
 import { connectToNats } from "../../packages/nats/src/connect.ts";
+import { dialNats } from "../../packages/nats/src/dial.ts";
 import { JetStream } from "../../packages/nats/src/jetstream.ts";
 import { provision } from "../../packages/nats/src/provision.ts";
 import { encodeBatch } from "../../packages/store/src/inbox-batch.ts";
@@ -24,7 +25,7 @@ async function openLane(): Promise<JetStream> {
   const natsUrls = [natsUrl(server)];
   const options = { natsUrls, natsToken: undefined, storeReplicas: 1 };
   const purpose = { name: "test", pingIntervalMs: 60_000, logsOutages: false };
-  return JetStream.open(await connectToNats(options, purpose, scope), scope, TIMEOUT_MS);
+  return new JetStream(await connectToNats(dialNats, options, purpose, scope), scope, TIMEOUT_MS);
 }
 
 beforeAll(async () => {
@@ -42,11 +43,11 @@ afterAll(async () => {
 
 /** Keeps our next request back, as a frozen server would. Returns what lets it arrive. */
 function holdNextRequest(): () => Promise<unknown> {
-  const { connection } = ours.nats;
-  const publish = vi.spyOn(connection, "publish").mockImplementationOnce(() => {});
+  const { client, requests } = ours.nats;
+  const publish = vi.spyOn(client, "publish").mockImplementationOnce(() => {});
   return () => {
-    const [subject, body, options] = publish.mock.calls[0]!;
-    return connection.request(subject, body, { headers: options?.headers, timeout: 30_000 });
+    const [subject, body, , headers] = publish.mock.calls[0]!;
+    return requests.send(subject, body, 30_000, headers);
   };
 }
 
@@ -116,9 +117,9 @@ test("P2 a late copy of a purge spares what was appended since", async ({ ns }) 
 
 test("a scan reads past a value that is larger than today's max_payload", async ({ ns }) => {
   const sizes = [1, 7_000_000, 6_000_000, 2];
-  const inboxes = new NatsStream(await JetStream.open(theirs.nats, scope, 30_000), streams.inboxes);
+  const inboxes = new NatsStream(new JetStream(theirs.nats, scope, 30_000), streams.inboxes);
   for (const size of sizes) await inboxes.append(ns, size, () => Buffer.alloc(size));
-  const lowered = await JetStream.open({ ...ours.nats, payloadBytesMax: 2 ** 20 }, scope, 30_000);
+  const lowered = new JetStream({ ...ours.nats, payloadBytesMax: 2 ** 20 }, scope, 30_000);
   const read: number[] = [];
 
   await Scan.once(new NatsStream(lowered, streams.inboxes), {
@@ -131,7 +132,7 @@ test("a scan reads past a value that is larger than today's max_payload", async 
 
 /** Four batches, of which the first three have 1, 2 and 5 unfinished messages. */
 async function partlyReadInbox(inbox: string) {
-  const patient = await JetStream.open(ours.nats, scope, 30_000);
+  const patient = new JetStream(ours.nats, scope, 30_000);
   const [one, other] = [0, 1].map(() => new NatsStream(patient, streams.inboxes)) as [
     NatsStream,
     NatsStream,

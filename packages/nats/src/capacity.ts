@@ -1,12 +1,11 @@
 // How much NATS will store for us.
-import { StorageType, type JetStreamAccountStats } from "@nats-io/jetstream";
-import { PermissionViolationError } from "@nats-io/transport-node";
-import { CAPACITY_PROBE } from "@dunlin/wire";
+import type { JetStreamAccountStats } from "@nats-io/jetstream";
+import { CAPACITY_PROBE, streams } from "@dunlin/wire";
 import { isClustered } from "./connect.ts";
 import { codes, hasCode } from "./errors.ts";
 import type { JetStream } from "./jetstream.ts";
-import { obstacleIn } from "./obstacles.ts";
-import type { NatsStream } from "./stream.ts";
+import { Denied } from "./requests.ts";
+import { setupErrorIn } from "./setup-errors.ts";
 
 /** What an account allows streams that have a given number of replicas, in bytes of one replica. */
 export interface Allowance {
@@ -17,7 +16,9 @@ export interface Allowance {
   readonly isTiered: boolean;
 }
 
-export function allowanceOf(account: JetStreamAccountStats, replicas: number): Allowance {
+/** One attempt, for use within `request`. */
+export async function readAllowance(jetStream: JetStream, replicas: number): Promise<Allowance> {
+  const account = await jetStream.call<JetStreamAccountStats>("INFO");
   const tier = account.tiers?.[`R${replicas}` as "R1"];
   const { limits, storage } = tier ?? account;
   // A tier's limits count each byte once, and an account's count every replica.
@@ -32,36 +33,39 @@ export function allowanceOf(account: JetStreamAccountStats, replicas: number): A
 
 /** How near our account is to refusing every write, from 0 to 1. Other people's streams count. */
 export async function accountFullness(
-  { jetStream, names }: NatsStream,
+  jetStream: JetStream,
   replicas: number,
   ourBytes: number,
 ): Promise<number> {
-  const account = await jetStream.request(names.name, () => jetStream.manager.getAccountInfo());
-  const { usedBytes, bytesMax, streamBytesMax } = allowanceOf(account, replicas);
+  const read = (): Promise<Allowance> => readAllowance(jetStream, replicas);
+  const { usedBytes, bytesMax, streamBytesMax } = await jetStream.request(
+    streams.inboxes.name,
+    read,
+  );
   // 2.10 holds all of an account's streams together to the limit for one.
   return Math.max(usedBytes / bytesMax, ourBytes / streamBytesMax);
 }
 
 /**
- * Whether the servers that hold a stream could store `totalBytes`, of which `usedBytes` are there.
+ * Whether the servers that hold the inboxes could store `totalBytes`, of which `usedBytes` are there.
  * Undefined if NATS lets us make no probe, as when the account has all its streams.
  */
 export function hasSpaceFor(
-  like: NatsStream,
+  jetStream: JetStream,
   usedBytes: number,
   totalBytes: number,
 ): Promise<boolean | undefined> {
-  const { jetStream, names } = like;
-  const { connection, domain } = jetStream.nats;
-  return jetStream.request(names.name, async () => {
-    const replicas = (await jetStream.manager.streams.info(names.name)).config.num_replicas;
+  const { name } = streams.inboxes;
+  const { client, domain } = jetStream.nats;
+  return jetStream.request(name, async () => {
+    const replicas = (await jetStream.streamInfo(name)).config.num_replicas;
     // A single server weighs a reservation against its whole limit; a cluster, against what is free.
-    const isCluster = replicas > 1 || (domain === undefined && isClustered(connection));
+    const isCluster = replicas > 1 || (domain === undefined && isClustered(client));
     try {
       return await canReserve(jetStream, replicas, totalBytes - (isCluster ? usedBytes : 0));
     } catch (error) {
-      const isDenied = (error as Error).cause instanceof PermissionViolationError;
-      if (isDenied || hasCode(error, codes.noPeers) || obstacleIn(error)) return undefined;
+      const isDenied = error instanceof Denied;
+      if (isDenied || hasCode(error, codes.noPeers) || setupErrorIn(error)) return undefined;
       throw error;
     }
   });
@@ -72,17 +76,18 @@ export function hasSpaceFor(
  * One attempt, for use within `request`.
  */
 export async function canReserve(
-  { manager: { streams } }: JetStream,
+  jetStream: JetStream,
   replicas: number,
   bytes: number,
 ): Promise<boolean> {
   // All processes use one name, so that their probes never add up and none is left behind for long.
-  const remove = (): Promise<unknown> => streams.delete(CAPACITY_PROBE).catch(() => {});
+  const remove = (): Promise<unknown> =>
+    jetStream.call(`STREAM.DELETE.${CAPACITY_PROBE}`).catch(() => {});
   await remove();
   try {
-    await streams.add({
+    await jetStream.call(`STREAM.CREATE.${CAPACITY_PROBE}`, {
       name: CAPACITY_PROBE,
-      storage: StorageType.File,
+      storage: "file",
       num_replicas: replicas,
       max_bytes: Math.ceil(bytes),
     });

@@ -1,4 +1,15 @@
-import { JetStreamApiError } from "@nats-io/jetstream";
+import type { ApiError } from "@nats-io/jetstream";
+
+export class JetStreamError extends Error {
+  readonly code: number;
+  /** As in HTTP. */
+  readonly status: number;
+
+  constructor({ err_code, code, description }: ApiError) {
+    super(description);
+    [this.code, this.status] = [err_code, code];
+  }
+}
 
 // JetStream's error numbers, from the server's errors.json.
 export const codes = {
@@ -24,8 +35,8 @@ export const codes = {
   writeFailed: [10077],
 };
 
-export function hasCode(error: unknown, among: readonly number[]): error is JetStreamApiError {
-  return error instanceof JetStreamApiError && among.includes(error.code);
+export function hasCode(error: unknown, among: readonly number[]): error is JetStreamError {
+  return error instanceof JetStreamError && among.includes(error.code);
 }
 
 export function isRefusal(error: unknown): boolean {

@@ -26,7 +26,7 @@ export class BucketFollower implements Follower {
     while (!isDone() && (await this.scan.hasMore()) && !isDone()) {
       await new Promise<void>((resolve) => {
         this.onHead = resolve;
-        setTimeout(resolve, RECHECK_MS).unref();
+        this.stream.jetStream.scope.clock.after(RECHECK_MS, resolve);
       });
     }
     return lastRevision;

@@ -1,3 +1,4 @@
+export type { Dial, DialOptions, NatsClient, NatsHeaders, NatsMessage } from "./client.ts";
 export { natsConnector } from "./connector.ts";
 export { type NatsOptions } from "./options.ts";
 export { Snapshots, STORE_STREAMS } from "./snapshot.ts";

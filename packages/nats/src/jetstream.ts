@@ -1,26 +1,20 @@
-import {
-  JetStreamApiError,
-  jetstreamManager,
-  type ApiError,
-  type JetStreamManager,
-} from "@nats-io/jetstream";
-import type { MsgHdrs } from "@nats-io/transport-node";
+import type { ApiError, StreamInfo } from "@nats-io/jetstream";
 import { Limiter, type Scope } from "@dunlin/runtime";
 import { StoreRefusal } from "@dunlin/store";
-import { warningEvery } from "@dunlin/telemetry";
 import { apiPrefix } from "@dunlin/wire";
+import type { NatsHeaders } from "./client.ts";
 import type { Nats } from "./connect.ts";
-import { obstacleIn, Patience } from "./obstacles.ts";
-import { Requests } from "./requests.ts";
+import { JetStreamError } from "./errors.ts";
+import { GracePeriod, setupErrorIn } from "./setup-errors.ts";
 
 const REQUESTS_MAX = 128;
 const BYTES_FOR_EACH_REQUEST = 128 * 1024;
 const RETRY_MS_MAX = 500;
-const COMPLAINT_INTERVAL_MS = 10_000;
+const WARNING_INTERVAL_MS = 10_000;
 
 /**
- * A bounded lane of requests to JetStream, each tried until it is answered. The NATS client has no
- * back-pressure, and work in one lane never queues behind work in another.
+ * A bounded queue of requests to JetStream, each tried until it is answered. The NATS client has no
+ * back-pressure. Work that must not wait behind other work gets an instance of its own.
  */
 export class JetStream {
   /** Hears of each failed attempt, and since when its request has been tried. */
@@ -28,33 +22,16 @@ export class JetStream {
   /** What the subjects of JetStream's API begin with. */
   readonly api: string;
   private readonly limiter = new Limiter(REQUESTS_MAX);
-  private readonly warn: ReturnType<typeof warningEvery>;
-
-  private constructor(
-    readonly nats: Nats,
-    readonly scope: Scope,
-    readonly manager: JetStreamManager,
-    private readonly requests: Requests,
-    private readonly mayAct: () => boolean,
-  ) {
-    this.api = apiPrefix(nats.domain);
-    this.warn = warningEvery(COMPLAINT_INTERVAL_MS, scope.log);
-  }
+  private warnedAtMs = -Infinity;
 
   /** Requests wait while `mayAct` is false, so that a process taken for dead writes nothing. */
-  static async open(
-    nats: Nats,
-    scope: Scope,
-    timeoutMs: number,
-    mayAct: () => boolean = () => true,
-  ): Promise<JetStream> {
-    const { connection } = nats;
-    const manager = await jetstreamManager(connection, {
-      apiPrefix: apiPrefix(nats.domain),
-      timeout: timeoutMs,
-      checkAPI: false,
-    });
-    return new JetStream(nats, scope, manager, new Requests(connection, timeoutMs, scope), mayAct);
+  constructor(
+    readonly nats: Nats,
+    readonly scope: Scope,
+    private readonly timeoutMs: number,
+    private readonly mayAct: () => boolean = () => true,
+  ) {
+    this.api = apiPrefix(nats.domain);
   }
 
   /**
@@ -62,8 +39,9 @@ export class JetStream {
    * the scope, in a sentence that names `stream`. `bytes` is the attempt's traffic.
    */
   async request<T>(stream: string, attempt: () => Promise<T>, bytes = 0): Promise<T> {
-    const triedSinceMs = performance.now();
-    let patience: Patience | undefined;
+    const { scope } = this;
+    const triedSinceMs = scope.clock.monotonicMs();
+    let grace: GracePeriod | undefined;
     for (let failures = 0; ; failures++) {
       // A retry counts for more: a burst of large replies makes NATS drop us as a slow consumer.
       const weight = 1 + Math.min(failures, 2) * 4 + Math.floor(bytes / BYTES_FOR_EACH_REQUEST);
@@ -71,34 +49,55 @@ export class JetStream {
         return await this.limiter.run(() => this.whenUp(attempt), weight);
       } catch (error) {
         if (error instanceof StoreRefusal) throw error;
-        const obstacle = obstacleIn(error, stream);
-        if ((patience ??= new Patience()).isExhaustedBy(obstacle)) this.scope.fail(obstacle);
-        this.scope.signal.throwIfAborted();
+        const setupError = setupErrorIn(error, stream);
+        if ((grace ??= new GracePeriod(scope.clock)).hasRunOut(setupError)) scope.fail(setupError);
+        scope.signal.throwIfAborted();
         this.onFailure?.(triedSinceMs);
-        if (failures >= 4) this.complain(error);
-        await this.scope.sleep(Math.min(20 * 2 ** failures, RETRY_MS_MAX));
+        if (failures >= 4) this.warn(error);
+        await scope.sleep(Math.min(20 * 2 ** failures, RETRY_MS_MAX));
       }
     }
   }
 
-  /** One attempt, for use within `request`. */
+  /** One attempt, for use within `request`. So are the two below. */
   async ask<Reply>(
     subject: string,
-    body: Uint8Array,
-    headers?: MsgHdrs,
+    body: Uint8Array | undefined,
+    headers?: NatsHeaders,
   ): Promise<Reply & { error?: ApiError }> {
-    return (await this.requests.send(subject, body, headers)).json();
+    const { data } = await this.nats.requests.send(subject, body, this.timeoutMs, headers);
+    return JSON.parse(data.toString()) as Reply & { error?: ApiError };
+  }
+
+  /** Calls JetStream's API. A harmless error is returned, since a thrown one costs a stack trace. */
+  async call<Reply>(
+    operation: string,
+    request?: object,
+    harmlessCodes: readonly number[] = [],
+  ): Promise<Reply> {
+    const body = request && Buffer.from(JSON.stringify(request));
+    const reply = await this.ask<Reply>(`${this.api}.${operation}`, body);
+    const { error } = reply;
+    if (error && !harmlessCodes.includes(error.err_code)) throw new JetStreamError(error);
+    return reply;
+  }
+
+  streamInfo(stream: string): Promise<StreamInfo> {
+    return this.call(`STREAM.INFO.${stream}`);
   }
 
   private async whenUp<T>(attempt: () => Promise<T>): Promise<T> {
     this.scope.signal.throwIfAborted();
     // What is sent while reconnecting is dropped, and would cost a whole time-out.
-    while (!this.nats.isUp || !this.mayAct()) await this.scope.sleep(50);
+    while (!this.nats.client.isUp || !this.mayAct()) await this.scope.sleep(50);
     return attempt();
   }
 
-  private complain(error: unknown): void {
-    const code = error instanceof JetStreamApiError ? error.code : undefined;
-    this.warn({ cause: String(error), code }, "JetStream is not answering; still trying");
+  private warn(error: unknown): void {
+    const { clock, log } = this.scope;
+    if (clock.monotonicMs() - this.warnedAtMs < WARNING_INTERVAL_MS) return;
+    this.warnedAtMs = clock.monotonicMs();
+    const code = error instanceof JetStreamError ? error.code : undefined;
+    log.warn({ cause: String(error), code }, "JetStream is not answering; still trying");
   }
 }

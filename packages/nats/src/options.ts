@@ -16,3 +16,7 @@ export interface NatsOptions {
   /** Copies of each stream. Unset: three on a NATS cluster, one on a single server. */
   readonly storeReplicas: number | undefined;
 }
+
+export function serverUrls({ natsUrls }: NatsOptions): URL[] {
+  return natsUrls.map((url) => new URL(url.includes("://") ? url : `nats://${url}`));
+}

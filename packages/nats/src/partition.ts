@@ -1,6 +1,6 @@
 // A NATS server that is cut off from its peers still answers pings, so its clients would stay with
 // it. These two rules take both of a process's connections to the side that has a quorum.
-import type { Scope } from "@dunlin/runtime";
+import type { Clock, Scope } from "@dunlin/runtime";
 import type { Nats } from "./connect.ts";
 
 const ECHO_INTERVAL_MS = 500;
@@ -9,12 +9,16 @@ const ECHOES_MISSED_MAX = 8;
 
 /**
  * For the lease's connection, whose renewals need a quorum. Returns what to call when a request
- * fails: it tries the next server once that request has been failing on this one for `patienceMs`.
+ * fails: it tries the next server once that request has been failing on this one for `failingMsMax`.
  */
-export function seekingQuorum(nats: Nats, patienceMs: number): (triedSinceMs: number) => void {
+export function seekQuorumOnFailure(
+  nats: Nats,
+  clock: Clock,
+  failingMsMax: number,
+): (triedSinceMs: number) => void {
   return (triedSinceMs) => {
-    const failingMs = performance.now() - Math.max(triedSinceMs, nats.upSinceMs);
-    if (failingMs > patienceMs) tryNextServer(nats);
+    const failingMs = clock.monotonicMs() - Math.max(triedSinceMs, nats.upSinceMs());
+    if (failingMs > failingMsMax) tryNextServer(nats);
   };
 }
 
@@ -22,10 +26,10 @@ export function seekingQuorum(nats: Nats, patienceMs: number): (triedSinceMs: nu
 export function stayInReach(nats: Nats, ofLease: Nats, subject: string, scope: Scope): void {
   if (!nats.hasOtherServers) return;
   let missedCount = 0;
-  nats.connection.subscribe(subject, { callback: () => void (missedCount = 0) });
+  nats.client.subscribe(subject, () => (missedCount = 0));
   scope.every(ECHO_INTERVAL_MS, () => {
-    if (!nats.isUp || !ofLease.isUp) return;
-    ofLease.connection.publish(subject);
+    if (!nats.client.isUp || !ofLease.client.isUp) return;
+    ofLease.client.publish(subject);
     if (++missedCount <= ECHOES_MISSED_MAX) return;
     missedCount = 0;
     tryNextServer(nats);
@@ -33,6 +37,5 @@ export function stayInReach(nats: Nats, ofLease: Nats, subject: string, scope: S
 }
 
 function tryNextServer(nats: Nats): void {
-  // It fails only on a connection that is closed for good.
-  if (nats.isUp && nats.hasOtherServers) nats.connection.reconnect().catch(() => {});
+  if (nats.client.isUp && nats.hasOtherServers) nats.client.reconnect();
 }

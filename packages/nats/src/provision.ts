@@ -1,15 +1,15 @@
-import { DiscardPolicy, StorageType, type StreamConfig } from "@nats-io/jetstream";
-import { nanos, RequestError } from "@nats-io/transport-node";
+import type { StreamConfig, StreamInfo } from "@nats-io/jetstream";
 import { StartupError } from "@dunlin/runtime";
 import { streams, type StreamName } from "@dunlin/wire";
 import type { Nats } from "./connect.ts";
 import { codes, hasCode } from "./errors.ts";
 import type { JetStream } from "./jetstream.ts";
-import { BRIEF_MS, GATHERING_MS, Obstacle } from "./obstacles.ts";
+import { NoResponders } from "./requests.ts";
 import { maxBytesFor } from "./reservation.ts";
+import { BRIEF_MS, GATHERING_MS, SetupError } from "./setup-errors.ts";
 
 /** How long a repeated write is recognised. The server holds each id in memory for this long. */
-const DUPLICATE_WINDOW_MS = 30_000;
+const DUPLICATE_WINDOW_NS = 30e9;
 
 /**
  * For a process that has never reached JetStream. To one that has, the same silence is an outage,
@@ -17,24 +17,22 @@ const DUPLICATE_WINDOW_MS = 30_000;
  */
 export async function findJetStream(jetStream: JetStream): Promise<void> {
   await jetStream.request(streams.members.name, () =>
-    existing(jetStream, streams.members).catch((error: unknown) => {
-      const { cause } = error as Error;
-      const isUnserved = cause instanceof RequestError && cause.isNoResponders();
-      throw (isUnserved && absenceOf(jetStream.nats)) || error;
+    findStream(jetStream, streams.members.name).catch((error: unknown) => {
+      throw (error instanceof NoResponders && absenceOf(jetStream.nats)) || error;
     }),
   );
 }
 
-function absenceOf({ connection: { info }, domain }: Nats): Obstacle | undefined {
-  const isOurServers = domain === undefined || domain === (info as { domain?: string }).domain;
-  if (info?.jetstream === true && isOurServers) return undefined; // it is still starting
+function absenceOf({ client: { info }, domain }: Nats): SetupError | undefined {
+  const isOurServers = domain === undefined || domain === info.domain;
+  if (info.jetstream === true && isOurServers) return undefined; // it is still starting
   if (domain !== undefined) {
-    return new Obstacle(
+    return new SetupError(
       `No JetStream answers in the domain ${domain}: check nats-domain, and that any leaf node reaches its hub.`,
       GATHERING_MS,
     );
   }
-  return new Obstacle(
+  return new SetupError(
     "NATS has no JetStream: start nats-server with --jetstream, or set nats-domain if it is a leaf node.",
     BRIEF_MS,
   );
@@ -60,8 +58,8 @@ export function ensure(
   replicas: number | undefined,
 ): Promise<StreamConfig> {
   return jetStream.request(stream.name, async () => {
-    const found = await existing(jetStream, stream);
-    if (found !== undefined) return found;
+    const found = await findStream(jetStream, stream.name);
+    if (found !== undefined) return found.config;
     try {
       return await create(jetStream, stream, replicas ?? (isSurelySingle(jetStream.nats) ? 1 : 3));
     } catch (error) {
@@ -73,24 +71,21 @@ export function ensure(
 }
 
 /** Otherwise only JetStream's refusal tells: behind a leaf node may be one server or several. */
-function isSurelySingle({ connection: { info }, domain }: Nats): boolean {
-  return domain === undefined && info?.jetstream === true && info.cluster === undefined;
+function isSurelySingle({ client: { info }, domain }: Nats): boolean {
+  return domain === undefined && info.jetstream === true && info.cluster === undefined;
 }
 
-function singleServer(replicas: number): Obstacle {
-  return new Obstacle(`store-replicas is ${replicas}, but NATS is a single server.`, 0);
+function singleServer(replicas: number): SetupError {
+  return new SetupError(`store-replicas is ${replicas}, but NATS is a single server.`, 0);
 }
 
-async function existing(
-  { manager }: JetStream,
-  { name }: StreamName,
-): Promise<StreamConfig | undefined> {
-  try {
-    return (await manager.streams.info(name)).config;
-  } catch (error) {
-    if (hasCode(error, codes.noStream)) return undefined;
-    throw error;
-  }
+/** One attempt, for use within `request`. */
+export async function findStream(
+  jetStream: JetStream,
+  name: string,
+): Promise<StreamInfo | undefined> {
+  const info = await jetStream.call<StreamInfo>(`STREAM.INFO.${name}`, undefined, codes.noStream);
+  return "error" in info ? undefined : info;
 }
 
 async function create(
@@ -99,28 +94,27 @@ async function create(
   replicas: number,
 ): Promise<StreamConfig> {
   const config = configOf(stream, replicas);
+  const operation = `STREAM.CREATE.${stream.name}`;
   try {
-    return (await jetStream.manager.streams.add(config)).config;
+    return (await jetStream.call<StreamInfo>(operation, config)).config;
   } catch (error) {
     if (!hasCode(error, codes.needsMaxBytes)) throw error;
     const max_bytes = await maxBytesFor(jetStream, stream, replicas);
-    return (await jetStream.manager.streams.add({ ...config, max_bytes })).config;
+    return (await jetStream.call<StreamInfo>(operation, { ...config, max_bytes })).config;
   }
 }
 
-type Config = Partial<StreamConfig> & { name: string };
-
 // The KV library's buckets forbid deleting by revision, which is how we remove without markers.
 // There is no max_bytes unless the account demands it, so that the streams can share all the room.
-function configOf({ name, prefix, kind }: StreamName, replicas: number): Config {
+function configOf({ name, prefix, kind }: StreamName, replicas: number): Partial<StreamConfig> {
   return {
     name,
     subjects: [`${prefix}>`],
-    storage: StorageType.File,
+    storage: "file",
     num_replicas: replicas,
-    discard: DiscardPolicy.New,
+    discard: "new",
     allow_direct: false,
-    duplicate_window: nanos(DUPLICATE_WINDOW_MS),
+    duplicate_window: DUPLICATE_WINDOW_NS,
     ...(kind === "bucket" && { max_msgs_per_subject: 1, allow_rollup_hdrs: true }),
   };
 }

@@ -1,10 +1,10 @@
 // For an account that demands max_bytes of each stream. Each has room of its own, so full inboxes
 // take none from leases or sessions.
-import { StorageType } from "@nats-io/jetstream";
+import type { ApiPaged, StreamInfo } from "@nats-io/jetstream";
 import { CAPACITY_PROBE, streams, type StreamName } from "@dunlin/wire";
-import { allowanceOf, canReserve } from "./capacity.ts";
+import { canReserve, readAllowance } from "./capacity.ts";
 import type { JetStream } from "./jetstream.ts";
-import { BRIEF_MS, Obstacle } from "./obstacles.ts";
+import { BRIEF_MS, SetupError } from "./setup-errors.ts";
 
 const PARTS = new Map<StreamName, number>([
   [streams.members, 1],
@@ -30,9 +30,7 @@ export async function maxBytesFor(
 ): Promise<number> {
   // The members bucket is made first, so processes that start together all take their sizes from it.
   const first =
-    stream === streams.members
-      ? undefined
-      : await jetStream.manager.streams.info(streams.members.name);
+    stream === streams.members ? undefined : await jetStream.streamInfo(streams.members.name);
   const partBytes =
     first !== undefined && first.config.max_bytes > 0
       ? first.config.max_bytes
@@ -41,24 +39,26 @@ export async function maxBytesFor(
 }
 
 async function totalBytes(jetStream: JetStream, replicas: number): Promise<number> {
-  const { manager } = jetStream;
-  const { bytesMax, streamBytesMax, isTiered } = allowanceOf(
-    await manager.getAccountInfo(),
-    replicas,
-  );
+  const { bytesMax, streamBytesMax, isTiered } = await readAllowance(jetStream, replicas);
   const ours = new Set([CAPACITY_PROBE, ...Object.values(streams).map(({ name }) => name)]);
   let freeBytes = bytesMax;
-  for await (const { config } of manager.streams.list()) {
-    if (ours.has(config.name) || config.storage !== StorageType.File) continue;
-    if (isTiered && config.num_replicas !== replicas) continue;
-    freeBytes -= (Math.max(config.max_bytes, 0) * config.num_replicas) / replicas;
+  for (let offset = 0, total = 1; offset < total;) {
+    const page = await jetStream.call<ApiPaged & { streams?: StreamInfo[] }>("STREAM.LIST", {
+      offset,
+    });
+    [offset, total] = [offset + page.limit, page.total];
+    for (const { config } of page.streams ?? []) {
+      if (ours.has(config.name) || config.storage !== "file") continue;
+      if (isTiered && config.num_replicas !== replicas) continue;
+      freeBytes -= (Math.max(config.max_bytes, 0) * config.num_replicas) / replicas;
+    }
   }
   const wanted = bytesMax === Infinity ? UNLIMITED_ACCOUNT_BYTES : freeBytes * TAKEN_SHARE;
   // The servers may have less than the account is allowed.
   for (let bytes = Math.min(wanted, streamBytesMax); bytes >= TOTAL_BYTES_MIN; bytes /= 2) {
     if (await canReserve(jetStream, replicas, bytes)) return bytes;
   }
-  throw new Obstacle(
+  throw new SetupError(
     "NATS has too little storage free for our streams: raise the limits of the account or its servers.",
     BRIEF_MS,
   );

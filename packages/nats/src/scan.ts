@@ -1,9 +1,10 @@
-import { AckPolicy, DeliverPolicy } from "@nats-io/jetstream";
-import { createInbox, nanos, type Msg } from "@nats-io/transport-node";
+import type { ConsumerInfo } from "@nats-io/jetstream";
 import type { ScanOptions, Stream } from "@dunlin/store";
 import type { StreamName } from "@dunlin/wire";
+import type { NatsMessage } from "./client.ts";
 import type { JetStream } from "./jetstream.ts";
 import { isMarker } from "./markers.ts";
+import { NO_RESPONDERS } from "./requests.ts";
 
 const PULL_ENTRIES_MAX = 2000;
 const PULL_EXPIRY_MS = 1000;
@@ -68,9 +69,10 @@ export class Scan {
     this.isAtHead = false;
   }
 
-  async pull(wait: object = { expires: nanos(PULL_EXPIRY_MS) }): Promise<void> {
-    const { connection, payloadBytesMax } = this.stream.jetStream.nats;
-    this.stream.jetStream.scope.signal.throwIfAborted();
+  async pull(wait: object = { expires: PULL_EXPIRY_MS * 1e6 }): Promise<void> {
+    const { jetStream, names } = this.stream;
+    const { client, requests, payloadBytesMax } = jetStream.nats;
+    jetStream.scope.signal.throwIfAborted();
     if (this.consumer === undefined) return this.createConsumer();
     const consumer = this.consumer;
     await new Promise<void>((resolve) => {
@@ -78,44 +80,38 @@ export class Scan {
         ? { batch: 1 }
         : { batch: consumer.batchMax, max_bytes: payloadBytesMax + PULL_BYTES };
       let wanted = limits.batch;
-      const silence = setTimeout(() => this.dropConsumer(), SILENCE_MS_MAX).unref();
-      const finish = (): void => {
-        clearTimeout(silence);
-        subscription.unsubscribe();
-        this.abandonPull = undefined;
-        resolve();
-      };
-      const callback = (error: Error | null, message: Msg): void => {
-        const status = message?.headers?.code ?? 0;
-        if (error !== null || status === 503) return this.dropConsumer();
+      const onMessage = (message: NatsMessage): void => {
+        const status = message.status?.code;
+        if (status === NO_RESPONDERS) return this.dropConsumer();
         this.isBlocked = status === 409 && wanted === limits.batch;
-        if (status !== 0) return finish();
-        silence.refresh();
+        if (status !== undefined) return finish();
         if (!this.accept(message, ++consumer.delivered)) return this.dropConsumer();
         if (--wanted === 0) finish();
       };
-      const subscription = connection.subscribe(createInbox(), { callback });
-      this.abandonPull = finish;
-      connection.publish(
-        `${this.stream.jetStream.api}.CONSUMER.MSG.NEXT.${this.stream.names.name}.${consumer.name}`,
-        JSON.stringify({ ...limits, ...wait }),
-        { reply: subscription.getSubject() },
+      const { inbox, close } = requests.listen(SILENCE_MS_MAX, onMessage, () =>
+        this.dropConsumer(),
       );
+      const finish = (): void => {
+        close();
+        this.abandonPull = undefined;
+        resolve();
+      };
+      this.abandonPull = finish;
+      const subject = `${jetStream.api}.CONSUMER.MSG.NEXT.${names.name}.${consumer.name}`;
+      client.publish(subject, Buffer.from(JSON.stringify({ ...limits, ...wait })), inbox);
     });
   }
 
-  private accept(message: Msg, expectedDelivery: number): boolean {
+  private accept(message: NatsMessage, expectedDelivery: number): boolean {
     // The reply subject ends: stream sequence, consumer sequence, time, entries pending.
     const tokens = message.reply!.split(".");
     const [revision, delivery, , pending] = tokens.slice(tokens.length > 9 ? 7 : 5).map(Number);
     if (delivery !== expectedDelivery) return false;
     this.cursor = revision!;
     this.isAtHead = pending === 0;
-    const { buffer, byteOffset, length } = message.data;
     const key = message.subject.slice(this.stream.names.prefix.length);
-    const entry = { key, revision: this.cursor, value: Buffer.from(buffer, byteOffset, length) };
-    const { headers } = message;
-    const bytes = Number(headers?.get("Nats-Msg-Size") || length);
+    const entry = { key, revision: this.cursor, value: message.data };
+    const bytes = Number(message.headers?.["Nats-Msg-Size"] ?? message.data.length);
     try {
       if (bytes === 0 && isMarker(headerText(message))) this.options.onRemoval?.(key);
       else this.options.onEntry(entry, bytes);
@@ -129,17 +125,19 @@ export class Scan {
   private async createConsumer(): Promise<void> {
     const { jetStream, names } = this.stream;
     const from = this.cursor;
+    const wanted = {
+      ...(this.options.key && { filter_subject: names.prefix + this.options.key }),
+      deliver_policy: "by_start_sequence",
+      opt_start_seq: from + 1,
+      ack_policy: "none",
+      headers_only: this.options.sizesOnly,
+      inactive_threshold: 30e9,
+      num_replicas: 1,
+      mem_storage: true,
+    };
+    const request = { stream_name: names.name, config: wanted, action: "create" };
     const { name, config } = await jetStream.request(names.name, () =>
-      jetStream.manager.consumers.add(names.name, {
-        ...(this.options.key && { filter_subject: names.prefix + this.options.key }),
-        deliver_policy: DeliverPolicy.StartSequence,
-        opt_start_seq: from + 1,
-        ack_policy: AckPolicy.None,
-        headers_only: this.options.sizesOnly,
-        inactive_threshold: nanos(30_000),
-        num_replicas: 1,
-        mem_storage: true,
-      }),
+      jetStream.call<ConsumerInfo>(`CONSUMER.CREATE.${names.name}`, request),
     );
     // A server can have a limit of its own.
     const batchMax = Math.min(config.max_batch || Infinity, PULL_ENTRIES_MAX);
@@ -152,11 +150,13 @@ export class Scan {
     if (this.consumer === undefined) return;
     const { jetStream, names } = this.stream;
     // If this fails, the server removes the consumer once it has been idle.
-    jetStream.manager.consumers.delete(names.name, this.consumer.name).catch(() => {});
+    jetStream.call(`CONSUMER.DELETE.${names.name}.${this.consumer.name}`).catch(() => {});
     this.consumer = undefined;
   }
 }
 
-function headerText({ headers }: Msg): string {
-  return [...(headers ?? [])].map(([name, [value]]) => `${name}: ${value}`).join("\n");
+function headerText({ headers = {} }: NatsMessage): string {
+  return Object.entries(headers)
+    .map(([name, value]) => `${name}: ${value}`)
+    .join("\n");
 }

@@ -1,19 +1,19 @@
 // JetStream's own snapshots keep sequence numbers, which a copy record by record would not: a
 // session's place in its inbox, and so its packet ids, are made of them.
 import type { ApiError, StreamConfig, StreamInfo, StreamState } from "@nats-io/jetstream";
-import { createInbox } from "@nats-io/transport-node";
 import { membersOf, readRoster } from "@dunlin/cluster";
 import { deferred, StartupError, type Scope } from "@dunlin/runtime";
 import { streams } from "@dunlin/wire";
+import type { NatsMessage } from "./client.ts";
 import { connectToNats } from "./connect.ts";
-import { codes, hasCode } from "./errors.ts";
+import { dialNats } from "./dial.ts";
 import { JetStream } from "./jetstream.ts";
 import type { NatsOptions } from "./options.ts";
-import { ensure, findJetStream } from "./provision.ts";
+import { ensure, findJetStream, findStream } from "./provision.ts";
 import { NatsStream } from "./stream.ts";
 
 const CHUNK_BYTES = 128 * 1024;
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 /** The server unpacks the whole stream before it answers the last chunk. */
 const UNPACK_MS_MAX = 3_600_000;
 
@@ -36,9 +36,9 @@ export class Snapshots {
   ) {}
 
   static async open(options: NatsOptions, scope: Scope): Promise<Snapshots> {
-    const purpose = { name: "dunlin snapshots", pingIntervalMs: PATIENCE_MS, logsOutages: true };
-    const nats = await connectToNats(options, purpose, scope);
-    return new Snapshots(await JetStream.open(nats, scope, PATIENCE_MS), options.storeReplicas);
+    const purpose = { name: "dunlin snapshots", pingIntervalMs: TIMEOUT_MS, logsOutages: true };
+    const nats = await connectToNats(dialNats, options, purpose, scope);
+    return new Snapshots(new JetStream(nats, scope, TIMEOUT_MS), options.storeReplicas);
   }
 
   /** Call it first. */
@@ -47,7 +47,7 @@ export class Snapshots {
   }
 
   get natsVersion(): string {
-    return this.jetStream.nats.connection.info!.version;
+    return this.jetStream.nats.client.info.version;
   }
 
   /** Text that changes with every write or removal. Undefined if the stream was never written. */
@@ -72,27 +72,20 @@ export class Snapshots {
   /** The server sends only a little ahead of what `write` has returned from. */
   async save(stream: string, write: (chunk: Uint8Array) => void): Promise<SnapshotHeader> {
     const done = deferred();
-    const silence = setTimeout(() => done.reject(failure(stream, "NATS fell silent")), PATIENCE_MS);
-    const subscription = this.jetStream.nats.connection.subscribe(createInbox(), {
-      callback: (error, message) => {
-        try {
-          if (error !== null) throw failure(stream, error.message);
-          if ((message.headers?.code ?? 0) >= 300)
-            throw failure(stream, message.headers!.description);
-          if (message.data.length === 0) return done.resolve();
-          write(message.data);
-          message.respond();
-          silence.refresh();
-        } catch (cause) {
-          done.reject(cause);
-        }
-      },
-    });
-    const request = {
-      deliver_subject: subscription.getSubject(),
-      no_consumers: true,
-      chunk_size: CHUNK_BYTES,
+    const { client, requests } = this.jetStream.nats;
+    const onChunk = ({ data, reply, status }: NatsMessage): void => {
+      try {
+        if (status && status.code >= 300) throw failure(stream, status.description);
+        if (data.length === 0) return done.resolve();
+        write(data);
+        if (reply) client.publish(reply);
+      } catch (cause) {
+        done.reject(cause);
+      }
     };
+    const onSilence = (): void => done.reject(failure(stream, "NATS fell silent"));
+    const { inbox, close } = requests.listen(TIMEOUT_MS, onChunk, onSilence);
+    const request = { deliver_subject: inbox, no_consumers: true, chunk_size: CHUNK_BYTES };
     try {
       const [{ config, state }] = await Promise.all([
         this.ask<SnapshotHeader>(
@@ -104,8 +97,7 @@ export class Snapshots {
       ]);
       return { config, state };
     } finally {
-      clearTimeout(silence);
-      subscription.unsubscribe();
+      close();
     }
   }
 
@@ -121,7 +113,7 @@ export class Snapshots {
     if (max_bytes > 0 && storedBytes > max_bytes) {
       throw failure(stream, `it needs a max_bytes of ${storedBytes}, and has ${max_bytes}`);
     }
-    await this.jetStream.manager.streams.delete(stream);
+    await this.jetStream.call(`STREAM.DELETE.${stream}`);
     const request = JSON.stringify({ config: { ...config, num_replicas, max_bytes }, state });
     const { deliver_subject: subject } = await this.ask<{ deliver_subject: string }>(
       stream,
@@ -140,26 +132,21 @@ export class Snapshots {
   }
 
   private info(stream: string): Promise<StreamInfo | undefined> {
-    return this.jetStream.request(stream, () =>
-      this.jetStream.manager.streams.info(stream).catch((error: unknown) => {
-        if (hasCode(error, codes.noStream)) return undefined;
-        throw error;
-      }),
-    );
+    return this.jetStream.request(stream, () => findStream(this.jetStream, stream));
   }
 
   private async ask<Reply>(
     stream: string,
     subject: string,
     body: string | Uint8Array,
-    timeout = PATIENCE_MS,
+    timeoutMs = TIMEOUT_MS,
   ): Promise<Reply> {
-    const reply = await this.jetStream.nats.connection
-      .request(subject, body, { timeout })
+    const reply = await this.jetStream.nats.requests
+      .send(subject, Buffer.from(body), timeoutMs)
       .catch((error: Error) => {
         throw failure(stream, error.message);
       });
-    const text = reply.string() || "{}";
+    const text = reply.data.toString() || "{}";
     if (text.startsWith("-ERR")) throw failure(stream, text);
     const answer = JSON.parse(text) as Reply & { error?: ApiError };
     if (answer.error !== undefined) throw failure(stream, answer.error.description);

@@ -1,5 +1,4 @@
-import { JetStreamApiError, type StreamInfo } from "@nats-io/jetstream";
-import { NoRespondersError } from "@nats-io/transport-node";
+import type { StreamInfo } from "@nats-io/jetstream";
 import QuickLRU from "quick-lru";
 import type { Bucket, Entry, Follower, Log, ScanOptions, Usage } from "@dunlin/store";
 import { writePrefix, type StreamName } from "@dunlin/wire";
@@ -7,8 +6,9 @@ import { codes } from "./errors.ts";
 import { BucketFollower } from "./follower.ts";
 import type { JetStream } from "./jetstream.ts";
 import { isMarker } from "./markers.ts";
-import { Obstacle, SETTLING_MS } from "./obstacles.ts";
+import { NoResponders } from "./requests.ts";
 import { Scan } from "./scan.ts";
+import { SetupError, SETTLING_MS } from "./setup-errors.ts";
 import { Write, type Conflict } from "./write.ts";
 
 /** Up to twice as many are kept. The next put to a forgotten key costs one more request. */
@@ -66,7 +66,7 @@ export class NatsStream implements Bucket, Log {
     let expected = this.lastPuts.get(key) ?? 0;
     for (let overtaken = 0, newest = 0; overtaken < OVERTAKEN_PUTS_MAX;) {
       const answer = await this.jetStream.request(
-        this.names.name,
+        this.name,
         () => this.attempt(write, expected),
         value.length,
       );
@@ -82,15 +82,15 @@ export class NatsStream implements Bucket, Log {
     let write: Write | undefined;
     const attempt = (): Promise<unknown> => this.attempt((write ??= this.newWrite(key, build())));
     // It expects nothing, so it meets no conflict.
-    return this.jetStream.request(this.names.name, attempt, bytes) as Promise<number>;
+    return this.jetStream.request(this.name, attempt, bytes) as Promise<number>;
   }
 
   async compareAndSet(key: string, value: Buffer, revision: number): Promise<number | undefined> {
     const write = this.newWrite(key, value);
-    const triedSinceMs = performance.now();
+    const triedSinceMs = this.jetStream.scope.clock.monotonicMs();
     for (let expected = revision; ;) {
       const answer = await this.jetStream.request(
-        this.names.name,
+        this.name,
         () => this.attempt(write, expected),
         value.length,
       );
@@ -117,9 +117,9 @@ export class NatsStream implements Bucket, Log {
     if (before <= 1) return 0; // which to the server would mean everything
     const request = { filter: this.names.prefix + key, seq: before };
     let attempts = 0;
-    const { purged } = await this.jetStream.request(this.names.name, () => {
+    const { purged } = await this.jetStream.request(this.name, () => {
       attempts++;
-      return this.callOnce<{ purged: number }>("PURGE", request);
+      return this.jetStream.call<{ purged: number }>(`STREAM.PURGE.${this.name}`, request);
     });
     return attempts === 1 ? purged : undefined;
   }
@@ -160,11 +160,11 @@ export class NatsStream implements Bucket, Log {
 
   /** A write finds no responder during an election, but also when its stream has been deleted. */
   private readonly explainFailure = async (error: unknown): Promise<never> => {
-    if (!(error instanceof NoRespondersError)) throw error;
-    const { cluster } = await this.callOnce<StreamInfo>("INFO", {});
+    if (!(error instanceof NoResponders)) throw error;
+    const { cluster } = await this.jetStream.streamInfo(this.name);
     if (cluster !== undefined && !cluster.leader) throw error;
     const { name, prefix } = this.names;
-    throw new Obstacle(
+    throw new SetupError(
       `Writes to ${prefix}> do not reach ${name}: check its subjects, and the permissions of any leaf node.`,
       SETTLING_MS,
     );
@@ -185,26 +185,14 @@ export class NatsStream implements Bucket, Log {
       : { key, revision, value };
   }
 
-  /** The library's calls build an Error for each miss, and decode base64 byte by byte. */
   private call<Reply>(
     operation: string,
     request: object,
     harmlessCodes: readonly number[] = [],
     expectedBytes = 0,
   ): Promise<Reply> {
-    const attempt = (): Promise<Reply> => this.callOnce(operation, request, harmlessCodes);
-    return this.jetStream.request(this.names.name, attempt, expectedBytes);
-  }
-
-  private async callOnce<Reply>(
-    operation: string,
-    request: object,
-    harmlessCodes: readonly number[] = [],
-  ): Promise<Reply> {
-    const subject = `${this.jetStream.api}.STREAM.${operation}.${this.names.name}`;
-    const reply = await this.jetStream.ask<Reply>(subject, Buffer.from(JSON.stringify(request)));
-    const { error } = reply;
-    if (error && !harmlessCodes.includes(error.err_code)) throw new JetStreamApiError(error);
-    return reply;
+    const attempt = (): Promise<Reply> =>
+      this.jetStream.call(`STREAM.${operation}.${this.name}`, request, harmlessCodes);
+    return this.jetStream.request(this.name, attempt, expectedBytes);
   }
 }

@@ -1,7 +1,5 @@
-import { JetStreamApiError, PubHeaders } from "@nats-io/jetstream";
-import { headers } from "@nats-io/transport-node";
 import { StoreRefusal, TooLarge } from "@dunlin/store";
-import { codes, isRefusal } from "./errors.ts";
+import { codes, isRefusal, JetStreamError } from "./errors.ts";
 import type { JetStream } from "./jetstream.ts";
 
 /** Room for NATS headers within the server's `max_payload`. */
@@ -35,11 +33,11 @@ export class Write {
       throw new TooLarge(`${value.length} bytes are more than NATS's max_payload allows`);
     }
     if (!expected) this.id ??= jetStream.scope.random.hex(ID_BYTES);
-    const terms = headers();
-    if (this.id !== undefined) terms.set(PubHeaders.MsgIdHdr, this.id);
-    if (expected !== undefined) terms.set(PubHeaders.ExpectedLastSubjectSequenceHdr, `${expected}`);
+    const headers: Record<string, string> = {};
+    if (this.id !== undefined) headers["Nats-Msg-Id"] = this.id;
+    if (expected !== undefined) headers["Nats-Expected-Last-Subject-Sequence"] = `${expected}`;
 
-    const { seq, error } = await jetStream.ask<{ seq: number }>(subject, value, terms);
+    const { seq, error } = await jetStream.ask<{ seq: number }>(subject, value, headers);
     if (error === undefined) {
       if (seq > 0) return seq;
       // A replicated 2.10 server calls the retry of a rejected write a duplicate, and stores nothing.
@@ -51,7 +49,7 @@ export class Write {
       const digits = /wrong last sequence: (\d+)/.exec(error.description)?.[1];
       return { found: digits === undefined ? undefined : Number(digits) };
     }
-    const cause = new JetStreamApiError(error);
+    const cause = new JetStreamError(error);
     throw isRefusal(cause) ? new StoreRefusal("the store is full", { cause }) : cause;
   }
 }

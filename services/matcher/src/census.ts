@@ -1,4 +1,5 @@
 import type { views } from "@dunlin/admin";
+import type { Scope } from "@dunlin/runtime";
 import { expiresAtMs, type Store } from "@dunlin/store";
 import { keys } from "@dunlin/wire";
 
@@ -6,17 +7,15 @@ import { keys } from "@dunlin/wire";
 const KEPT_FACTOR = 20;
 
 /** Shares a costly reading between callers. A small cluster's is as good as never stale. */
-export function rationed<T>(read: () => Promise<T>): () => Promise<T> {
+export function rationed<T>(scope: Scope, read: () => Promise<T>): () => Promise<T> {
   let reading: Promise<T> | undefined;
   const forget = (): void => (reading = undefined);
   return () => {
     if (reading !== undefined) return reading;
-    const startedAtMs = performance.now();
+    const startedAtMs = scope.clock.monotonicMs();
     reading = read();
-    reading.then(
-      () => setTimeout(forget, (performance.now() - startedAtMs) * KEPT_FACTOR).unref(),
-      forget,
-    );
+    const keptMs = (): number => (scope.clock.monotonicMs() - startedAtMs) * KEPT_FACTOR;
+    reading.then(() => scope.sleep(keptMs())).then(forget, forget);
     return reading;
   };
 }

@@ -1,34 +1,38 @@
-import type { Scope } from "@dunlin/runtime";
+import type { Scope, Timer } from "@dunlin/runtime";
 
 const TIMER_MS_MAX = 2 ** 31 - 1;
 
 /** One deadline for each key. Once it is set, a clock that steps does not move it. */
 export class Deadlines {
-  private readonly timers = new Map<string, NodeJS.Timeout>();
+  private readonly timers = new Map<string, Timer>();
 
-  constructor(scope: Scope) {
-    scope.onEnd(() => this.timers.forEach(clearTimeout));
+  constructor(private readonly scope: Scope) {
+    scope.onEnd(() => this.timers.forEach((timer) => timer.cancel()));
   }
 
   set(key: string, atMs: number, onDue: () => void): void {
-    this.setAfter(key, atMs - Date.now(), onDue);
+    this.setAfter(key, atMs - this.scope.clock.nowMs(), onDue);
   }
 
   setAfter(key: string, delayMs: number, onDue: () => void): void {
     this.clear(key);
     if (delayMs === Infinity) return;
-    const dueAtMs = performance.now() + delayMs;
+    const { clock } = this.scope;
+    const dueAtMs = clock.monotonicMs() + delayMs;
     const fire = (): void => {
-      const leftMs = dueAtMs - performance.now();
+      const leftMs = dueAtMs - clock.monotonicMs();
       if (leftMs > 0) return this.setAfter(key, leftMs, onDue);
       this.timers.delete(key);
       onDue();
     };
-    this.timers.set(key, setTimeout(fire, Math.min(Math.max(delayMs, 0), TIMER_MS_MAX)));
+    this.timers.set(
+      key,
+      clock.after(Math.min(Math.max(Math.ceil(delayMs), 0), TIMER_MS_MAX), fire),
+    );
   }
 
   clear(key: string): void {
-    clearTimeout(this.timers.get(key));
+    this.timers.get(key)?.cancel();
     this.timers.delete(key);
   }
 }

@@ -6,7 +6,7 @@ import { measureBacklog, type GroupRecord, type Store } from "@dunlin/store";
 import { gauge, type Metric } from "@dunlin/telemetry";
 import { shardOfKey } from "@dunlin/topic";
 import { keys, type InboxPlace, type ListedGroup, type TenantPaging } from "@dunlin/wire";
-import { rationed, readOfflineSessions } from "./census.ts";
+import { rationed, readOfflineSessions, type OfflineSessions } from "./census.ts";
 import { ownershipOf } from "./owned-shards.ts";
 import type { RetainedIndex } from "./retained-index.ts";
 import { childrenOf } from "./retained-tree.ts";
@@ -22,8 +22,8 @@ type KeyedGroup = [group: string, record: GroupRecord];
 /** Answers an operator's questions about the store, which spares the edges reading it in bulk. */
 export class Operations {
   private readonly limiter = new Limiter(BACKLOGS_AT_ONCE);
-  private readonly offline = rationed(() => readOfflineSessions(this.store));
-  private readonly refreshGauges = rationed(async () => (this.gauges = await this.readGauges()));
+  private readonly offline: () => Promise<OfflineSessions>;
+  private readonly refreshGauges: () => Promise<unknown>;
   private gauges: Metric[] = [];
 
   constructor(
@@ -32,7 +32,9 @@ export class Operations {
     shards: Shards,
     retained: RetainedIndex,
   ) {
-    const joinedAtMs = Date.now();
+    this.offline = rationed(node.scope, () => readOfflineSessions(store));
+    this.refreshGauges = rationed(node.scope, async () => (this.gauges = await this.readGauges()));
+    const joinedAtMs = node.scope.clock.nowMs();
     node.scope.spawn(this.refreshGauges());
     node.mesh.serve({
       matcherStatus: () => ({

@@ -1,6 +1,5 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Member } from "@dunlin/cluster";
-import { coalesced } from "@dunlin/runtime";
+import { coalesced, nextTurn } from "@dunlin/runtime";
 import {
   decodeRetained,
   type Entry,
@@ -92,7 +91,8 @@ export class RetainedIndex {
       this.topics.add(tenant, topic);
       if (size > LARGE_BYTES) this.sizes.set(scoped(tenant, topic), size);
     }
-    const endsAtMs = payloadSize > 0 ? expiresAtMs || Infinity : Date.now() + CLEARING_KEPT_MS;
+    const endsAtMs =
+      payloadSize > 0 ? expiresAtMs || Infinity : this.node.scope.clock.nowMs() + CLEARING_KEPT_MS;
     this.deadlines.set(key, endsAtMs, () => {
       this.forget(tenant, topic);
       this.node.scope.spawn(this.erase(revision));
@@ -122,7 +122,7 @@ export class RetainedIndex {
         [after, isDone] = [topics.at(-1), done];
         if ((searched += topics.length) < SEARCHED_EACH_TURN) continue;
         searched = 0;
-        await nextTurn();
+        await nextTurn(this.node.scope.clock);
       }
     }
     for (const [key, begun] of this.marked) if (begun < search) this.marked.delete(key);

@@ -99,7 +99,7 @@ export class Shards {
     const owned = ownershipOf(roster, this.node.id);
     const kept = keptShards(this.whole, owned);
     const gained = [...owned.keys()].filter((shard) => !kept.has(shard));
-    const startedAtMs = performance.now();
+    const startedAtMs = this.node.scope.clock.monotonicMs();
 
     this.stored.narrowTo(kept);
     if (kept.size < this.whole.size) {
@@ -112,7 +112,7 @@ export class Shards {
     }
     this.whole = owned;
     this.wholeEpoch = roster.epoch;
-    const tookMs = Math.round(performance.now() - startedAtMs);
+    const tookMs = Math.round(this.node.scope.clock.monotonicMs() - startedAtMs);
     this.node.log.info(
       { epoch: roster.epoch, shards: owned.size, filters: this.trie.filterCount, tookMs },
       "shards are whole",

@@ -1,5 +1,5 @@
 import type { Member } from "@dunlin/cluster";
-import { batched, coalesced, systemClock } from "@dunlin/runtime";
+import { batched, coalesced } from "@dunlin/runtime";
 import type { Entry, Follower, Store, SubscriptionRecord } from "@dunlin/store";
 import { shardOfFilter } from "@dunlin/topic";
 import { keys, type ScopedFilter } from "@dunlin/wire";
@@ -15,16 +15,17 @@ export class StoredRoutes {
   private readonly follower: Follower;
   /** Keys that were removed with NATS's own tools, and may still be in the trie. */
   private readonly marked = new Set<string>();
-  private readonly announce = batched(systemClock, async (filters: ScopedFilter[]) => {
-    await this.node.mesh.callEdges("invalidate", filters);
-    await this.node.membership.refresh();
-  });
+  private readonly announce: (filter: ScopedFilter) => Promise<void>;
 
   constructor(
     private readonly node: Member,
     private readonly store: Store,
     private readonly trie: RouteTrie,
   ) {
+    this.announce = batched(node.scope.clock, async (filters: ScopedFilter[]) => {
+      await node.mesh.callEdges("invalidate", filters);
+      await node.membership.refresh();
+    });
     const { subscriptions } = store;
     this.follower = subscriptions.bucket.follow(
       (entry) => this.apply(subscriptions.decode(entry)),

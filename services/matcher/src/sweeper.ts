@@ -12,7 +12,7 @@ const RETRY_MS = 5000;
 /** A session's time offline, as its record dates it and as we have watched it. */
 interface Absence {
   readonly offlineSinceMs: number;
-  /** By `performance.now`, which never steps. */
+  /** By the monotonic clock. */
   readonly seenSinceMs: number;
 }
 
@@ -55,7 +55,8 @@ export class Sweeper {
 
     const record = this.store.sessions.decode(entry).value;
     const absence = this.noteAbsence(key, record);
-    const offlineForMs = (): number => (absence ? performance.now() - absence.seenSinceMs : 0);
+    const offlineForMs = (): number =>
+      absence ? this.node.scope.clock.monotonicMs() - absence.seenSinceMs : 0;
     const { offlineSinceMs } = record;
     const tend = (): void =>
       this.order(key, "tendSession", () => ({
@@ -65,7 +66,7 @@ export class Sweeper {
       }));
     if (record.owner !== undefined) return this.whenDead(record.owner, tend);
     // Whichever is further on, so that a clock that steps back delays nothing.
-    const nowMs = Math.max(Date.now(), (offlineSinceMs ?? 0) + offlineForMs());
+    const nowMs = Math.max(this.node.scope.clock.nowMs(), (offlineSinceMs ?? 0) + offlineForMs());
     this.deadlines.setAfter(key, nextDueAtMs(record) - nowMs, tend);
   }
 
@@ -90,7 +91,7 @@ export class Sweeper {
       return void this.absences.delete(key);
     }
     if (this.absences.get(key)?.offlineSinceMs !== offlineSinceMs) {
-      this.absences.set(key, { offlineSinceMs, seenSinceMs: performance.now() });
+      this.absences.set(key, { offlineSinceMs, seenSinceMs: this.node.scope.clock.monotonicMs() });
     }
     return this.absences.get(key);
   }

@@ -1,8 +1,7 @@
 // Errors that only an operator can cure. Most can also be seen for a moment, while servers restart
 // or processes start side by side, so each has to last for a while before we give up.
-import { JetStreamApiError } from "@nats-io/jetstream";
-import { StartupError } from "@dunlin/runtime";
-import { codes, hasCode } from "./errors.ts";
+import { StartupError, type Clock } from "@dunlin/runtime";
+import { codes, JetStreamError } from "./errors.ts";
 
 export const BRIEF_MS = 3000;
 /** Longer than an election. */
@@ -10,47 +9,58 @@ export const SETTLING_MS = 10_000;
 /** Servers that start together have found each other by then. */
 export const GATHERING_MS = 20_000;
 /** NATS has let go of a dead process's consumers by then. */
-export const EXPIRY_MS = 40_000;
+const EXPIRY_MS = 40_000;
 
-export class Obstacle extends StartupError {
+export class SetupError extends StartupError {
   constructor(
     sentence: string,
-    readonly patienceMs: number,
+    readonly graceMs: number,
   ) {
     super(sentence);
   }
 }
 
-/** Follows the failed attempts at one thing. */
-export class Patience {
+/** Times how long the attempts at one thing have met only setup errors. */
+export class GracePeriod {
   private sinceMs: number | undefined;
 
+  constructor(private readonly clock: Clock) {}
+
   /** Give it each failure: undefined for one that passes with time. */
-  isExhaustedBy(obstacle: Obstacle | undefined): obstacle is Obstacle {
-    this.sinceMs = obstacle && (this.sinceMs ?? performance.now());
-    return obstacle !== undefined && performance.now() - this.sinceMs! >= obstacle.patienceMs;
+  hasRunOut(error: SetupError | undefined): error is SetupError {
+    const nowMs = this.clock.monotonicMs();
+    this.sinceMs = error && (this.sinceMs ?? nowMs);
+    return error !== undefined && nowMs - this.sinceMs! >= error.graceMs;
   }
 }
 
-/** Undefined if the error passes with time. `stream` names what the request was about. */
-export function obstacleIn(error: unknown, stream = "a stream"): Obstacle | undefined {
-  if (error instanceof Obstacle) return error;
-  if (error instanceof Error && hasCode(error.cause, codes.noJetStreamForAccount)) {
-    return obstacleIn(error.cause);
+export function setupErrorInDialling({ message }: Error): SetupError | undefined {
+  if (/maximum account active connections/i.test(message)) {
+    const sentence = "Our NATS account has all its connections: raise its max_connections.";
+    return new SetupError(sentence, EXPIRY_MS);
   }
-  if (!(error instanceof JetStreamApiError)) return undefined;
+  if (!/certificate|support 'tls'/i.test(message)) return undefined;
+  const cause = message.replace(/\s+/g, " ").trim();
+  const advice = "check nats-url, nats-ca and nats-cert";
+  return new SetupError(`TLS with NATS fails (${cause}): ${advice}.`, BRIEF_MS);
+}
+
+/** Undefined if the error passes with time. `stream` names what the request was about. */
+export function setupErrorIn(error: unknown, stream = "a stream"): SetupError | undefined {
+  if (error instanceof SetupError) return error;
+  if (!(error instanceof JetStreamError)) return undefined;
   const { code, status, message } = error;
-  const refusal = (advice: string, patienceMs = BRIEF_MS): Obstacle =>
-    new Obstacle(`NATS refuses a request for ${stream} (${message}): ${advice}.`, patienceMs);
+  const refusal = (advice: string, graceMs = BRIEF_MS): SetupError =>
+    new SetupError(`NATS refuses a request for ${stream} (${message}): ${advice}.`, graceMs);
 
   if (codes.noJetStreamForAccount.includes(code)) {
     const sentence =
       "NATS has no JetStream for our account: enable it in the server's configuration.";
-    return new Obstacle(sentence, BRIEF_MS);
+    return new SetupError(sentence, BRIEF_MS);
   }
   if (codes.noStream.includes(code)) {
     const sentence = `NATS no longer has ${stream}: restore a backup, or start again to create it empty.`;
-    return new Obstacle(sentence, SETTLING_MS);
+    return new SetupError(sentence, SETTLING_MS);
   }
   if (codes.noPeers.includes(code)) {
     if (/offline/.test(message)) return undefined;
