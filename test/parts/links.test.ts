@@ -73,7 +73,7 @@ test.for(["a receipt", "an outcome"])(
     if (callback === "a receipt") link.publish("t", messageOn("good"), { release: fail });
     else {
       receiver.first.scope.end(); // so that the outcome comes as the link closes
-      link.deal(1, messageOn("good"), fail);
+      link.assign(1, messageOn("good"), fail);
     }
 
     await until("the sender to rejoin", () => sender.stays.length === 2);
