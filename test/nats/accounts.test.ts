@@ -64,7 +64,7 @@ test("a topic is cleared in a bucket that has no room at all", async ({ connect 
   const { state } = await streams.info(STREAMS.retained);
   await streams.update(STREAMS.retained, { max_bytes: state.bytes + 1 });
 
-  const properties = { contentType: "longer than what it replaces" };
+  const properties = { contentType: "longer than what it replaces, headers and all".repeat(2) };
   for (const topic of ["never-set", "a"]) {
     expect(await client.publish(topic, "", { retain: true, properties })).toBeLessThan(0x80);
   }
