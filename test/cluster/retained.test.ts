@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect } from "vitest";
 import { sharingCluster } from "../support/fixtures.ts";
 import {
@@ -6,6 +5,7 @@ import {
   VERSIONS,
   numbered,
   restOfReplay,
+  startCountdown,
   subscriptionIds,
   texts,
   topics,
@@ -46,14 +46,15 @@ describe.concurrent("retained messages", () => {
     const [publisher, early, late] = [await connect(e1), await connect(e2), await connect(e2)];
     const startMs = Date.now();
     await publisher.publish(`${ns}/a`, "x", { retain, properties: { messageExpiryInterval: 10 } });
+    const untilAged = await startCountdown(await connect(e2));
 
-    await sleep(4000);
+    await untilAged(4);
     await early.subscribe(`${ns}/a`);
     const secondsLeft = (await early.receive()).properties?.messageExpiryInterval;
     expect(secondsLeft).toBeLessThanOrEqual(6);
     expect(secondsLeft).toBeGreaterThanOrEqual(Math.floor(10 - (Date.now() - startMs) / 1000));
 
-    await sleep(7000);
+    await untilAged(11);
     await late.subscribe([`${ns}/a`, `${ns}/#`]);
     expect(await restOfReplay(late, publisher)).toEqual([]);
   });

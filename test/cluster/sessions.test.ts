@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect } from "vitest";
 import { sharingCluster } from "../support/fixtures.ts";
 import {
@@ -7,6 +6,7 @@ import {
   numbered,
   subscriptionIds,
   texts,
+  startCountdown,
   untilUnrouted,
 } from "../support/messages.ts";
 
@@ -183,8 +183,9 @@ describe.concurrent("MQTT 5", () => {
     const publisher = await connect(e1);
     await publisher.publish(ns, "brief", { properties: { messageExpiryInterval: 1 } });
     await publisher.publish(ns, "lasting", { properties: { messageExpiryInterval: 1000 } });
+    const untilAged = await startCountdown(publisher);
 
-    await sleep(2100);
+    await untilAged(3);
 
     const { text, properties } = await (
       await connect(e2, { clientId: ns, persistent: true })
@@ -230,7 +231,11 @@ describe.concurrent("MQTT 5", () => {
     await first.disconnect();
     const second = await connect(e2, options);
 
-    await sleep(4500);
+    // The marker is another session, which ends later than the first would have.
+    const marker = await connect(e1, { properties: { sessionExpiryInterval: 4 } });
+    await marker.subscribe(`${ns}/marker`);
+    await marker.disconnect();
+    await untilUnrouted(await connect(e1), `${ns}/marker`);
 
     await (await connect(e1)).publish(ns, "still here");
     expect((await second.receive()).text).toBe("still here");

@@ -92,7 +92,7 @@ describe.concurrent("wills", () => {
 
     await cluster.nats.stop();
     device.sendPublish("status", "during", { qos: 1, messageId: 9 });
-    await sleep(SHORT_LEASE.lease * 1500);
+    await sleep(SHORT_LEASE.lease * 1500); // the outage, whose length is the point
     await cluster.nats.start();
 
     await device.next("puback");

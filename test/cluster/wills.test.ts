@@ -1,9 +1,9 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect } from "vitest";
 import { bytes, counted, field, packet, userProperty } from "../support/bytes.ts";
 import type { Client } from "../support/client.ts";
 import { sharingCluster } from "../support/fixtures.ts";
 import { END, VERSIONS, numbered, texts } from "../support/messages.ts";
+import { until } from "../support/until.ts";
 
 const test = sharingCluster();
 
@@ -55,8 +55,10 @@ describe.concurrent.for(VERSIONS)("protocol level %i", (version) => {
     const pinging = await connect(e1, { version, keepalive: 2, will: willOn(`${ns}/pinging`) });
     const silent = await connect(e1, { version, keepalive: 2, will: willOn(`${ns}/silent`) });
 
-    while (watcher.messages.length === 0 && !silent.closed)
-      await sleep(200).then(() => pinging.ping());
+    await until("a connection to end", async () => {
+      await pinging.ping();
+      return watcher.messages.length > 0 || silent.closed;
+    });
 
     expect(await silent.ended()).toBe(version === 5 ? 0x8d : undefined);
     expect((await watcher.receive()).topic).toBe(`${ns}/silent`);

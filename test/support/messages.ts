@@ -52,6 +52,22 @@ export const untilUnrouted = (publisher: Client, topic: string) =>
   until(`the route of ${topic} to go`, async () => (await publisher.publish(topic, "x")) === 0x10);
 
 /**
+ * Starts to measure time as the broker does, by the countdown of a retained message. The function
+ * that it gives waits until the broker takes everything published so far to be that old.
+ */
+export async function startCountdown(client: Client): Promise<(seconds: number) => Promise<void>> {
+  const [topic, messageExpiryInterval] = [`countdown/${randomUUID()}`, 1000];
+  await client.publish(topic, "x", { retain: true, properties: { messageExpiryInterval } });
+  return async (seconds) => {
+    await until(`${topic} to be ${seconds} s old`, async () => {
+      await client.subscribe(topic);
+      const { properties } = await client.receive();
+      return properties!.messageExpiryInterval! <= messageExpiryInterval - seconds;
+    });
+  };
+}
+
+/**
  * Whatever else `subscriber` gets from the retained replays that it has begun. A live marker
  * could overtake those, so this one is itself replayed.
  */
