@@ -22,7 +22,7 @@ async function licencesOf(metafile) {
     const { name, version, license } = await readManifest(folder);
     const files = (await readdir(folder)).filter((file) => /^(licen[cs]e|notice)/i.test(file));
     const texts = await Promise.all(files.map((file) => readFile(`${folder}/${file}`, "utf8")));
-    return [`${name} ${version} (${license})`, ...texts].join("\n\n");
+    return [`${name} ${version}`, license, ...texts].join("\n\n");
   });
   return (await Promise.all(licences)).join("\n---\n\n");
 }

@@ -92,6 +92,6 @@ test("the browser enforces the page's policy", async ({ e1 }) => {
 
 test("the bundled libraries' licences are served, and no other file", async ({ e1 }) => {
   const licences = await (await fetch(`http://127.0.0.1:${e1.adminPort}/licences.txt`)).text();
-  expect(licences).toMatch(/^preact [\d.]+\n[^]*Copyright[^]*\nuplot [\d.]+\n[^]*Copyright/);
+  expect(licences).toMatch(/^preact [\d.]+\n[^]*Copyright[^]*\nuplot [\d.]+\n[^]*Copyright/m);
   expect(await e1.status("/dunlin.js")).toBe(404);
 });

@@ -56,6 +56,11 @@ export class ApiError extends Error {
   get isFinal(): boolean {
     return this.status >= 400 && this.status < 500 && ![404, 429].includes(this.status);
   }
+
+  /** Whether the edge is only in trouble, so that its last answer may still be true. */
+  get isPassing(): boolean {
+    return !this.isFinal && this.status !== 404;
+  }
 }
 
 export async function call<Name extends CallName>(

@@ -1,22 +1,13 @@
-import { useState } from "preact/hooks";
+import { useMutation, type UseMutationResult } from "@tanstack/preact-query";
 import { ApiError } from "./client.ts";
 
-export interface Action<Result> {
-  readonly isBusy?: boolean;
-  readonly result?: Result;
-  readonly error?: ApiError;
-}
+type Work<Result> = () => Promise<Result>;
+type Action<Result> = UseMutationResult<Result, ApiError, Work<Result>>;
 
 /** A request that the operator makes once. While it is under way, another is ignored. */
-export function useAction<Result>(): [Action<Result>, (work: () => Promise<Result>) => void] {
-  const [action, setAction] = useState<Action<Result>>({});
-  function run(work: () => Promise<Result>): void {
-    if (action.isBusy) return;
-    setAction({ isBusy: true });
-    work().then(
-      (result) => setAction({ result }),
-      (error: unknown) => setAction({ error: ApiError.from(error) }),
-    );
-  }
-  return [action, run];
+export function useAction<Result>(): [Action<Result>, (work: Work<Result>) => void] {
+  const action: Action<Result> = useMutation({
+    mutationFn: (work) => work().catch((error: unknown) => Promise.reject(ApiError.from(error))),
+  });
+  return [action, (work) => void (action.isPending || action.mutate(work))];
 }

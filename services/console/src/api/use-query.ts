@@ -1,5 +1,5 @@
 import type { Input, Output } from "@dunlin/admin";
-import { useEffect, useState } from "preact/hooks";
+import * as tanstack from "@tanstack/preact-query";
 import { ApiError, call, type CallName } from "./client.ts";
 
 const RETRY_MS = 3000;
@@ -13,54 +13,33 @@ export interface Query<Data> {
   readonly reload: () => void;
 }
 
-interface Answer<Data> {
-  readonly question?: string;
-  readonly data?: Data;
-  readonly error?: ApiError;
-}
-
 /** Asks, and asks again `refreshMs` after each answer, so one request at most is under way. */
 export function useQuery<Name extends CallName>(
   name: Name,
   input: Input<Name>,
   refreshMs?: number,
 ): Query<Output<Name>> {
-  const question = JSON.stringify([name, input]);
-  const [answer, setAnswer] = useState<Answer<Output<Name>>>({});
-  const [reloads, setReloads] = useState(0);
-
-  useEffect(() => {
-    const controller = new AbortController();
-    const { signal } = controller;
-    let timer: number | undefined;
-    const askAfter = (delayMs: number | undefined): void => {
-      if (delayMs !== undefined) timer = window.setTimeout(() => void ask(), delayMs);
-    };
-    async function ask(): Promise<void> {
+  type Answer = { data?: Output<Name>; error?: ApiError };
+  const { data, isPlaceholderData, isPending, refetch } = tanstack.useQuery<Answer>({
+    queryKey: [name, input],
+    // An error is an answer too: one that was thrown would leave the page during each retry.
+    async queryFn({ client, queryKey, signal }) {
       try {
-        const data = await call(name, input, signal);
-        if (signal.aborted) return;
-        setAnswer({ question, data });
-        askAfter(refreshMs);
+        return { data: await call(name, input, signal) };
       } catch (cause) {
-        if (signal.aborted) return;
         const error = ApiError.from(cause);
-        const isGone = error.status === 404;
-        setAnswer((last) => {
-          const stays = last.question === question && !isGone && !error.isFinal;
-          return { question, error, data: stays ? last.data : undefined };
-        });
-        if (!error.isFinal) askAfter(isGone ? refreshMs : RETRY_MS);
+        const last = error.isPassing ? client.getQueryData<Answer>(queryKey) : undefined;
+        return { data: last?.data, error };
       }
-    }
-    void ask();
-    return () => {
-      controller.abort();
-      clearTimeout(timer);
-    };
-  }, [question, reloads]);
-
-  const isStale = answer.question !== question;
-  const reload = (): void => setReloads((count) => count + 1);
-  return { data: answer.data, error: isStale ? undefined : answer.error, isStale, reload };
+    },
+    refetchInterval({ state }) {
+      const error = state.data?.error;
+      return !error?.isFinal && (error?.isPassing ? RETRY_MS : refreshMs);
+    },
+    refetchIntervalInBackground: true,
+    placeholderData: tanstack.keepPreviousData,
+  });
+  const isStale = isPlaceholderData || isPending;
+  const reload = (): void => void refetch();
+  return { data: data?.data, error: isStale ? undefined : data?.error, isStale, reload };
 }

@@ -32,7 +32,7 @@ interface ExplainProps {
 }
 
 export function Explain({ tenant, publish }: ExplainProps): JSX.Element {
-  const [{ isBusy, result, error }, run] = useAction<views.Explanation>();
+  const [{ isPending, data: result, error }, run] = useAction<views.Explanation>();
   const answer = useRef<HTMLDivElement>(null);
   useEffect(() => {
     if (result ?? error) answer.current?.scrollIntoView({ block: "nearest" });
@@ -56,7 +56,7 @@ export function Explain({ tenant, publish }: ExplainProps): JSX.Element {
         <button>Explain</button>
       </Form>
       <div ref={answer} aria-live="polite">
-        {isBusy && <Loading />}
+        {isPending && <Loading />}
         {error && <Problem>{error.message}</Problem>}
         {result && (
           <h3>

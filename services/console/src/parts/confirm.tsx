@@ -17,7 +17,7 @@ interface ConfirmProps {
 export function Confirm({ verb, name, children, act }: ConfirmProps): JSX.Element {
   const id = useId();
   const dialog = useRef<HTMLDialogElement>(null);
-  const [{ isBusy, error }, run] = useAction<void>();
+  const [{ isPending, error }, run] = useAction<void>();
   const close = (): void => dialog.current?.close();
   return (
     <>
@@ -35,7 +35,7 @@ export function Confirm({ verb, name, children, act }: ConfirmProps): JSX.Elemen
             <button onClick={close}>Cancel</button>
             <button
               class="danger primary"
-              aria-disabled={isBusy}
+              aria-disabled={isPending}
               onClick={() => run(() => act().then(close))}
             >
               {verb}

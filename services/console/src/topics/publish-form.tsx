@@ -16,7 +16,7 @@ const OUTCOMES: Record<Outcome, [tone: string, sentence: string]> = {
 };
 
 export function PublishForm({ tenant, topic }: { tenant?: string; topic?: string }): JSX.Element {
-  const [{ isBusy, result, error }, run] = useAction<Outcome>();
+  const [{ isPending, data: result, error }, run] = useAction<Outcome>();
 
   function publish({
     topic = "",
@@ -64,7 +64,7 @@ export function PublishForm({ tenant, topic }: { tenant?: string; topic?: string
             <input type="checkbox" name="base64" /> Base64
           </label>
         </div>
-        <button class="primary" aria-disabled={isBusy}>
+        <button class="primary" aria-disabled={isPending}>
           Publish
         </button>
         {error && <Problem>{error.message}</Problem>}
