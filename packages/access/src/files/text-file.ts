@@ -22,11 +22,16 @@ const UNSEEN = /(?![ \t])[\p{Separator}\p{Control}\p{Default_Ignorable_Code_Poin
 /** Joiners and variation selectors are a part of the spelling of some scripts, and of emoji. */
 const JOINER = /(?<=\P{ASCII})[\p{Join_Control}\p{Variation_Selector}]/gu;
 
+/** Drops a byte-order mark, and makes every line end "\n". What is not UTF-8 becomes U+FFFD. */
+export function decodeText(bytes: Buffer): string {
+  return new TextDecoder().decode(bytes).replace(/\r\n?/g, "\n");
+}
+
 /** Throws a StartupError that names the file, as everything that parses one does. */
 export function readTextFile(path: string, bytesMax: number = TEXT_BYTES_MAX): TextFile {
   let text: string;
   try {
-    text = new TextDecoder().decode(readBytes(path, bytesMax)).replace(/\r\n?/g, "\n");
+    text = decodeText(readBytes(path, bytesMax));
   } catch (cause) {
     throw unreadable(path, cause);
   }

@@ -21,6 +21,10 @@ async function readInput(): Promise<Buffer> {
   return bytes;
 }
 
+/**
+ * One reader serves both prompts. The libraries `read` and `@inquirer/password` open one for each,
+ * and so lose the second line, and wait for ever, when both are pasted or sent by a script at once.
+ */
 async function askTwice(): Promise<string> {
   const noEcho = new Writable({ write: (_chunk, _encoding, done) => done() });
   const terminal = createInterface({

@@ -10,6 +10,8 @@ const retryMs = 20;
  * Replaces a file in one step, so that a running broker never reads half of it, and keeps its
  * owner, its mode and any symlink to it. A new file is private. The draft is also a lock, held
  * while `makeText` runs, so that two commands at once do not lose one another's change.
+ * `write-file-atomic` has no such lock: of ten changes made with it at once, three were lost. It
+ * also goes on, without a word, when it may not keep the owner.
  */
 export async function rewrite(path: string, makeText: () => string): Promise<void> {
   const target = await realpath(path).catch(() => path);

@@ -1,5 +1,5 @@
 import { statSync } from "node:fs";
-import { describeSystemError, readBytes } from "@dunlin/access";
+import { decodeText, describeSystemError, readBytes } from "@dunlin/access";
 import { StartupError } from "@dunlin/runtime";
 import type { Given, GivenSettings } from "./given.ts";
 import * as kinds from "./kinds.ts";
@@ -65,7 +65,7 @@ export function readSecret(file: Given): string {
 
 /** All of it, spaces too, but for a byte-order mark and the blank lines that editors add. */
 export function toSecret(bytes: Buffer, what: string): string {
-  const [secret = "", ...rest] = new TextDecoder().decode(bytes).split(/[\r\n]/);
+  const [secret = "", ...rest] = decodeText(bytes).split("\n");
   if (!/^[^\0\uFFFD]+$/.test(secret) || rest.some((line) => line.trim() !== "")) {
     throw new StartupError(`${what} must be one line of UTF-8 text.`);
   }

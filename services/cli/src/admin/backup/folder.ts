@@ -13,6 +13,7 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
+import { decodeText } from "@dunlin/access";
 import { isNatsNewEnough, STORE_STREAMS, type Snapshots } from "@dunlin/nats";
 import { StartupError } from "@dunlin/runtime";
 
@@ -130,7 +131,7 @@ export async function restore(
 }
 
 function readManifest(path: string): Manifest {
-  const text = new TextDecoder().decode(readFileSync(path));
+  const text = decodeText(readFileSync(path));
   try {
     return manifestSchema.parse(JSON.parse(text));
   } catch (cause) {

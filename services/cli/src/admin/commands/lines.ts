@@ -10,7 +10,10 @@ export interface Line {
   readonly place: string;
 }
 
-/** The lines of UTF-8 text, with any system's line ends. It holds one line and one chunk. */
+/**
+ * The lines of UTF-8 text, with any system's line ends. Unlike `readTextFile`, it holds only one
+ * line and one chunk, and lets a real U+FFFD through, since a payload may have one.
+ */
 export async function* linesOf(chunks: AsyncIterable<Buffer>, name: string): AsyncGenerator<Line> {
   const decoder = new TextDecoder("utf-8", { fatal: true });
   let [number, unfinished, endedInReturn] = [1, "", false];
