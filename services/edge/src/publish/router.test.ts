@@ -1,0 +1,233 @@
+import { Outcome, type Link, type Receipt } from "@dunlin/cluster";
+import { ReasonCode, type QoS } from "@dunlin/protocol";
+import type { AppendWaiter } from "@dunlin/store";
+import { keys, type GroupTarget, type InboxTarget } from "@dunlin/wire";
+import { describe, expect, test } from "vitest";
+import { fakeRuntime, messageOf, partial, TENANT } from "../fakes.testing.ts";
+import { Stats } from "../observe/stats.ts";
+import { Recipient } from "../routing/recipient.ts";
+import type { Route } from "../routing/route.ts";
+import { CachedTopic } from "../routing/topic-cache.ts";
+import { Publication } from "./publication.ts";
+import { Router } from "./router.ts";
+import { UsedLinks } from "./used-links.ts";
+
+const { Success, QuotaExceeded, UnspecifiedError, NoMatchingSubscribers } = ReasonCode;
+const principal = (clientId: string) => ({ clientId, identity: { tenant: TENANT } });
+
+/** A persistent subscriber. Its inbox and its session are named after it. */
+function inbox(name: string, qos: QoS = 1, noLocal = false) {
+  const options = { qos, noLocal, retainAsPublished: false, subscriptionId: 0 };
+  const target: InboxTarget = [name, qos, noLocal, false, 0, principal(name)];
+  return new Recipient(target, name, [options]);
+}
+
+const group = (isOnline: boolean, ...stored: string[]): GroupTarget => [
+  "g",
+  isOnline,
+  stored.length > 0 ? 1 : 0,
+  stored.map(principal),
+];
+
+function setUp(targets: Partial<Route> = {}) {
+  const world = {
+    hasRoute: true,
+    hasCredit: true,
+    hasInboxRoom: true,
+    hasDispatcher: true,
+    hasDispatcherCredit: true,
+    isLinkIdle: true,
+    isFull: false,
+    localCount: 0,
+  };
+  const sent: string[] = [];
+  const receipts: Receipt[] = [];
+  const appends: AppendWaiter[] = [];
+  const outcomes: ((outcome: number) => void)[] = [];
+  const link = partial<Link>({
+    admits: () => world.hasCredit,
+    mark: (receipt) => !world.isLinkIdle && receipts.push(receipt) > 0,
+    publish(_tenant, _message, receipt) {
+      sent.push("edge");
+      if (receipt) receipts.push(receipt);
+    },
+  });
+  const dispatcherLink = partial<Link>({
+    admits: () => world.hasDispatcherCredit,
+    share(_group, _publisher, _message, onOutcome) {
+      sent.push("dispatcher");
+      if (onOutcome) outcomes.push(onOutcome);
+    },
+  });
+  const route = { edges: [], links: [] as Link[], inboxes: [], groups: [], ...targets };
+  const dispatchers = new Map<string, { onShare(): number }>();
+  const router = new Router({
+    lookups: { routeOf: () => (world.hasRoute ? route : undefined) },
+    local: { deliver: () => (world.localCount > 0 && sent.push("local"), world.localCount) },
+    inboxes: {
+      admits: () => world.hasInboxRoom,
+      append(name, { qos }, _edges, waiter) {
+        sent.push(`${name === keys.groupInbox("g") ? "group's inbox" : name} at ${qos}`);
+        appends.push(waiter);
+      },
+    },
+    directory: {
+      dispatchers,
+      dispatcherOf: () => (world.hasDispatcher ? dispatcherLink : undefined),
+    },
+    readers: {
+      mayReceive: ({ clientId }) => !clientId.startsWith("denied"),
+      countWithheld: (all) => sent.push(...all.map(({ clientId }) => `withheld from ${clientId}`)),
+    },
+    quota: world,
+    spans: fakeRuntime().spans,
+    tracedDeliveriesMax: 0,
+  });
+  const stats = new Stats();
+  const publisher = { sessionKey: "self", hash: 0, stats, usedLinks: new UsedLinks(), resume() {} };
+  function publish(qos: QoS, isWill = false) {
+    const topic = new CachedTopic(TENANT, "a");
+    const publication = new Publication(topic, messageOf("m", qos), 1, { resumeSoon() {} });
+    publication.isWill = isWill;
+    return Object.assign(publication, { isRouted: router.route(publisher, publication, 0) });
+  }
+  const addEdge = () => (route.links = [link]);
+  return { world, sent, receipts, appends, outcomes, dispatchers, stats, publish, addEdge };
+}
+
+/** A route with one recipient of each kind. */
+function setUpAll() {
+  const rig = setUp({ inboxes: [inbox("lamp")], groups: [group(true)] });
+  rig.addEdge();
+  rig.world.localCount = 1;
+  return rig;
+}
+
+const EVERYONE = ["lamp at 1", "dispatcher", "edge", "local"];
+
+describe("all at once, or not yet (P4)", () => {
+  test.each([
+    "hasRoute",
+    "hasCredit",
+    "hasInboxRoom",
+    "hasDispatcher",
+    "hasDispatcherCredit",
+  ] as const)("nobody gets the message until %s", (condition) => {
+    const { world, sent, publish } = setUpAll();
+    world[condition] = false;
+    expect(publish(1)).toMatchObject({ isRouted: false, holds: 0 });
+    expect(sent).toEqual([]);
+
+    world[condition] = true;
+    expect(publish(1).isRouted).toBe(true);
+    expect(sent).toEqual(EVERYONE);
+  });
+
+  test("an inbox waits until the publisher's QoS 0 messages have crossed their links", () => {
+    const { world, receipts, publish, addEdge } = setUp({ inboxes: [inbox("lamp")] });
+    addEdge();
+    publish(0);
+    world.isLinkIdle = false;
+    expect(publish(1).isRouted).toBe(false);
+    receipts.pop()!.release();
+    expect(publish(1).isRouted).toBe(true);
+  });
+});
+
+test("a message is held until the inbox, the dispatcher and the edge all have it (P2)", () => {
+  const { receipts, appends, outcomes, publish } = setUpAll();
+  const publication = publish(1);
+  expect(publication.holds).toBe(3);
+  appends[0]!.onStored(1);
+  outcomes[0]!(Outcome.Done);
+  receipts[0]!.release();
+  expect(publication).toMatchObject({ holds: 0, reason: Success });
+});
+
+test("a message that reaches nobody is acknowledged as such, and counted", () => {
+  const { stats, publish } = setUp();
+  expect(publish(1)).toMatchObject({ isRouted: true, reason: NoMatchingSubscribers });
+  expect(stats.messagesWithNoSubscriber).toBe(1);
+});
+
+describe("a full store", () => {
+  const lamp = { inboxes: [inbox("lamp")] };
+  const stored = { groups: [group(true, "lamp")] };
+  const denied = { inboxes: [inbox("denied")] };
+
+  test.each([
+    ["refuses what an inbox needs", lamp, 1, false, QuotaExceeded, []],
+    ["refuses what a group's inbox needs", stored, 1, false, QuotaExceeded, []],
+    ["takes a will", lamp, 1, true, Success, ["lamp at 1", "local"]],
+    ["passes QoS 0", lamp, 0, false, Success, ["local"]],
+    [
+      "passes what is only live",
+      { groups: [group(true)] },
+      1,
+      false,
+      Success,
+      ["dispatcher", "local"],
+    ],
+    ["passes what no inbox may have", denied, 1, false, Success, ["withheld from denied", "local"]],
+  ] as const)("%s", (_rule, targets, qos, isWill, reason, recipients) => {
+    const { world, sent, publish } = setUp(targets);
+    Object.assign(world, { isFull: true, localCount: 1 });
+    expect(publish(qos, isWill)).toMatchObject({ isRouted: true, reason });
+    expect(sent).toEqual(recipients);
+  });
+
+  test("found only by the write refuses a message that others may have", () => {
+    const { appends, publish } = setUp(lamp);
+    const publication = publish(1);
+    appends[0]!.onRefused();
+    expect(publication).toMatchObject({ holds: 0, reason: QuotaExceeded, wasRouted: true });
+  });
+});
+
+test.each([
+  ["gets the lower QoS", inbox("lamp", 1), 2, ["lamp at 1"]],
+  ["gets no higher a QoS than was published", inbox("lamp", 2), 1, ["lamp at 1"]],
+  ["gets nothing at QoS 0", inbox("lamp", 0), 1, []],
+  ["[MQTT5-3.8.3-3] skips its own message under No Local", inbox("self", 1, true), 1, []],
+  ["gets another's message under No Local", inbox("lamp", 1, true), 1, ["lamp at 1"]],
+  ["has a forbidden message withheld", inbox("denied"), 1, ["withheld from denied"]],
+  ["counts nothing as withheld that it would not store", inbox("denied", 0), 1, []],
+] as const)("an inbox %s", (_rule, recipient, qos, expected) => {
+  const { sent, publish } = setUp({ inboxes: [recipient] });
+  publish(qos);
+  expect(sent).toEqual(expected);
+});
+
+describe("a share group", () => {
+  test.each([
+    ["of clean members goes by its dispatcher", group(true), 1, ["dispatcher"]],
+    ["with a persistent member goes by its inbox", group(true, "a"), 1, ["group's inbox at 1"]],
+    ["gets QoS 0 live all the same", group(true, "a"), 0, ["dispatcher"]],
+    ["that is offline keeps QoS 1", group(false, "a"), 1, ["group's inbox at 1"]],
+    ["that is offline misses QoS 0", group(false, "a"), 0, []],
+    ["stores what any member may read", group(false, "denied", "a"), 1, ["group's inbox at 1"]],
+    ["stores nothing that no stored member may read", group(true, "denied"), 1, ["dispatcher"]],
+    [
+      "counts one copy as withheld",
+      group(false, "denied1", "denied2"),
+      1,
+      ["withheld from denied1"],
+    ],
+  ] as const)("%s", (_rule, target, qos, expected) => {
+    const { sent, publish } = setUp({ groups: [target] });
+    publish(qos);
+    expect(sent).toEqual(expected);
+  });
+
+  test.each([
+    ["Done", Success],
+    ["Declined", QuotaExceeded],
+    ["Gone", UnspecifiedError],
+  ] as const)("whose dispatcher says %s, here or elsewhere, gives reason %i", (name, reason) => {
+    const { outcomes, dispatchers, publish } = setUp({ groups: [group(true)] });
+    const remote = publish(1);
+    outcomes[0]!(Outcome[name]);
+    dispatchers.set("g", { onShare: () => Outcome[name] });
+    for (const each of [remote, publish(1)]) expect(each).toMatchObject({ holds: 0, reason });
+  });
+});
