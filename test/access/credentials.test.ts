@@ -17,28 +17,32 @@ import { as, passwordFile, serve } from "./helpers.ts";
 import { Mount } from "./mount.ts";
 import { createAuthority } from "./pki.ts";
 
-const newKeys = () => generateKeyPairSync("ec", { namedCurve: "P-256" });
-const [kept, removed] = [newKeys(), newKeys()];
-const jwkOf = ({ publicKey }: typeof kept, kid?: string) => ({
+const newKeys = (kid?: string) => ({ kid, ...generateKeyPairSync("ec", { namedCurve: "P-256" }) });
+const [kept, removed] = [newKeys("kept"), newKeys("removed")];
+const jwkOf = ({ kid, publicKey }: typeof kept) => ({
   kid,
   ...publicKey.export({ format: "jwk" }),
 });
+const keySet = (...keys: (typeof kept)[]) => JSON.stringify({ keys: keys.map(jwkOf) });
 const inSeconds = (seconds: number) => Math.round(Date.now() / 1000) + seconds;
-async function withToken(key: KeyObject, claims: JWTPayload = {}, kid = "any") {
+async function withToken(
+  { kid = "any", privateKey }: { kid?: string; privateKey: KeyObject },
+  claims: JWTPayload = {},
+) {
   const token = new SignJWT({ sub: "lamp", exp: inSeconds(600), ...claims });
   return {
     username: "x",
-    password: await token.setProtectedHeader({ alg: "ES256", kid }).sign(key),
+    password: await token.setProtectedHeader({ alg: "ES256", kid }).sign(privateKey),
   };
 }
 
-let served = [jwkOf(removed, "old"), jwkOf(kept, "kept")];
+let served = [jwkOf(removed), jwkOf(kept)];
 const jwksUrl = await serve(() => [200, { keys: served }]);
 
 const others = await passwordFile("mover", "stayer");
 const mount = new Mount({
   passwords: (await passwordFile("changer")) + others,
-  keys: JSON.stringify({ keys: [jwkOf(removed), jwkOf(kept)] }),
+  keys: keySet(removed, kept),
   tenants: "acme:\n  users: [mover]\nzenith:\n",
 });
 const test = sharingCluster({
@@ -52,7 +56,7 @@ const test = sharingCluster({
 
 test("with no jwt-audience, a token for any audience is refused", async ({ open, e1 }) => {
   const connack = async (claims: JWTPayload) =>
-    (await open(e1, await withToken(kept.privateKey, claims))).tryConnect();
+    (await open(e1, await withToken(kept, claims))).tryConnect();
   expect(await connack({ aud: "mail" })).toBe(0x86);
   expect(await connack({ aud: ["mail", "dunlin"] })).toBe(0x86);
   expect(await connack({})).toBe(0);
@@ -60,7 +64,7 @@ test("with no jwt-audience, a token for any audience is refused", async ({ open,
 
 test("the issuer's clock may be some seconds ahead", async ({ open, e1 }) => {
   const connack = async (nbf: number) =>
-    (await open(e1, await withToken(kept.privateKey, { nbf, iat: nbf }))).tryConnect();
+    (await open(e1, await withToken(kept, { nbf, iat: nbf }))).tryConnect();
   expect(await connack(inSeconds(8))).toBe(0);
   expect(await connack(inSeconds(120))).toBe(0x86);
 });
@@ -80,10 +84,7 @@ test("a move to another tenant ends connections, unless a token named theirs", a
   connect,
   e1,
 }) => {
-  const named = await connect(
-    e1,
-    await withToken(kept.privateKey, { sub: "mover", tenant: "acme" }),
-  );
+  const named = await connect(e1, await withToken(kept, { sub: "mover", tenant: "acme" }));
   const mover = await connect(e1, as("mover"));
 
   await mount.reload({ tenants: "acme:\nzenith:\n  users: [mover]\n" }, "tenants-file", [e1]);
@@ -93,10 +94,10 @@ test("a move to another tenant ends connections, unless a token named theirs", a
 });
 
 test("a key taken out of the file ends its tokens' connections", async ({ connect, e1 }) => {
-  const stayer = await connect(e1, await withToken(kept.privateKey));
-  const leaver = await connect(e1, await withToken(removed.privateKey));
+  const stayer = await connect(e1, await withToken(kept));
+  const leaver = await connect(e1, await withToken(removed));
 
-  await mount.reload({ keys: JSON.stringify(jwkOf(kept)) }, "jwt-key-file", [e1]);
+  await mount.reload({ keys: keySet(kept) }, "jwt-key-file", [e1]);
 
   expect(await leaver.ended()).toBe(0x87);
   await stayer.ping();
@@ -105,14 +106,13 @@ test("a key taken out of the file ends its tokens' connections", async ({ connec
 test("so does a key that leaves the JWKS", async ({ startCluster, connect, open }) => {
   const flags = { "jwks-url": jwksUrl, "jwt-audience": "dunlin" };
   const edge = (await startCluster({ edges: 1, flags })).edges[0]!;
-  const signedBy = (keys: typeof kept, kid: string) =>
-    withToken(keys.privateKey, { aud: "dunlin" }, kid);
-  const stayer = await connect(edge, await signedBy(kept, "kept"));
-  const leaver = await connect(edge, await signedBy(removed, "old"));
+  const signedBy = (keys: typeof kept) => withToken(keys, { aud: "dunlin" });
+  const stayer = await connect(edge, await signedBy(kept));
+  const leaver = await connect(edge, await signedBy(removed));
 
-  const next = newKeys();
-  served = [jwkOf(kept, "kept"), jwkOf(next, "new")];
-  const newcomer = await signedBy(next, "new");
+  const next = newKeys("new");
+  served = [jwkOf(kept), jwkOf(next)];
+  const newcomer = await signedBy(next);
   await expect
     .poll(async () => (await open(edge, newcomer)).tryConnect(), { interval: 500, timeout: 30_000 })
     .toBe(0);
@@ -121,12 +121,29 @@ test("so does a key that leaves the JWKS", async ({ startCluster, connect, open 
   await stayer.ping();
 });
 
+test("keys with no kid, in a set or alone, check tokens that name any", async ({
+  cluster,
+  connect,
+}) => {
+  const [first, second] = [newKeys(), newKeys()];
+  const files = new Mount({ keys: keySet(first, second) });
+  const edge = await cluster.addEdge({ flags: { "jwt-key-file": files.path("keys") } });
+  const leaver = await connect(edge, await withToken(first));
+  const stayer = await connect(edge, await withToken(second));
+
+  await files.reload({ keys: JSON.stringify(jwkOf(second)) }, "jwt-key-file", [edge]);
+
+  expect(await leaver.ended()).toBe(0x87);
+  await stayer.ping();
+  await edge.stop();
+});
+
 test("a certificate in DER checks tokens", async ({ cluster, connect }) => {
   const { cert, key } = await (await createAuthority("issuer")).issue("signer");
   const path = join(scratchFolder(), "signer.cer");
   writeFileSync(path, new X509Certificate(cert).raw);
   const edge = await cluster.addEdge({ flags: { "jwt-key-file": path } });
-  await (await connect(edge, await withToken(createPrivateKey(key)))).ping();
+  await (await connect(edge, await withToken({ privateKey: createPrivateKey(key) }))).ping();
   await edge.stop();
 });
 
@@ -148,7 +165,7 @@ test("a failed reload shows in status and metrics until it is mended", async ({ 
   });
   expect(await command(e1, "status")).toMatch(/failed to reload jwt-key-file .* has no key/);
 
-  await mount.reload({ keys: JSON.stringify(jwkOf(kept)) }, "jwt-key-file", [e1]);
+  await mount.reload({ keys: keySet(kept) }, "jwt-key-file", [e1]);
   expect(await failed()).toEqual([]);
   expect(await scrape(e1)).toMatchObject({ [sample("jwt-key-file")]: 0 });
   expect(await command(e1, "status")).not.toContain("reload");

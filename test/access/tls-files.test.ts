@@ -3,15 +3,13 @@ import { createPrivateKey, generateKeyPairSync, X509Certificate } from "node:cry
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { readTlsFiles, ServerTlsFiles } from "@dunlin/access";
 import { createLogger } from "@dunlin/telemetry";
 import { afterAll, expect, vi } from "vitest";
+import { BUNDLE } from "../support/dunlin.ts";
 import { test } from "../support/fixtures.ts";
 import { ANY_TLS_PORTS, tlsEndpoint } from "./helpers.ts";
 import { createAuthority } from "./pki.ts";
-
-const BUNDLE = fileURLToPath(new URL("../../dist/dunlin.js", import.meta.url));
 
 const folder = mkdtempSync(join(tmpdir(), "dunlin-tls-"));
 afterAll(() => rmSync(folder, { recursive: true }));

@@ -4,11 +4,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished } from "vitest";
-import { Dunlin, ENV, type Flags } from "../support/dunlin.ts";
+import { BUNDLE, Dunlin, ENV, type Flags } from "../support/dunlin.ts";
 import { until } from "../support/until.ts";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
-export const BUNDLE = join(ROOT, "dist/dunlin.js");
+export { BUNDLE };
 export const ANY_PORTS = ["--port=0", "--http-port=0", "--admin-port=0"];
 
 export function scratchFolder(): string {

@@ -9,7 +9,7 @@ import type { TcpProxy } from "./proxy.ts";
 /** Command-line flags without their dashes, such as `{ "max-packet-size": 1024 }`. */
 export type Flags = Readonly<Record<string, string | number>>;
 
-const BUNDLE =
+export const BUNDLE =
   process.env.TEST_DUNLIN_BUNDLE ?? fileURLToPath(new URL("../../dist/dunlin.js", import.meta.url));
 
 const DEFAULT_FLAGS: Flags = { "log-format": "json", port: 0, "http-port": 0, "admin-port": 0 };

@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { afterAll } from "vitest";
 
 export const ROOT = fileURLToPath(new URL("../../..", import.meta.url));
-export const BUNDLE = join(ROOT, "dist/dunlin.js");
+export { BUNDLE } from "../../support/dunlin.ts";
 
 /** Ours, without a developer's settings or what `npm run` adds to point at this checkout. */
 export const CLEAN_ENV: NodeJS.ProcessEnv = {
