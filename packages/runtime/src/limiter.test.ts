@@ -48,3 +48,15 @@ test("a task's result or failure is its caller's", async () => {
   await expect(failed).rejects.toThrow("no");
   expect(await next).toBe("yes");
 });
+
+test("past its bound it refuses, and takes work again once it has drained", async () => {
+  const limiter = new Limiter(1, { costMax: 20, refusal: () => new Error("busy") });
+  const done: number[] = [];
+  const run = (id: number) => limiter.run(async () => void done.push(id), 1, 10);
+
+  const results = await Promise.allSettled([1, 2, 3, 4].map(run));
+  await Promise.all([5, 6, 7].map(run));
+
+  expect(results[3]).toMatchObject({ reason: { message: "busy" } });
+  expect(done).toEqual([1, 2, 3, 5, 6, 7]);
+});

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { AccessRefusal, type Credentials } from "../access.ts";
 import { readBounded } from "./answer.ts";
 import { claimFields, type Claims } from "./claims.ts";
-import { Gate } from "./gate.ts";
+import { loginLimiter } from "./login-limiter.ts";
 import { outagesOf } from "./outage.ts";
 
 export interface HookOptions {
@@ -23,7 +23,11 @@ const answer = z.strictObject({ ...claimFields, expiresAt: z.number().positive()
 
 /** Asks the operator's own HTTP service who a client is. */
 export class Hook {
-  readonly #gate = new Gate("the authentication hook", REQUESTS_AT_ONCE, REQUESTS_WAITING_MAX);
+  readonly #limiter = loginLimiter(
+    "the authentication hook",
+    REQUESTS_AT_ONCE,
+    REQUESTS_WAITING_MAX,
+  );
   readonly #unavailable: (error: unknown) => AccessRefusal;
 
   constructor(
@@ -37,7 +41,7 @@ export class Hook {
     // The wait for a turn counts, so that a hook that hangs leaves no queue of departed clients.
     const signal = AbortSignal.timeout(this.options.timeoutMs);
     try {
-      const { expiresAt, ...claims } = await this.#gate.run(1, () =>
+      const { expiresAt, ...claims } = await this.#limiter.run(() =>
         this.#post(question(credentials, commonName), signal),
       );
       const expiresAtMs = expiresAt && Math.round(expiresAt * 1000);

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { hash as hashWithArgon2 } from "@node-rs/argon2";
 import { expect, test } from "vitest";
-import { Gate } from "./gate.ts";
+import { loginLimiter } from "./login-limiter.ts";
 import { hashPassword, parsePasswordFile } from "./password-file.ts";
 import { PasswordChecker } from "./passwords.ts";
 
@@ -73,10 +73,10 @@ test.for([
   expect(() => parse(text!)).not.toThrow("hunter2");
 });
 
-test("past its bound a gate is busy, and takes work again once it has drained", async () => {
-  const gate = new Gate("a turn", 1, 2);
+test("past its bound a limiter of logins is busy, and takes work again once it has drained", async () => {
+  const limiter = loginLimiter("a turn", 1, 2);
   const done: number[] = [];
-  const run = (id: number) => gate.run(1, async () => void done.push(id));
+  const run = (id: number) => limiter.run(async () => void done.push(id));
   const results = await Promise.allSettled([1, 2, 3, 4].map(run));
   await run(5);
   expect(results[3]).toMatchObject({ reason: { kind: "busy" } });

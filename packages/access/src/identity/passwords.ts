@@ -1,5 +1,5 @@
 import { createHmac, randomBytes, timingSafeEqual } from "node:crypto";
-import { Gate } from "./gate.ts";
+import { loginLimiter } from "./login-limiter.ts";
 import { costOf, isPassword, ITERATIONS, type PasswordHash } from "./password-file.ts";
 
 /** Half of Node's thread pool, which files and name lookups also need. */
@@ -25,10 +25,10 @@ export function isSameSecret(given: Buffer, known: string): boolean {
  * shares a user could not reconnect, nor an HTTP client publish, more than a few times a second.
  */
 export class PasswordChecker {
-  readonly #gate = new Gate("a password check", HASHES_AT_ONCE, ITERATIONS_WAITING_MAX);
+  readonly #limiter = loginLimiter("a password check", HASHES_AT_ONCE, ITERATIONS_WAITING_MAX);
   /** One for each entry at most, and gone with the entry when its file is reloaded. */
   readonly #proven = new WeakMap<PasswordHash, Buffer>();
-  /** Bounded by the gate. */
+  /** Bounded by the limiter. */
   readonly #underWay = new Map<string, Promise<boolean>>();
 
   async check(
@@ -53,8 +53,8 @@ export class PasswordChecker {
   }
 
   #hash(key: string, password: Buffer, known: PasswordHash): Promise<boolean> {
-    const result = this.#gate
-      .run(costOf(known) + OVERHEAD_ITERATIONS, () => isPassword(password, known))
+    const result = this.#limiter
+      .run(() => isPassword(password, known), 1, costOf(known) + OVERHEAD_ITERATIONS)
       .finally(() => this.#underWay.delete(key));
     this.#underWay.set(key, result);
     return result;
