@@ -1,16 +1,17 @@
 import { hostname } from "node:os";
 import { takePage, type views } from "@dunlin/admin";
-import type { Member } from "@dunlin/cluster";
 import { Limiter } from "@dunlin/runtime";
 import { measureBacklog, type GroupRecord, type Store } from "@dunlin/store";
 import { gauge, type Metric } from "@dunlin/telemetry";
 import { shardOfKey } from "@dunlin/topic";
 import { keys, type InboxPlace, type ListedGroup, type TenantPaging } from "@dunlin/wire";
-import { rationed, readOfflineSessions, type OfflineSessions } from "./census.ts";
+import { cachedRead } from "./cached-read.ts";
+import type { Cluster } from "./cluster.ts";
+import { readOfflineSessions, type OfflineSessions } from "./offline-sessions.ts";
 import { ownershipOf } from "./owned-shards.ts";
 import type { RetainedIndex } from "./retained-index.ts";
 import { childrenOf } from "./retained-tree.ts";
-import type { Shards } from "./shards.ts";
+import type { RouteTrie } from "./route-trie.ts";
 
 const BACKLOGS_AT_ONCE = 4;
 /** Counting a backlog reads it, so it stops after about this much. */
@@ -20,30 +21,33 @@ const BATCH_OVERHEAD_BYTES = 512;
 type KeyedGroup = [group: string, record: GroupRecord];
 
 /** Answers an operator's questions about the store, which spares the edges reading it in bulk. */
-export class Operations {
+export class AdminCalls {
   private readonly limiter = new Limiter(BACKLOGS_AT_ONCE);
   private readonly offline: () => Promise<OfflineSessions>;
   private readonly refreshGauges: () => Promise<unknown>;
   private gauges: Metric[] = [];
 
   constructor(
-    private readonly node: Member,
-    private readonly store: Store,
-    shards: Shards,
+    private readonly cluster: Cluster,
+    private readonly store: Pick<Store, "sessions" | "groups" | "inboxes" | "retained">,
+    trie: Pick<RouteTrie, "filterCount">,
     retained: RetainedIndex,
   ) {
-    this.offline = rationed(node.scope, () => readOfflineSessions(store));
-    this.refreshGauges = rationed(node.scope, async () => (this.gauges = await this.readGauges()));
-    const joinedAtMs = node.scope.clock.nowMs();
-    node.scope.spawn(this.refreshGauges());
-    node.mesh.serve({
+    this.offline = cachedRead(cluster.scope, () => readOfflineSessions(store.sessions));
+    this.refreshGauges = cachedRead(
+      cluster.scope,
+      async () => (this.gauges = await this.readGauges()),
+    );
+    const joinedAtMs = cluster.scope.clock.nowMs();
+    cluster.scope.spawn(this.refreshGauges());
+    cluster.mesh.serve({
       matcherStatus: () => ({
-        id: node.id,
+        id: cluster.membership.id,
         host: hostname(),
         joinedAtMs,
         memoryBytes: process.memoryUsage.rss(),
-        shards: ownershipOf(node.membership.roster, node.id).size,
-        filters: shards.filterCount,
+        shards: ownershipOf(cluster.membership.roster, cluster.membership.id).size,
+        filters: trie.filterCount,
         retainedTopics: retained.topics.size,
       }),
       countStored: async (tenant) => {
@@ -75,13 +79,14 @@ export class Operations {
 
   /** A scrape never waits for the store: it gets what was read after the scrape before it. */
   metrics(): Metric[] {
-    this.node.scope.spawn(this.refreshGauges());
+    this.cluster.scope.spawn(this.refreshGauges());
     return this.gauges;
   }
 
   private async readGauges(): Promise<Metric[]> {
-    const { node, store } = this;
-    const isOurs = ([group]: KeyedGroup): boolean => node.membership.ownsShard(shardOfKey(group));
+    const { cluster, store } = this;
+    const isOurs = ([group]: KeyedGroup): boolean =>
+      cluster.membership.ownsShard(shardOfKey(group));
     const groups = (await this.readGroups()).filter(isOurs);
     const backlogs: number[] = [];
     for (const group of groups) backlogs.push((await this.backlogOf(group)).messages);

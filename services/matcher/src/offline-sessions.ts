@@ -1,29 +1,13 @@
 import type { views } from "@dunlin/admin";
-import type { Scope } from "@dunlin/runtime";
-import { expiresAtMs, type Store } from "@dunlin/store";
+import { expiresAtMs, type Records, type SessionRecord } from "@dunlin/store";
 import { keys } from "@dunlin/wire";
-
-/** A result is kept for this many times as long as it took, which caps its share of our time. */
-const KEPT_FACTOR = 20;
-
-/** Shares a costly reading between callers. A small cluster's is as good as never stale. */
-export function rationed<T>(scope: Scope, read: () => Promise<T>): () => Promise<T> {
-  let reading: Promise<T> | undefined;
-  const forget = (): void => (reading = undefined);
-  return () => {
-    if (reading !== undefined) return reading;
-    const startedAtMs = scope.clock.monotonicMs();
-    reading = read();
-    const keptMs = (): number => (scope.clock.monotonicMs() - startedAtMs) * KEPT_FACTOR;
-    reading.then(() => scope.sleep(keptMs())).then(forget, forget);
-    return reading;
-  };
-}
 
 export type OfflineSessions = Map<string, views.OfflineSession[]>;
 
 /** By tenant. Keys are hashes, so it takes a pass over the whole bucket. */
-export async function readOfflineSessions({ sessions }: Store): Promise<OfflineSessions> {
+export async function readOfflineSessions(
+  sessions: Records<SessionRecord>,
+): Promise<OfflineSessions> {
   // A record that is rewritten during the pass comes twice.
   const byKey = new Map<string, [string, views.OfflineSession]>();
   await sessions.bucket.scan({

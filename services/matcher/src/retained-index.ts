@@ -1,15 +1,15 @@
-import type { Member } from "@dunlin/cluster";
 import { coalesced, nextTurn } from "@dunlin/runtime";
 import {
   decodeRetained,
+  type Bucket,
   type Entry,
   type Follower,
   type Retained,
-  type Store,
 } from "@dunlin/store";
 import { gauge, type Metric } from "@dunlin/telemetry";
 import { TopicIndex } from "@dunlin/topic";
 import { keys, type Answer } from "@dunlin/wire";
+import type { Cluster } from "./cluster.ts";
 import { Deadlines } from "./deadlines.ts";
 
 const PAGE_TOPIC_BYTES_MAX = 64 * 1024;
@@ -24,7 +24,7 @@ const CLEARING_KEPT_MS = 1000;
  */
 export class RetainedIndex {
   readonly topics = new TopicIndex();
-  /** Only of large messages, so that an edge does not fetch many of those at once. */
+  /** The sizes of large messages only, so that an edge does not fetch many of those at once. */
   private readonly sizes = new Map<string, number>();
   private readonly tenants = new Set<string>();
   /** Keys that were removed with NATS's own tools, each with the number of searches begun by then. */
@@ -34,19 +34,19 @@ export class RetainedIndex {
   private readonly follower: Follower;
 
   constructor(
-    private readonly node: Member,
-    private readonly store: Store,
+    private readonly cluster: Cluster,
+    private readonly bucket: Pick<Bucket, "follow" | "erase">,
   ) {
-    this.deadlines = new Deadlines(node.scope);
-    this.follower = store.retained.bucket.follow(
+    this.deadlines = new Deadlines(cluster.scope);
+    this.follower = bucket.follow(
       (entry) => this.apply(decodeRetained(entry)),
       (key) => {
         this.deadlines.clear(key);
         this.marked.set(key, this.searchCount);
-        node.scope.spawn(this.dropMarked());
+        cluster.scope.spawn(this.dropMarked());
       },
     );
-    node.mesh.serve({
+    cluster.mesh.serve({
       hasRetained: async (filters) => {
         const revision = await this.caughtUp();
         const found = filters.map(
@@ -92,10 +92,12 @@ export class RetainedIndex {
       if (size > LARGE_BYTES) this.sizes.set(scoped(tenant, topic), size);
     }
     const endsAtMs =
-      payloadSize > 0 ? expiresAtMs || Infinity : this.node.scope.clock.nowMs() + CLEARING_KEPT_MS;
+      payloadSize > 0
+        ? expiresAtMs || Infinity
+        : this.cluster.scope.clock.nowMs() + CLEARING_KEPT_MS;
     this.deadlines.set(key, endsAtMs, () => {
       this.forget(tenant, topic);
-      this.node.scope.spawn(this.erase(revision));
+      this.cluster.scope.spawn(this.erase(revision));
     });
   }
 
@@ -122,7 +124,7 @@ export class RetainedIndex {
         [after, isDone] = [topics.at(-1), done];
         if ((searched += topics.length) < SEARCHED_EACH_TURN) continue;
         searched = 0;
-        await nextTurn(this.node.scope.clock);
+        await nextTurn(this.cluster.scope.clock);
       }
     }
     for (const [key, begun] of this.marked) if (begun < search) this.marked.delete(key);
@@ -131,11 +133,11 @@ export class RetainedIndex {
   /** An erasure leaves no trace, so a matcher that missed the entry would list its topic for good. */
   private async erase(revision: number): Promise<void> {
     await this.allCaughtUp();
-    await this.store.retained.bucket.erase(revision);
+    await this.bucket.erase(revision);
   }
 
   private readonly allCaughtUp = coalesced(async (): Promise<void> => {
-    const { membership, mesh } = this.node;
+    const { membership, mesh } = this.cluster;
     await membership.refresh();
     // A matcher catches up before it answers, even for no filter.
     await Promise.all(membership.roster.matchers.map((id) => mesh.call(id, "hasRetained", [])));

@@ -1,29 +1,27 @@
-import type { Member } from "@dunlin/cluster";
 import { coalesced } from "@dunlin/runtime";
-import type { Store } from "@dunlin/store";
-import type { Metric } from "@dunlin/telemetry";
+import { gauge, type Metric, type Spans } from "@dunlin/telemetry";
 import { shardOfFilter } from "@dunlin/topic";
 import { MOVED, type EdgeRoute, type MemberId, type Moved } from "@dunlin/wire";
+import type { Cluster } from "./cluster.ts";
 import { keptShards, ownershipOf, type Ownership } from "./owned-shards.ts";
-import { RouteTrie, type Subscriber } from "./route-trie.ts";
-import { StoredRoutes } from "./stored-routes.ts";
+import type { RouteTrie, Subscriber } from "./route-trie.ts";
+import type { StoredRoutes } from "./stored-routes.ts";
 
-/** This matcher's shards of the trie. It rebuilds those that it gains, and answers only when whole. */
+/** This matcher's shards of the trie. It loads those that it gains, and answers only once it has. */
 export class Shards {
-  private readonly trie = new RouteTrie();
-  private readonly stored: StoredRoutes;
   /** One object serves all of an edge's filters. */
   private readonly edgeSubscribers = new Map<MemberId, Subscriber>();
-  private whole: Ownership = new Map();
-  private wholeEpoch = -1;
+  private loaded: Ownership = new Map();
+  private loadedEpoch = -1;
   private lookupCount = 0;
 
   constructor(
-    private readonly node: Member,
-    store: Store,
+    private readonly cluster: Cluster,
+    spans: Spans,
+    private readonly trie: RouteTrie,
+    private readonly stored: StoredRoutes,
   ) {
-    const { membership, mesh, scope } = node;
-    this.stored = new StoredRoutes(node, store, this.trie);
+    const { membership, mesh, scope } = cluster;
     membership.onEdgeLoss(() => this.forgetDeadEdges());
     membership.onChange((roster, previous) => {
       if (roster.epoch !== previous.epoch) scope.spawn(this.rebuild());
@@ -32,52 +30,38 @@ export class Shards {
 
     mesh.serve({
       lookUp: async ({ epoch, topics, traces }) => {
-        const spans = traces.map((trace) => node.spans.begin(trace, "match", "server"));
-        const answer = await this.during(epoch, () => this.trie.match(topics));
+        const begun = traces.map((trace) => spans.begin(trace, "match", "server"));
+        const answer = await this.inEpoch(epoch, () => this.trie.match(topics));
         this.lookupCount += topics.names.length;
-        for (const span of spans) span.end(answer === MOVED ? "moved" : undefined);
+        for (const span of begun) span.end(answer === MOVED ? "moved" : undefined);
         return answer;
       },
       hasFilterUnder: ({ epoch, tenant, level }) =>
-        this.during(epoch, () => this.trie.hasFilterUnder(tenant, level)),
+        this.inEpoch(epoch, () => this.trie.hasFilterUnder(tenant, level)),
       changeRoutes: ({ epoch, changes }, edge) =>
-        this.during(epoch, () => {
+        this.inEpoch(epoch, () => {
           for (const [route, isWanted] of changes) this.change(edge, route, isWanted);
           return null;
         }),
       loadSubscriptions: async ({ epoch }) => {
         await this.stored.caughtUp();
-        return this.during(epoch, () => null);
+        return this.inEpoch(epoch, () => null);
       },
       isGroupStored: async ({ epoch, filter, group }) => {
         await this.stored.caughtUp();
-        return this.during(epoch, () => this.trie.storedQos(...filter, group) > 0);
+        return this.inEpoch(epoch, () => this.trie.storedQos(...filter, group) > 0);
       },
     });
   }
 
-  get isWhole(): boolean {
-    return this.wholeEpoch === this.node.membership.roster.epoch;
-  }
-
-  get filterCount(): number {
-    return this.trie.filterCount;
+  get isLoaded(): boolean {
+    return this.loadedEpoch === this.cluster.membership.roster.epoch;
   }
 
   metrics(): Metric[] {
     return [
-      {
-        name: "shards",
-        help: "Shards of the trie that this matcher holds whole.",
-        type: "gauge",
-        value: this.whole.size,
-      },
-      {
-        name: "shard_filters",
-        help: "Filters in this matcher's shards.",
-        type: "gauge",
-        value: this.trie.filterCount,
-      },
+      gauge("shards", "Shards of the trie that this matcher holds whole.", this.loaded.size),
+      gauge("shard_filters", "Filters in this matcher's shards.", this.trie.filterCount),
       {
         name: "lookups_total",
         help: "Topics matched for edges.",
@@ -87,48 +71,48 @@ export class Shards {
     ];
   }
 
-  private async during<T>(epoch: number, answer: () => T): Promise<T | Moved> {
-    const isCurrent = (): boolean => epoch === this.node.membership.roster.epoch;
-    while (isCurrent() && !this.isWhole) await this.rebuild();
+  private async inEpoch<T>(epoch: number, answer: () => T): Promise<T | Moved> {
+    const isCurrent = (): boolean => epoch === this.cluster.membership.roster.epoch;
+    while (isCurrent() && !this.isLoaded) await this.rebuild();
     return isCurrent() ? answer() : MOVED;
   }
 
   private readonly rebuild = coalesced(async (): Promise<void> => {
-    if (this.isWhole) return;
-    const { roster } = this.node.membership;
-    const owned = ownershipOf(roster, this.node.id);
-    const kept = keptShards(this.whole, owned);
+    if (this.isLoaded) return;
+    const { roster } = this.cluster.membership;
+    const owned = ownershipOf(roster, this.cluster.membership.id);
+    const kept = keptShards(this.loaded, owned);
     const gained = [...owned.keys()].filter((shard) => !kept.has(shard));
-    const startedAtMs = this.node.scope.clock.monotonicMs();
+    const startedAtMs = this.cluster.scope.clock.monotonicMs();
 
     this.stored.narrowTo(kept);
-    if (kept.size < this.whole.size) {
+    if (kept.size < this.loaded.size) {
       this.trie.removeFilters((tenant, filter) => !kept.has(shardOfFilter(tenant, filter)));
     }
     if (gained.length > 0) {
       // Asking the edges also tells them of this epoch, so none goes on using the old owner.
-      await Promise.all(roster.edges.map((edge) => this.gather(edge, gained)));
+      await Promise.all(roster.edges.map((edge) => this.loadRoutes(edge, gained)));
       await this.stored.widenTo(new Set(owned.keys()));
     }
-    this.whole = owned;
-    this.wholeEpoch = roster.epoch;
-    const tookMs = Math.round(this.node.scope.clock.monotonicMs() - startedAtMs);
-    this.node.log.info(
+    this.loaded = owned;
+    this.loadedEpoch = roster.epoch;
+    const tookMs = Math.round(this.cluster.scope.clock.monotonicMs() - startedAtMs);
+    this.cluster.scope.log.info(
       { epoch: roster.epoch, shards: owned.size, filters: this.trie.filterCount, tookMs },
       "shards are whole",
     );
   });
 
-  private async gather(edge: MemberId, shards: number[]): Promise<void> {
+  private async loadRoutes(edge: MemberId, shards: number[]): Promise<void> {
     for (let isFirst = true; ; isFirst = false) {
-      const page = await this.node.mesh.call(edge, "listRoutes", { shards, isFirst });
+      const page = await this.cluster.mesh.call(edge, "listRoutes", { shards, isFirst });
       for (const route of page?.routes ?? []) this.change(edge, route, true);
       if (page?.done !== false) return;
     }
   }
 
   private change(edge: MemberId, [tenant, filter, group]: EdgeRoute, isWanted: boolean): void {
-    if (!this.node.membership.has(edge)) return;
+    if (!this.cluster.membership.has(edge)) return;
     const subscriber: Subscriber =
       group === null
         ? this.subscriberFor(edge)
@@ -144,7 +128,7 @@ export class Shards {
   }
 
   private forgetDeadEdges(): void {
-    const isGone = (edge: MemberId): boolean => !this.node.membership.has(edge);
+    const isGone = (edge: MemberId): boolean => !this.cluster.membership.has(edge);
     this.trie.removeEdges(isGone);
     for (const edge of this.edgeSubscribers.keys())
       if (isGone(edge)) this.edgeSubscribers.delete(edge);

@@ -1,9 +1,9 @@
-import type { Member } from "@dunlin/cluster";
 import { batched, coalesced } from "@dunlin/runtime";
 import type { Entry, Follower, Store, SubscriptionRecord } from "@dunlin/store";
 import { shardOfFilter } from "@dunlin/topic";
 import { keys, type ScopedFilter } from "@dunlin/wire";
 import { askAnEdge } from "./chores.ts";
+import type { Cluster } from "./cluster.ts";
 import type { RouteTrie, Subscriber } from "./route-trie.ts";
 
 /** A pass over the trie is costly, so removals that come one by one gather for this long. */
@@ -18,20 +18,20 @@ export class StoredRoutes {
   private readonly announce: (filter: ScopedFilter) => Promise<void>;
 
   constructor(
-    private readonly node: Member,
-    private readonly store: Store,
+    private readonly cluster: Cluster,
+    private readonly store: Pick<Store, "subscriptions" | "groups">,
     private readonly trie: RouteTrie,
   ) {
-    this.announce = batched(node.scope.clock, async (filters: ScopedFilter[]) => {
-      await node.mesh.callEdges("invalidate", filters);
-      await node.membership.refresh();
+    this.announce = batched(cluster.scope.clock, async (filters: ScopedFilter[]) => {
+      await cluster.mesh.callEdges("invalidate", filters);
+      await cluster.membership.refresh();
     });
     const { subscriptions } = store;
     this.follower = subscriptions.bucket.follow(
       (entry) => this.apply(subscriptions.decode(entry)),
       (key) => {
         this.marked.add(key);
-        node.scope.spawn(this.dropMarked());
+        cluster.scope.spawn(this.dropMarked());
       },
     );
   }
@@ -57,11 +57,11 @@ export class StoredRoutes {
     if (!this.shards.has(shard)) return;
     if (!isRemoved) return this.trie.add(tenant, filter, subscriberOf(entry));
     this.trie.remove(tenant, filter, entry.key);
-    this.node.scope.spawn(this.finishRemoval(entry, shard));
+    this.cluster.scope.spawn(this.finishRemoval(entry, shard));
   }
 
   private readonly dropMarked = coalesced(async (): Promise<void> => {
-    await this.node.scope.sleep(GATHER_MS);
+    await this.cluster.scope.sleep(GATHER_MS);
     await this.caughtUp();
     if (this.marked.size === 0) return;
     const removed = this.trie.removeKeys(this.marked);
@@ -75,16 +75,16 @@ export class StoredRoutes {
       if (record === undefined) continue;
       const { tenant, shareName, filter } = record;
       const shard = shardOfFilter(tenant, filter);
-      await askAnEdge(this.node, shard, "tendGroup", () => ({ tenant, shareName, filter }));
+      await askAnEdge(this.cluster, shard, "tendGroup", () => ({ tenant, shareName, filter }));
     }
   });
 
   private async finishRemoval(entry: Entry<SubscriptionRecord>, shard: number): Promise<void> {
     const { tenant, filter, shareName } = entry.value;
-    const { membership } = this.node;
+    const { membership } = this.cluster;
     await this.announce([tenant, filter]);
     if (shareName !== undefined) {
-      await askAnEdge(this.node, shard, "tendGroup", () => ({ tenant, shareName, filter }));
+      await askAnEdge(this.cluster, shard, "tendGroup", () => ({ tenant, shareName, filter }));
     }
     // A newer owner may have read the subscription already, and must see its removal too.
     if (membership.ownsShard(shard)) {

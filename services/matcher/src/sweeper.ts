@@ -1,9 +1,9 @@
-import type { Member } from "@dunlin/cluster";
 import { coalesced, Limiter } from "@dunlin/runtime";
 import { nextDueAtMs, type Entry, type SessionRecord, type Store } from "@dunlin/store";
 import { shardOfKey } from "@dunlin/topic";
 import { keys, type CallRequest } from "@dunlin/wire";
 import { askAnEdge, type Chore } from "./chores.ts";
+import type { Cluster } from "./cluster.ts";
 import { Deadlines } from "./deadlines.ts";
 
 const CHORES_AT_ONCE = 128;
@@ -27,16 +27,16 @@ export class Sweeper {
   private readonly absences = new Map<string, Absence>();
 
   constructor(
-    private readonly node: Member,
-    private readonly store: Store,
+    private readonly cluster: Cluster,
+    private readonly store: Pick<Store, "sessions" | "subscriptions" | "groups">,
   ) {
-    const { scope, membership } = node;
+    const { scope, membership } = cluster;
     this.deadlines = new Deadlines(scope);
     const follower = store.sessions.bucket.follow(
       (entry) => this.onSession(entry),
       (key) => scope.spawn(this.onRemoval(key)),
     );
-    // Connected sessions cost no memory here, so a death takes another pass over the bucket.
+    // Connected sessions cost no memory here, so after an edge dies it takes another pass over the bucket.
     membership.onChange((roster, previous) => {
       if (roster.epoch === previous.epoch && previous.edges.every((id) => membership.has(id)))
         return;
@@ -51,22 +51,25 @@ export class Sweeper {
     this.deadlines.clear(key);
     if (!this.owns(key)) return void this.absences.delete(key);
     const inbox = keys.inboxOfDiscard(key);
-    if (inbox !== undefined) return this.order(key, "discardInbox", () => inbox);
+    if (inbox !== undefined) return this.enqueue(key, "discardInbox", () => inbox);
 
     const record = this.store.sessions.decode(entry).value;
     const absence = this.noteAbsence(key, record);
     const offlineForMs = (): number =>
-      absence ? this.node.scope.clock.monotonicMs() - absence.seenSinceMs : 0;
+      absence ? this.cluster.scope.clock.monotonicMs() - absence.seenSinceMs : 0;
     const { offlineSinceMs } = record;
     const tend = (): void =>
-      this.order(key, "tendSession", () => ({
+      this.enqueue(key, "tendSession", () => ({
         session: key,
         offlineSinceMs,
         offlineForMs: offlineForMs(),
       }));
     if (record.owner !== undefined) return this.whenDead(record.owner, tend);
     // Whichever is further on, so that a clock that steps back delays nothing.
-    const nowMs = Math.max(this.node.scope.clock.nowMs(), (offlineSinceMs ?? 0) + offlineForMs());
+    const nowMs = Math.max(
+      this.cluster.scope.clock.nowMs(),
+      (offlineSinceMs ?? 0) + offlineForMs(),
+    );
     this.deadlines.setAfter(key, nextDueAtMs(record) - nowMs, tend);
   }
 
@@ -80,18 +83,21 @@ export class Sweeper {
     // Read second: a new session has its record before it has a subscription.
     const current = (await sessions.get(key))?.value.state?.inbox;
     for (const inbox of new Set(found.map(keys.inboxOfSubscription))) {
-      if (inbox !== current) this.order(keys.discard(inbox), "discardInbox", () => inbox);
+      if (inbox !== current) this.enqueue(keys.discard(inbox), "discardInbox", () => inbox);
     }
   }
 
-  /** Only for a stored session with a deadline. Its last record has no state, which ends the note. */
+  /** Only for a stored session with a deadline. When it ends, its last record has no state. */
   private noteAbsence(key: string, record: SessionRecord): Absence | undefined {
     const { offlineSinceMs, state } = record;
     if (offlineSinceMs === undefined || state === undefined || nextDueAtMs(record) === Infinity) {
       return void this.absences.delete(key);
     }
     if (this.absences.get(key)?.offlineSinceMs !== offlineSinceMs) {
-      this.absences.set(key, { offlineSinceMs, seenSinceMs: this.node.scope.clock.monotonicMs() });
+      this.absences.set(key, {
+        offlineSinceMs,
+        seenSinceMs: this.cluster.scope.clock.monotonicMs(),
+      });
     }
     return this.absences.get(key);
   }
@@ -102,7 +108,7 @@ export class Sweeper {
         if (!this.owns(entry.key)) return;
         const { dispatcher, tenant, shareName, filter } = this.store.groups.decode(entry).value;
         const tend = (): void =>
-          this.order(entry.key, "tendGroup", () => ({ tenant, shareName, filter }));
+          this.enqueue(entry.key, "tendGroup", () => ({ tenant, shareName, filter }));
         if (dispatcher === undefined) tend();
         else this.whenDead(dispatcher, tend);
       },
@@ -110,7 +116,7 @@ export class Sweeper {
   );
 
   private whenDead(holder: { edge: string; rosterRevision: number }, act: () => void): void {
-    const { membership, scope } = this.node;
+    const { membership, scope } = this.cluster;
     if (membership.has(holder.edge)) return;
     scope.spawn(
       membership.isAlive(holder.edge, holder.rosterRevision).then((isAlive) => isAlive || act()),
@@ -118,10 +124,10 @@ export class Sweeper {
   }
 
   private owns(key: string): boolean {
-    return this.node.membership.ownsShard(shardOfKey(key));
+    return this.cluster.membership.ownsShard(shardOfKey(key));
   }
 
-  private order<Name extends Chore>(
+  private enqueue<Name extends Chore>(
     key: string,
     chore: Name,
     request: () => CallRequest<Name>,
@@ -131,12 +137,15 @@ export class Sweeper {
     this.queued.add(name);
     const done = this.limiter.run(() => {
       this.queued.delete(name);
-      return askAnEdge(this.node, shardOfKey(key), chore, request);
+      return askAnEdge(this.cluster, shardOfKey(key), chore, request);
     });
     done.catch((error: unknown) => {
-      if (this.node.scope.isOver) return;
-      this.node.log.warn({ chore, cause: String(error) }, "a cleanup failed; it will be retried");
-      this.deadlines.setAfter(name, RETRY_MS, () => this.order(key, chore, request));
+      if (this.cluster.scope.isOver) return;
+      this.cluster.scope.log.warn(
+        { chore, cause: String(error) },
+        "a cleanup failed; it will be retried",
+      );
+      this.deadlines.setAfter(name, RETRY_MS, () => this.enqueue(key, chore, request));
     });
   }
 }
