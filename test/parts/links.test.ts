@@ -15,9 +15,9 @@ function fail(): never {
   throw new Error("a bug");
 }
 
-/** A member whose handler throws on the topic "bad". `stays` has a node for each id that it had. */
+/** A member whose handler throws on the topic "bad". `joins` has an entry for each id that it had. */
 async function startMember(nats: Nats) {
-  const stays: Member[] = [];
+  const joins: Member[] = [];
   const handled: string[] = [];
   const errors: string[] = [];
   const output = new Writable({
@@ -28,16 +28,16 @@ async function startMember(nats: Nats) {
     { natsUrls: [natsUrl(nats)], natsToken: undefined, storeReplicas: 1 },
     3000,
   );
-  const service = runMember("edge", { ...systemRuntime(log), connect, leaseMs: 3000 }, (node) => {
-    stays.push(node);
-    node.mesh.traffic = {
+  const service = runMember("edge", { ...systemRuntime(log), connect, leaseMs: 3000 }, (member) => {
+    joins.push(member);
+    member.mesh.traffic = {
       onPublish: (_, { topic }) => void (topic === "bad" ? fail() : handled.push(topic)),
     } as Traffic;
     return { isReady: () => true, metrics: () => [], windDownMs: () => 0, async windDown() {} };
   });
   onTestFinished(() => service.stop());
   await service.ready;
-  return { stays, handled, errors, first: stays[0]! };
+  return { joins, handled, errors, first: joins[0]! };
 }
 
 async function startPair() {
@@ -57,12 +57,12 @@ test("P2 a batch whose handler throws is not acknowledged, nor handled twice", a
 
   await until("the receipts", () => releases.length === 3);
   expect(releases).toEqual(Array(3).fill("peer left"));
-  const next = await until("a new link", () => sender.first.mesh.link(receiver.stays[1]?.id ?? ""));
+  const next = await until("a new link", () => sender.first.mesh.link(receiver.joins[1]?.id ?? ""));
   next.publish("t", messageOn("later"), undefined);
   await next.received();
   expect(receiver.handled).toEqual(["before", "later"]);
   expect(receiver.errors).toEqual([expect.stringContaining("a bug")]);
-  expect([sender.stays.length, receiver.stays.length]).toEqual([1, 2]);
+  expect([sender.joins.length, receiver.joins.length]).toEqual([1, 2]);
 });
 
 test.for(["a receipt", "an outcome"])(
@@ -76,7 +76,21 @@ test.for(["a receipt", "an outcome"])(
       link.assign(1, messageOn("good"), fail);
     }
 
-    await until("the sender to rejoin", () => sender.stays.length === 2);
+    await until("the sender to rejoin", () => sender.joins.length === 2);
     expect(sender.errors).toEqual([expect.stringContaining("a bug")]);
   },
 );
+
+test("a call with bad arguments fails by itself, and never reaches its handler", async () => {
+  const { sender, receiver, link } = await startPair();
+  const asked: unknown[] = [];
+  receiver.first.mesh.serve({ holdsGroup: (group) => asked.push(group) > 0 });
+  const call = (group: unknown) =>
+    sender.first.mesh.call(receiver.first.id, "holdsGroup", group as string);
+
+  await expect(call(7)).rejects.toThrow(/holdsGroup failed: .*request: .*expected string/);
+  expect(await new Promise((resolve) => link.call(7, resolve))).toHaveProperty("failure");
+
+  expect(await call("jobs")).toBe(true);
+  expect([asked, receiver.joins.length]).toEqual([["jobs"], 1]);
+});

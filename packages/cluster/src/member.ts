@@ -37,7 +37,7 @@ export interface Member {
   readonly storage: Storage;
 }
 
-/** A service's work under one member id. It stops abruptly when the node's scope ends. */
+/** A service's work under one member id. It stops abruptly when the member's scope ends. */
 export interface RoleWork {
   isReady(): boolean;
   metrics(): Metric[];
@@ -54,15 +54,15 @@ export interface RoleWork {
 export function runMember(
   role: Role,
   options: ClusterOptions,
-  begin: (node: Member) => RoleWork,
+  begin: (member: Member) => RoleWork,
 ): Service {
   const ready = deferred();
   let isStopping = false;
   let scope: Scope;
-  let serving: { node: Member; work: RoleWork } | undefined;
+  let serving: { member: Member; work: RoleWork } | undefined;
 
   const isConnected = (): boolean =>
-    serving !== undefined && serving.node.transport.isUp && serving.node.membership.hasLease();
+    serving !== undefined && serving.member.transport.isUp && serving.member.membership.hasLease();
   const isReady = (): boolean => !isStopping && isConnected() && serving!.work.isReady();
 
   async function run(): Promise<never> {
@@ -70,8 +70,8 @@ export function runMember(
       const id = randomId(options.random);
       scope = new Scope({ ...options, log: options.log.child({ service: role, member: id }) });
       try {
-        const node = await scope.guard(join(id, role, options, scope, isFirst));
-        serving = { node, work: begin(node) };
+        const member = await scope.guard(join(id, role, options, scope, isFirst));
+        serving = { member, work: begin(member) };
         while (!isReady()) await scope.sleep(POLL_MS);
         ready.resolve();
         await scope.ended;
@@ -91,7 +91,7 @@ export function runMember(
     let isDone = false;
     scope.spawn(task.finally(() => (isDone = true)));
     const deadlineMs = options.clock.monotonicMs() + ms;
-    while (!isDone && serving?.node.transport.isUp && options.clock.monotonicMs() < deadlineMs) {
+    while (!isDone && serving?.member.transport.isUp && options.clock.monotonicMs() < deadlineMs) {
       await new Promise<void>((resolve) => options.clock.after(POLL_MS, resolve));
     }
   }
@@ -99,12 +99,12 @@ export function runMember(
   async function stop(): Promise<void> {
     isStopping = true;
     if (serving !== undefined) {
-      const { node, work } = serving;
+      const { member, work } = serving;
       await within(
         work.windDownMs() + WIND_DOWN_MARGIN_MS,
-        work.windDown().then(() => node.mesh.drained()),
+        work.windDown().then(() => member.mesh.drained()),
       );
-      await within(LEAVE_MS_MAX, node.membership.leave());
+      await within(LEAVE_MS_MAX, member.membership.leave());
     }
     scope.end();
   }

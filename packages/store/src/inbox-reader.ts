@@ -144,7 +144,7 @@ export class InboxReader {
     this.fetchSoon();
   }
 
-  /** For when the inbox may have grown with no word to us. */
+  /** Call when the inbox may have grown without a notice from its writer. */
   recheck(): void {
     this.mayHaveMore = true;
     this.fetchSoon();

@@ -5,7 +5,7 @@ import { StoreRefusal, type Log } from "./ports.ts";
 
 const BATCH_BYTES_MAX = 128 * 1024;
 const ENTRY_OVERHEAD_BYTES = 64;
-/** Over all inboxes. Past it, publishers are held up. */
+/** A bound over all inboxes together. Past it, publishers are held up. */
 const WAITING_ENTRIES_MAX = 200_000;
 
 export interface AppendWaiter {

@@ -3,7 +3,7 @@ import { StoreRefusal, TooLarge } from "./ports.ts";
 
 const RETRY_MS = 1000;
 
-/** For a write that nobody can walk away from: waits out a store that is full. */
+/** Retries a write until a full store has room. For a write whose refusal no client could be told. */
 export async function insist<T>(scope: Scope, write: () => Promise<T>): Promise<T> {
   for (;;) {
     try {

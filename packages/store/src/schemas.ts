@@ -1,7 +1,7 @@
 // The JSON records of the sessions, subscriptions and groups buckets. Whatever a release has
 // written, every later release must read.
 import { z } from "zod";
-import type { Principal } from "@dunlin/wire";
+import { identitySchema } from "@dunlin/wire";
 
 const count = z.number().nonnegative();
 const qos = z.union([z.literal(0), z.literal(1), z.literal(2)]);
@@ -55,16 +55,6 @@ const sessionState = z.object({
   replay,
 });
 
-/** Who connected last, so that any edge can apply the rules to its will and its inbox. */
-const identity = z.object({
-  tenant: z.string(),
-  username: z.string().optional(),
-  commonName: z.string().optional(),
-  policies: z.array(z.string()).readonly().optional(),
-  expiresAtMs: z.number().optional(),
-  isFromPasswordFile: z.boolean().optional(),
-} satisfies Record<keyof Principal["identity"], z.ZodType>);
-
 /** Why a session ended and how far its inbox had been read, so that what it loses can be counted. */
 const ending = progress.pick({ revision: true, offset: true, open: true }).extend({
   tenant: z.string(),
@@ -75,8 +65,9 @@ const ending = progress.pick({ revision: true, offset: true, open: true }).exten
 export const sessionSchema = z.object({
   tenant: z.string(),
   clientId: z.string(),
-  identity,
-  /** A connection whose end is still to be announced. Its version is the revision that began it. */
+  /** Who connected last, so that any edge can apply the rules to its will and its inbox. */
+  identity: identitySchema,
+  /** A connection whose disconnect event is still due. Its version is the revision of its claim. */
   connection: z.object({ id: z.string(), version: count.optional() }).optional(),
   /** `claim` tells one connection of an edge from another. */
   owner: holder.extend({ claim: count }).optional(),
@@ -94,7 +85,7 @@ export const discardSchema = z.object({ ending: ending.optional() });
 export const subscriptionSchema = z.object({
   tenant: z.string(),
   clientId: z.string(),
-  identity,
+  identity: identitySchema,
   /** As the client wrote it. */
   text: z.string(),
   filter: z.string(),
@@ -103,7 +94,7 @@ export const subscriptionSchema = z.object({
   noLocal: z.boolean(),
   retainAsPublished: z.boolean(),
   subscriptionId: count,
-  /** Of the last replay of its retained messages. */
+  /** The number of the last replay of its retained messages. */
   replayNumber: count.optional(),
   /** Kept until the filter's matcher has announced the removal. */
   isRemoved: z.literal(true).optional(),
@@ -114,9 +105,9 @@ export const groupSchema = z.object({
   shareName: z.string(),
   filter: z.string(),
   dispatcher: holder.optional(),
-  /** The session that was dealt to last. */
+  /** The session that was given a message last. */
   cursor: z.string(),
-  /** Of the origins that this group gives to QoS 2 messages. */
+  /** The series of the origins that this group gives to QoS 2 messages. */
   series: z.string(),
   progress,
 });

@@ -1,7 +1,7 @@
 import type { Origin } from "./origin.ts";
 import type { InboxProgress } from "./schemas.ts";
 
-// Each stay of an edge is a series. Past either bound, what was heard longest ago is forgotten.
+// An edge starts a new series each time it joins. Past either bound, the oldest are forgotten.
 const SERIES_MAX = 256;
 const NUMBERS_MAX = 32_768;
 

@@ -16,7 +16,7 @@ import {
 export interface Store {
   readonly retained: RetainedStore;
   readonly inboxes: Log;
-  /** Of any inbox, as of the call or later. */
+  /** The newest revision among all inboxes, as of the call or later. */
   readonly lastInboxRevision: () => Promise<number>;
   readonly sessions: Records<SessionRecord>;
   readonly discards: Records<DiscardRecord>;

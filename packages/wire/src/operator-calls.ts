@@ -1,35 +1,35 @@
 // What members ask of each other on an operator's behalf. Any edge can answer for the cluster.
-import type { Paging, views } from "@dunlin/admin";
+import { z } from "zod";
+import type { views } from "@dunlin/admin";
+import { takes } from "./call.ts";
 
-export interface ClientName {
-  readonly tenant: string;
-  readonly clientId: string;
-}
+const text = z.string();
+const number = z.number();
+const paging = z.object({ after: text.optional(), limit: number });
 
-export interface TenantPaging extends Paging {
-  readonly tenant: string;
-}
+const clientName = z.object({ tenant: text, clientId: text });
+export type ClientName = z.infer<typeof clientName>;
 
-export interface ClientSearch extends TenantPaging {
-  /** In lower case. */
-  readonly search: string;
-}
+const tenantPaging = paging.extend({ tenant: text });
+export type TenantPaging = z.infer<typeof tenantPaging>;
+
+/** `search` is in lower case. */
+const clientSearch = tenantPaging.extend({ search: text });
+export type ClientSearch = z.infer<typeof clientSearch>;
 
 /** A message that might be published. */
-export interface Hypothesis {
-  readonly tenant: string;
-  readonly topic: string;
-  readonly qos: number;
-  readonly from?: string | undefined;
-}
+const hypothesis = z.object({ tenant: text, topic: text, qos: number, from: text.optional() });
+export type Hypothesis = z.infer<typeof hypothesis>;
 
 /** How far an inbox has been read: where its next message is, and those before it that are open. */
-export interface InboxPlace {
-  readonly inbox: string;
-  readonly revision: number;
-  readonly offset: number;
-  readonly open: [index: number, revision: number, offset: number, ...rest: unknown[]][];
-}
+const inboxPlace = z.object({
+  inbox: text,
+  revision: number,
+  offset: number,
+  /** Index, revision and offset. */
+  open: z.array(z.tuple([number, number, number], z.unknown())),
+});
+export type InboxPlace = z.infer<typeof inboxPlace>;
 
 export interface ListedGroup {
   readonly group: string;
@@ -45,41 +45,48 @@ export interface ConnectedClient {
   readonly place: InboxPlace | undefined;
 }
 
-interface MatcherOperatorCalls {
-  matcherStatus(request: null): views.MatcherStatus;
-  countStored(tenant: string): { offlineSessions: number; retainedTopics: number };
-  listOffline(request: ClientSearch): views.Page<views.OfflineSession>;
+/** Where a call takes a bare string and no comment says otherwise, that is the tenant. */
+export const operatorCalls = {
+  // To a matcher.
+  matcherStatus: takes(z.null()).gives<views.MatcherStatus>(),
+  countStored: takes(text).gives<{ offlineSessions: number; retainedTopics: number }>(),
+  listOffline: takes(clientSearch).gives<views.Page<views.OfflineSession>>(),
   /** The tenants that have an offline session with this client id. */
-  findOffline(clientId: string): string[];
-  listGroups(request: TenantPaging): views.Page<ListedGroup>;
-  measureInbox(place: InboxPlace): views.Backlog;
-  pageRetained(
-    request: TenantPaging & { filter?: string | undefined },
-  ): views.Page<[topic: string, bytes: number]>;
-  browseRetained(
-    request: TenantPaging & { parent?: string | undefined },
-  ): views.Page<views.TopicNode>;
-}
+  findOffline: takes(text).gives<string[]>(),
+  listGroups: takes(tenantPaging).gives<views.Page<ListedGroup>>(),
+  measureInbox: takes(inboxPlace).gives<views.Backlog>(),
+  pageRetained: takes(tenantPaging.extend({ filter: text.optional() })).gives<
+    views.Page<[topic: string, bytes: number]>
+  >(),
+  browseRetained: takes(tenantPaging.extend({ parent: text.optional() })).gives<
+    views.Page<views.TopicNode>
+  >(),
 
-interface EdgeOperatorCalls {
-  edgeStatus(request: null): views.EdgeStatus;
-  listTenants(request: Paging): views.Page<views.Tenant>;
-  tenantFigures(tenant: string): views.Figures;
-  listConnections(request: ClientSearch): views.Page<views.Connection>;
+  // To an edge.
+  edgeStatus: takes(z.null()).gives<views.EdgeStatus>(),
+  listTenants: takes(paging).gives<views.Page<views.Tenant>>(),
+  tenantFigures: takes(text).gives<views.Figures>(),
+  listConnections: takes(clientSearch).gives<views.Page<views.Connection>>(),
   /** The tenants that have a connection here with this client id. */
-  findConnected(clientId: string): string[];
-  listConnectedAmong(sessions: string[]): string[];
-  describeClient(name: ClientName): ConnectedClient | null;
-  recallClient(name: ClientName): views.History | null;
+  findConnected: takes(text).gives<string[]>(),
+  /** Those of these sessions that are connected here. */
+  listConnectedAmong: takes(z.array(text)).gives<string[]>(),
+  describeClient: takes(clientName).gives<ConnectedClient | null>(),
+  recallClient: takes(clientName).gives<views.History | null>(),
   /** Whether it was connected here. */
-  kickClient(name: ClientName): boolean;
-  listRecipients(request: Hypothesis & Paging): { items: views.Recipient[]; count: number };
-  judgeClient(request: Hypothesis & ClientName): Omit<views.Verdict, keyof views.History> | null;
-  describeGroup(group: string): views.Dispatch | null;
+  kickClient: takes(clientName).gives<boolean>(),
+  listRecipients: takes(hypothesis.extend(paging.shape)).gives<{
+    items: views.Recipient[];
+    count: number;
+  }>(),
+  judgeClient: takes(hypothesis.extend(clientName.shape)).gives<Omit<
+    views.Verdict,
+    keyof views.History
+  > | null>(),
+  /** Takes the group's key. */
+  describeGroup: takes(text).gives<views.Dispatch | null>(),
   /** Disconnects this many clients within about a second, and returns how many it did. */
-  shedClients(count: number): number;
+  shedClients: takes(number).gives<number>(),
   /** Has the tenant's $SYS topics published now, and for as long as they have a subscriber. */
-  reportSys(tenant: string): null;
-}
-
-export type OperatorCalls = MatcherOperatorCalls & EdgeOperatorCalls;
+  reportSys: takes(text).gives<null>(),
+};

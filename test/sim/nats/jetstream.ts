@@ -176,11 +176,8 @@ export class JetStream {
 
   private create(wanted: StreamConfig): object {
     const { servers, storageBytesMax, clock } = this.world;
-    const config = {
-      ...STREAM_DEFAULTS,
-      subjects: [wanted.name],
-      ...(wanted as object),
-    } as StreamConfig;
+    const defaults = { ...STREAM_DEFAULTS, subjects: [wanted.name] };
+    const config = { ...defaults, ...wanted };
     const existing = this.hosted.get(config.name)?.stream;
     if (existing !== undefined) {
       if (JSON.stringify(existing.config) === JSON.stringify(config)) return this.infoOf(existing);

@@ -110,7 +110,7 @@ export class Link {
   }
 
   /**
-   * The same, when the message has been put in the member's inbox at this revision. The outcome
+   * Like `assign`, for a message that is in the member's inbox at this revision. The outcome
    * comes when it has been sent or, with `untilFinished`, acknowledged.
    */
   assignByInbox(
@@ -127,7 +127,7 @@ export class Link {
     return new Promise((release) => void (this.mark({ release }) || release()));
   }
 
-  /** The same, by a receipt. False if that is so already, and then the receipt hears nothing. */
+  /** Releases the receipt when the peer has all that was sent. False, with no release, if it has. */
   mark(receipt: Receipt): boolean {
     if (this.isClosed || this.isIdle) return false;
     this.open().mark();
@@ -206,7 +206,7 @@ export class Link {
     this.batchReceipts = [];
   }
 
-  /** Those who find no credit again go to the back, so that every publisher gets its turn. */
+  /** A waiter that runs out of credit again goes to the back, so that every publisher gets its turn. */
   private resumeHeldUp(): void {
     for (const waiter of this.heldUp) {
       if (this.channel.unacknowledgedBytes >= CREDIT_BYTES) return;

@@ -1,5 +1,6 @@
 import type { Scope } from "@dunlin/runtime";
 import {
+  checkRequest,
   decodeFrame,
   encodeFrame,
   FRAME_HEADER_BYTES,
@@ -20,7 +21,7 @@ import { Link, type LinkHost, type Traffic } from "./link.ts";
 const TICK_MS = 100;
 const FRAME_BYTES_MAX = 256 * 1024;
 
-type Call = [name: string, request: unknown];
+type Call = [name: CallName, request: unknown];
 type Reply = { answer: unknown } | { failure: string };
 type AnyHandler = (request: unknown, from: MemberId) => unknown;
 
@@ -152,10 +153,11 @@ export class Mesh implements LinkHost {
   }
 
   onCall(from: Link, requestId: number, call: unknown): void {
-    const [name, request] = call as Call;
     const answered = new Promise((resolve) => {
+      const [name, request] = call as Call;
       const handler = this.handlers.get(name);
       if (handler === undefined) throw new Error(`this release does not know the call ${name}`);
+      checkRequest(name, request);
       resolve(handler(request, from.peer));
     });
     answered
@@ -198,7 +200,7 @@ export class Mesh implements LinkHost {
 
   /**
    * When a link's callback throws, a record is half handled or somebody waits for good. Ending our
-   * stay makes that a crash, which peers and clients know how to recover from.
+   * scope makes that a crash, which peers and clients know how to recover from.
    */
   private guarded(work: () => void): void {
     try {

@@ -1,0 +1,13 @@
+// How a call is declared: a schema for its request, which is checked on arrival, and its answer's type.
+import type { z } from "zod";
+
+export interface Call<Request, Answer> {
+  readonly schema: z.ZodType<Request>;
+  /** These two are never set: they only carry the types. */
+  readonly request: Request;
+  readonly answer: Answer;
+}
+
+export function takes<Request>(schema: z.ZodType<Request>) {
+  return { gives: <Answer>() => ({ schema }) as Call<Request, Answer> };
+}
