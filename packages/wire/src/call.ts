@@ -8,6 +8,8 @@ export interface Call<Request, Answer> {
   readonly answer: Answer;
 }
 
-export function takes<Request>(schema: z.ZodType<Request>) {
+export function takes<Request>(schema: z.ZodType<Request>): {
+  gives<Answer>(): Call<Request, Answer>;
+} {
   return { gives: <Answer>() => ({ schema }) as Call<Request, Answer> };
 }

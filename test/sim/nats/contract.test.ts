@@ -1,4 +1,5 @@
 // The same cases for the model and for real servers. TEST_NATS_VERSION=2.15 picks a newer server.
+import type { StreamInfo } from "@nats-io/jetstream";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Dial, NatsHeaders, NatsMessage } from "@dunlin/nats";
 import { Scope, systemClock, systemRandom, systemRuntime } from "@dunlin/runtime";
@@ -20,6 +21,8 @@ import { NatsModel, type ModelOptions } from "./model.ts";
 const PAYLOAD_BYTES_MAX = 2 ** 20;
 const STORAGE_BYTES_MAX = 16 * 2 ** 20;
 const log = createLogger({ level: "error", format: "json" });
+
+type Reply = StreamInfo & { name: string; purged: number; message: { hdrs: string } };
 
 interface Servers {
   readonly dial: Dial;
@@ -96,7 +99,7 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
   const expecting = (seq: number) => ({ "Nats-Expected-Last-Subject-Sequence": `${seq}` });
   const refused = (err_code: number) => ({ error: { err_code } });
   const ask = (operation: string, request: object = {}) =>
-    js.ask<any>(`$JS.API.${operation}`, bytes(JSON.stringify(request)));
+    js.ask<Reply>(`$JS.API.${operation}`, bytes(JSON.stringify(request)));
 
   /** A new stream, and one attempt at each thing that can be done to it. */
   async function newStream(config: object = {}) {
@@ -301,7 +304,7 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
       (await call("PURGE", { filter: `${name}.${key}`, seq })).purged;
 
     expect(await erase(6)).toMatchObject({ success: true });
-    expect(codes.nothingToDelete).toContain((await erase(6)).error.err_code);
+    expect(codes.nothingToDelete).toContain((await erase(6)).error?.err_code);
     expect([await purge("a", 5), await purge("a", 5), await purge("b", 99)]).toEqual([2, 0, 2]);
     expect((await call("INFO")).state).toMatchObject({ messages: 1, last_seq: 6 });
     expect(await write("a", "x")).toMatchObject({ seq: 7 });
