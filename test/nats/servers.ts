@@ -6,12 +6,16 @@ import type { Connect } from "../support/fixtures.ts";
 import { natsUrl, startNats, type Nats, type NatsOptions } from "../support/nats.ts";
 import { freePort, LOOPBACK } from "../support/ports.ts";
 import { Store } from "../support/store.ts";
+import { startNatsCluster } from "./three-servers.ts";
 
 /** Servers in containers cannot reach each other on loopback. */
 export const isInContainer = "image" in inject("natsSource");
 
 export async function startServer(options: NatsOptions = {}): Promise<Nats & { store: Store }> {
-  const nats = await startNats(inject("natsSource"), options);
+  return withStore(await startNats(inject("natsSource"), options));
+}
+
+function withStore(nats: Nats): Nats & { store: Store } {
   const store = new Store(natsUrl(nats));
   onTestFinished(() => store.close().then(() => nats.close()));
   return Object.assign(nats, { store });
@@ -36,14 +40,7 @@ export async function startHubAndLeaf(leafOptions: NatsOptions) {
 }
 
 export async function startThreeServers(config = ""): Promise<(Nats & { store: Store })[]> {
-  const ports = [await freePort(), await freePort(), await freePort()];
-  const routes = JSON.stringify(ports.map((port) => natsUrl({ host: LOOPBACK, port })));
-  const servers = [];
-  for (const port of ports) {
-    const cluster = `cluster { name: three, listen: "${LOOPBACK}:${port}", routes: ${routes} }`;
-    servers.push(await startServer({ config: `server_name: s${port}\n${cluster}\n${config}` }));
-  }
-  return servers;
+  return (await startNatsCluster(inject("natsSource"), { config })).map(withStore);
 }
 
 export const launchOn = (nats: Nats, flags: Flags = {}): Dunlin =>

@@ -12,9 +12,9 @@ import { codes } from "../../../packages/nats/src/errors.ts";
 import { JetStream } from "../../../packages/nats/src/jetstream.ts";
 import { provision } from "../../../packages/nats/src/provision.ts";
 import { NatsStream } from "../../../packages/nats/src/stream.ts";
+import { startNatsCluster } from "../../nats/three-servers.ts";
 import { natsBinary } from "../../support/nats-source.ts";
-import { natsUrl, startNats, type Nats } from "../../support/nats.ts";
-import { freePort, LOOPBACK } from "../../support/ports.ts";
+import { natsUrl, startNats } from "../../support/nats.ts";
 import { until } from "../../support/until.ts";
 import { NatsModel, type ModelOptions } from "./model.ts";
 
@@ -45,18 +45,12 @@ async function startModel(servers: number, version: ModelOptions["version"]): Pr
 
 async function startReal(count: number): Promise<Servers> {
   const binary = await natsBinary(process.env.TEST_NATS_VERSION);
-  const ports = await Promise.all(Array.from({ length: count }, () => freePort()));
-  const routes = JSON.stringify(ports.map((port) => natsUrl({ host: LOOPBACK, port })));
-  const all: Nats[] = [];
-  for (const port of ports) {
-    const cluster = `cluster { name: three, listen: "${LOOPBACK}:${port}", routes: ${routes} }`;
-    const options = {
-      maxPayloadBytes: PAYLOAD_BYTES_MAX,
-      jetstream: `max_file_store: ${STORAGE_BYTES_MAX}`,
-      config: count > 1 ? `server_name: s${port}\n${cluster}` : "",
-    };
-    all.push(await startNats({ binary }, options));
-  }
+  const jetstream = `max_file_store: ${STORAGE_BYTES_MAX}`;
+  const options = { maxPayloadBytes: PAYLOAD_BYTES_MAX, jetstream };
+  const all =
+    count > 1
+      ? await startNatsCluster({ binary }, options)
+      : [await startNats({ binary }, options)];
   return {
     dial: dialNats,
     natsUrls: all.map(natsUrl),
