@@ -10,18 +10,16 @@ import {
 import { type Reloadable, Reloading, type Source } from "./files/reloading.ts";
 import { readTextFile, type TextFile } from "./files/text-file.ts";
 import { Authenticator } from "./identity/authenticator.ts";
-import type { Claims } from "./identity/claims.ts";
+import { CheckedLogin, type Claims } from "./identity/claims.ts";
 import { Hook } from "./identity/hook.ts";
 import { sharedKey, type SigningKeys, TokenVerifier } from "./identity/jwt.ts";
 import { readKeyFile } from "./identity/key-file.ts";
-import { CheckedLogin } from "./identity/login.ts";
 import { type PasswordEntry, parsePasswordFile } from "./identity/password-file.ts";
 import { RemoteKeys } from "./identity/remote-keys.ts";
-import { UNRESTRICTED } from "./defaults.ts";
 import type { AccessOptions, JwtKeys, Secret } from "./options.ts";
 import { parseAclFile } from "./rules/acl-file.ts";
 import { Acl } from "./rules/acl.ts";
-import { permitsNothing } from "./rules/permits.ts";
+import { permitsNothing, UNRESTRICTED } from "./rules/permits.ts";
 import { type Policies, PolicyFolder } from "./rules/policy-folder.ts";
 import { policyPermits } from "./rules/policy.ts";
 import { Tenants } from "./tenants.ts";
@@ -31,7 +29,7 @@ const REMOVED_USER = permitsNothing("the user is no longer in the password file"
 
 /** Access as the settings describe it. Making one throws a StartupError if a file is not good. */
 export class ConfiguredAccess implements Access {
-  readonly #watched: (Reloadable & { close(): void })[] = [];
+  readonly reloadables: (Reloadable & { close(): void })[] = [];
   readonly #listeners = new Set<() => void>();
   readonly #passwords: Reloading<Map<string, PasswordEntry>> | undefined;
   readonly #acl: Reloading<Acl> | undefined;
@@ -104,12 +102,8 @@ export class ConfiguredAccess implements Access {
     if (missing !== undefined)
       return permitsNothing(`there is no policy ${JSON.stringify(missing)}`);
     const found = names.map((name) => policies.get(name)!);
-    return policyPermits(
-      found,
-      identity,
-      clientId,
-      this.#tenants.current.settingsOf(identity.tenant),
-    );
+    const namespace = this.#tenants.current.settingsOf(identity.tenant);
+    return policyPermits(found, identity, clientId, namespace);
   }
 
   tenant(name: string): TenantSettings {
@@ -121,12 +115,8 @@ export class ConfiguredAccess implements Access {
     return () => void this.#listeners.delete(listener);
   }
 
-  get reloadables(): readonly Reloadable[] {
-    return this.#watched;
-  }
-
   close(): void {
-    for (const each of this.#watched) each.close();
+    for (const each of this.reloadables) each.close();
   }
 
   #signingKeys(keys: JwtKeys): { readonly current: SigningKeys } {
@@ -136,7 +126,7 @@ export class ConfiguredAccess implements Access {
       return this.watch({ setting: "jwt-key-file", paths: () => [keys.file], load });
     }
     const remote = new RemoteKeys(keys.url, this.options.log, () => this.#announce());
-    this.#watched.push(remote);
+    this.reloadables.push(remote);
     return { current: remote };
   }
 
@@ -168,7 +158,7 @@ export class ConfiguredAccess implements Access {
       this.#announce();
     };
     const watched = new Reloading(source, this.options.log, notify);
-    this.#watched.push(watched);
+    this.reloadables.push(watched);
     return watched;
   }
 }

@@ -9,7 +9,6 @@ export {
   type TenantSettings,
   userOf,
 } from "./access.ts";
-export { DEFAULT_TENANT } from "./defaults.ts";
 export { ConfiguredAccess } from "./configured-access.ts";
 export { toBytes } from "./files/byte-size.ts";
 export * from "./files/text-file.ts";
@@ -22,5 +21,5 @@ export {
   usernameProblem,
 } from "./identity/password-file.ts";
 export type { AccessOptions, Secret } from "./options.ts";
-export { TENANT_NAME } from "./tenants.ts";
+export { DEFAULT_TENANT, TENANT_NAME } from "./tenants.ts";
 export * from "./files/tls-files.ts";

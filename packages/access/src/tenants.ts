@@ -8,11 +8,13 @@ import {
   withoutTemplates,
 } from "./files/document.ts";
 import { faultAt, type TextFile } from "./files/text-file.ts";
-import { DEFAULT_TENANT, DEFAULT_TENANT_SETTINGS } from "./defaults.ts";
 import { NameIndex } from "./rules/name-index.ts";
 import { ACCOUNT, REGION } from "./rules/policy-resource.ts";
 import type { AwsNamespace } from "./rules/policy.ts";
 import { ANONYMOUS, userNames } from "./rules/user-names.ts";
+
+export const DEFAULT_TENANT = "default";
+const DEFAULT_TENANT_SETTINGS: TenantSettings = { hashMatchesParent: true };
 
 export const TENANT_NAME = /^[A-Za-z0-9][\w.-]{0,63}$/;
 const NAME_RULE = 'must be 1 to 64 letters, digits, ".", "_" or "-", with a letter or digit first';

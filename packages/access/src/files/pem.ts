@@ -1,4 +1,4 @@
-import { faultAt, linesOf, type TextFile } from "./text-file.ts";
+import { eachLine, faultAt, type TextFile } from "./text-file.ts";
 
 export interface PemBlock {
   /** Such as "CERTIFICATE". */
@@ -11,7 +11,7 @@ export interface PemBlock {
 export function pemBlocks(file: TextFile): PemBlock[] {
   const blocks: PemBlock[] = [];
   let open: { label: string; line: number; pem: string } | undefined;
-  for (const { number, text } of linesOf(file)) {
+  for (const { number, text } of eachLine(file)) {
     const label = /^-----BEGIN (.+)-----$/.exec(text)?.[1];
     if (label !== undefined && open) break;
     if (label !== undefined) open = { label, line: number, pem: "" };

@@ -55,12 +55,12 @@ interface Change {
 
 /** The last good reading of some files. */
 export class Reloading<T> implements Reloadable {
-  #current: T;
+  current: T;
+  failure: ReloadFailure | undefined;
   #adopted: Snapshot;
   #stamps: Stamps;
   #detector: ChangeDetector;
   #change: Change | undefined;
-  #failure: ReloadFailure | undefined;
   #failedForMs = 0;
   readonly #timer: NodeJS.Timeout;
 
@@ -70,22 +70,14 @@ export class Reloading<T> implements Reloadable {
     private readonly onReload: (value: T) => void,
   ) {
     this.#stamps = this.#stamp();
-    this.#current = source.load();
+    this.current = source.load();
     this.#adopted = new Snapshot(this.#stamps);
     this.#detector = new ChangeDetector(this.#stamps);
     this.#timer = setInterval(() => this.#poll(), POLL_MS).unref();
   }
 
-  get current(): T {
-    return this.#current;
-  }
-
   get setting(): string {
     return this.source.setting;
-  }
-
-  get failure(): ReloadFailure | undefined {
-    return this.#failure;
   }
 
   close(): void {
@@ -103,7 +95,7 @@ export class Reloading<T> implements Reloadable {
   }
 
   #isRetryDue(): boolean {
-    return this.#failure !== undefined && (this.#failedForMs += POLL_MS) >= RETRY_MS;
+    return this.failure !== undefined && (this.#failedForMs += POLL_MS) >= RETRY_MS;
   }
 
   /** Says whether the files differ from the last look. */
@@ -135,10 +127,10 @@ export class Reloading<T> implements Reloadable {
     this.#detector.close();
     this.#detector = new ChangeDetector(this.#stamps);
     if ("error" in reading) return this.#fail(reading.error);
-    this.#current = reading.value;
+    this.current = reading.value;
     this.#adopted = reading.snapshot;
-    this.#failure = undefined;
-    this.onReload(this.#current);
+    this.failure = undefined;
+    this.onReload(this.current);
     this.log.info({ setting: this.setting }, "reloaded");
   }
 
@@ -146,9 +138,9 @@ export class Reloading<T> implements Reloadable {
     const { setting } = error instanceof SettingError ? error : this.source;
     const isExpected = error instanceof StartupError;
     const cause = isExpected ? error.message : "The edge's log has the error.";
-    const earlier = this.#failure;
+    const earlier = this.failure;
     const isRetry = this.#failedForMs >= RETRY_MS;
-    this.#failure = { setting, cause, sinceMs: earlier?.sinceMs ?? Date.now() };
+    this.failure = { setting, cause, sinceMs: earlier?.sinceMs ?? Date.now() };
     this.#failedForMs = 0;
     if (isRetry && earlier?.cause === cause) return;
     const facts = isExpected ? { cause } : { err: error };

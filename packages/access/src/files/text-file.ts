@@ -29,12 +29,7 @@ export function decodeText(bytes: Buffer): string {
 
 /** Throws a StartupError that names the file, as everything that parses one does. */
 export function readTextFile(path: string, bytesMax: number = TEXT_BYTES_MAX): TextFile {
-  let text: string;
-  try {
-    text = decodeText(readBytes(path, bytesMax));
-  } catch (cause) {
-    throw unreadable(path, cause);
-  }
+  const text = reading(path, () => decodeText(readBytes(path, bytesMax)));
   const file = { path, text };
   const garbled = /[\0\uFFFD]/.test(text) && findLine(file, /[\0\uFFFD]/);
   if (garbled) throw faultAt(path, garbled.number, "this is not UTF-8 text; save it as UTF-8");
@@ -87,10 +82,6 @@ export function* eachLine(file: TextFile): Generator<Line> {
   }
 }
 
-export function linesOf(file: TextFile): Line[] {
-  return [...eachLine(file)];
-}
-
 /** The first of those lines that matches. */
 export function findLine(file: TextFile, pattern: RegExp): Line | undefined {
   for (const line of eachLine(file)) if (pattern.test(line.text)) return line;
@@ -131,8 +122,13 @@ export function faultAt(path: string, line: number, cause: string): StartupError
   return new StartupError(`${path}:${line}: ${cause}.`);
 }
 
-export function unreadable(path: string, cause: unknown): StartupError {
-  return new StartupError(`Cannot read ${path}: ${describeSystemError(cause)}.`, { cause });
+/** Runs a read of `path`, and gives its failure as a StartupError. */
+export function reading<T>(path: string, read: () => T): T {
+  try {
+    return read();
+  } catch (cause) {
+    throw new StartupError(`Cannot read ${path}: ${describeSystemError(cause)}.`, { cause });
+  }
 }
 
 /** "permission denied", without the code, the call and the path that Node's message adds. */

@@ -5,8 +5,8 @@ import type { Logger } from "@dunlin/telemetry";
 import { ClientTrust } from "./client-trust.ts";
 import { SettingError, type Source } from "./reloading.ts";
 import { CERTIFICATE, PRIVATE_KEY, readAll, REVOCATION_LIST } from "./tls-formats.ts";
-import { Dates, isInDate, missingLists } from "./tls-lapses.ts";
-import { oneLine, type RevocationList } from "./x509.ts";
+import { earliestExpiryMs, isInDate, lapsedDates, missingLists } from "./tls-lapses.ts";
+import type { RevocationList } from "./x509.ts";
 
 export { type ClientChain, ClientTrust } from "./client-trust.ts";
 export { oneLine } from "./x509.ts";
@@ -60,7 +60,7 @@ export function readTlsFiles(files: TlsFiles): TlsPems {
 
 /** Throws a StartupError if a certificate in the file has expired or is not yet valid. */
 export function checkCertificateDates(path: string): void {
-  const [lapse] = Dates.ofCertificates(readAll(path, CERTIFICATE)).lapses(Date.now());
+  const [lapse] = lapsedDates(readAll(path, CERTIFICATE), Date.now());
   if (lapse !== undefined) throw new StartupError(`${path}: ${lapse}.`);
 }
 
@@ -102,9 +102,9 @@ export class ServerTlsFiles implements Source<ServerTls> {
     this.#inUse = contents;
 
     const expiries: [string, number][] = [
-      [SETTINGS.cert, Dates.ofCertificates(chain).earliestExpiryMs],
-      [SETTINGS.ca, Dates.ofCertificates(authorities).earliestExpiryMs],
-      [SETTINGS.crl, Dates.ofLists(lists).earliestExpiryMs],
+      [SETTINGS.cert, earliestExpiryMs(chain)],
+      [SETTINGS.ca, earliestExpiryMs(authorities)],
+      [SETTINGS.crl, earliestExpiryMs(lists)],
     ];
     return {
       pems,
@@ -124,7 +124,7 @@ interface Lapse {
 function lapsesOf({ chain = [], authorities, lists }: Contents, nowMs: number): Lapse[] {
   const of = (part: Part, causes: string[], isFatal = true): Lapse[] =>
     causes.map((cause) => ({ part, cause, isFatal }));
-  const lapses = of("cert", Dates.ofCertificates(chain).lapses(nowMs));
+  const lapses = of("cert", lapsedDates(chain, nowMs));
   if (authorities === undefined) return lapses;
 
   const roots = authorities.filter(({ subject, issuer }) => subject === issuer);
@@ -133,13 +133,10 @@ function lapsesOf({ chain = [], authorities, lists }: Contents, nowMs: number): 
   }
   // A bundle often keeps an authority that is no longer used.
   const hasLiveRoot = roots.some((root) => isInDate(root, nowMs));
-  lapses.push(...of("ca", Dates.ofCertificates(authorities).lapses(nowMs), !hasLiveRoot));
+  lapses.push(...of("ca", lapsedDates(authorities, nowMs), !hasLiveRoot));
   if (lists === undefined) return lapses;
 
-  const causes = [
-    ...Dates.ofLists(lists).lapses(nowMs),
-    ...missingLists(authorities, lists, nowMs),
-  ];
+  const causes = [...lapsedDates(lists, nowMs), ...missingLists(authorities, lists, nowMs)];
   return [...lapses, ...of("crl", causes)];
 }
 

@@ -3,7 +3,7 @@ import { createPrivateKey, X509Certificate, type KeyObject } from "node:crypto";
 import { readFileSync, statSync } from "node:fs";
 import { StartupError } from "@dunlin/runtime";
 import { pemBlocks } from "./pem.ts";
-import { faultAt, readTextFile, unreadable } from "./text-file.ts";
+import { faultAt, reading, readTextFile } from "./text-file.ts";
 import { derElements, fieldsOf, RevocationList } from "./x509.ts";
 
 const FILE_BYTES_MAX = 16 * 1024 * 1024;
@@ -55,7 +55,7 @@ const JAVA_KEY_STORE = /^(?:feedfeed|cececece)/;
 
 /** At least one. Throws a StartupError that says what else the file is, and how to convert it. */
 export function readAll<T>(path: string, kind: Kind<T>): T[] {
-  const bytes = readBytes(path);
+  const bytes = reading(path, () => readBytes(path));
   const start = bytes.toString("hex", 0, 20);
   if (PKCS12.test(start)) {
     const { pkcs12Options: options } = kind;
@@ -78,14 +78,10 @@ function keyFormOf(der: Buffer): "pkcs1" | "sec1" | "pkcs8" {
 }
 
 function readBytes(path: string): Buffer {
-  try {
-    const stats = statSync(path);
-    if (stats.size > FILE_BYTES_MAX) throw new Error("it is over 16 MiB");
-    // A pipe can be read only once, so it is left for the reader of text.
-    return stats.isFile() ? readFileSync(path) : Buffer.alloc(0);
-  } catch (cause) {
-    throw unreadable(path, cause);
-  }
+  const stats = statSync(path);
+  if (stats.size > FILE_BYTES_MAX) throw new Error("it is over 16 MiB");
+  // A pipe can be read only once, so it is left for the reader of text.
+  return stats.isFile() ? readFileSync(path) : Buffer.alloc(0);
 }
 
 function readDer<T>(path: string, bytes: Buffer, kind: Kind<T>): T[] {
@@ -114,11 +110,8 @@ function readPem<T>(path: string, kind: Kind<T>): T[] {
       return kind.fromPem(pem);
     } catch {
       const cure = `has a passphrase; remove it with openssl pkey -in ${path} -out FILE.pem`;
-      throw faultAt(
-        path,
-        line,
-        `this ${kind.name} ${pem.includes("ENCRYPTED") ? cure : "is damaged"}`,
-      );
+      const cause = pem.includes("ENCRYPTED") ? cure : "is damaged";
+      throw faultAt(path, line, `this ${kind.name} ${cause}`);
     }
   });
 }

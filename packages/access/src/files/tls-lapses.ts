@@ -1,9 +1,11 @@
 // Files that are well formed, and with which handshakes would fail all the same.
 import type { X509Certificate } from "node:crypto";
-import { oneLine, type RevocationList } from "./x509.ts";
+import { oneLine, RevocationList } from "./x509.ts";
 
 /** A file that was made a moment ago may be dated by a clock that is ahead of ours. */
 const CLOCK_SKEW_MS = 5 * 60_000;
+
+type Item = X509Certificate | RevocationList;
 
 interface Dated {
   readonly what: string;
@@ -11,13 +13,13 @@ interface Dated {
   readonly validToMs: number;
 }
 
-function dated({ subject, validFrom, validTo }: X509Certificate): Dated {
-  const what = `the certificate of "${oneLine(subject)}"`;
-  return { what, validFromMs: Date.parse(validFrom), validToMs: Date.parse(validTo) };
-}
-
-function datedList({ issuer, validFromMs, validToMs }: RevocationList): Dated {
-  return { what: `the revocation list of "${issuer}"`, validFromMs, validToMs };
+function dated(item: Item): Dated {
+  if (item instanceof RevocationList) {
+    const { issuer, validFromMs, validToMs } = item;
+    return { what: `the revocation list of "${issuer}"`, validFromMs, validToMs };
+  }
+  const what = `the certificate of "${oneLine(item.subject)}"`;
+  return { what, validFromMs: Date.parse(item.validFrom), validToMs: Date.parse(item.validTo) };
 }
 
 function lapseOf({ what, validFromMs, validToMs }: Dated, nowMs: number): string | undefined {
@@ -27,37 +29,26 @@ function lapseOf({ what, validFromMs, validToMs }: Dated, nowMs: number): string
   return undefined;
 }
 
-/** The dates in one file. An old item that stands beside its renewal does no harm. */
-export class Dates {
-  /** Each item together with its renewals. */
-  readonly #groups: Dated[][];
-
-  private constructor(items: readonly Dated[]) {
-    const groups = new Map<string, Dated[]>();
-    for (const item of items) groups.set(item.what, [...(groups.get(item.what) ?? []), item]);
-    this.#groups = [...groups.values()];
+/** Each item together with its renewals: an old one that stands beside its renewal does no harm. */
+function withRenewals(items: readonly Item[]): Dated[][] {
+  const groups = new Map<string, Dated[]>();
+  for (const item of items.map(dated)) {
+    groups.set(item.what, [...(groups.get(item.what) ?? []), item]);
   }
+  return [...groups.values()];
+}
 
-  static ofCertificates(certificates: readonly X509Certificate[]): Dates {
-    return new Dates(certificates.map(dated));
-  }
+/** Infinite if nothing in the file expires. */
+export function earliestExpiryMs(items: readonly Item[]): number {
+  const latest = (group: Dated[]): number => Math.max(...group.map((each) => each.validToMs));
+  return Math.min(...withRenewals(items).map(latest));
+}
 
-  static ofLists(lists: readonly RevocationList[]): Dates {
-    return new Dates(lists.map(datedList));
-  }
-
-  /** Infinite if nothing in the file expires. */
-  get earliestExpiryMs(): number {
-    const latest = (group: Dated[]): number => Math.max(...group.map((each) => each.validToMs));
-    return Math.min(...this.#groups.map(latest));
-  }
-
-  lapses(nowMs: number): string[] {
-    return this.#groups.flatMap((group) => {
-      const lapses = group.map((each) => lapseOf(each, nowMs));
-      return lapses.includes(undefined) ? [] : [lapses.at(-1)!];
-    });
-  }
+export function lapsedDates(items: readonly Item[], nowMs: number): string[] {
+  return withRenewals(items).flatMap((group) => {
+    const lapses = group.map((each) => lapseOf(each, nowMs));
+    return lapses.includes(undefined) ? [] : [lapses.at(-1)!];
+  });
 }
 
 export function isInDate(certificate: X509Certificate, nowMs: number): boolean {

@@ -1,4 +1,4 @@
-import { type Algorithm, hashRaw, type Version } from "@node-rs/argon2";
+import type { Algorithm, Version } from "@node-rs/argon2";
 
 /** Two hashes run at once, and each takes this much memory at most. */
 const MEMORY_KIB_MAX = 256 * 1024;
@@ -47,9 +47,4 @@ export function parseArgon2(
   const kind = { algorithm: ALGORITHMS[variant]!, version: VERSIONS[version]! };
   const argon2 = { memoryCost, timeCost, parallelism, outputLen: hash.length, ...kind };
   return { argon2, salt, hash };
-}
-
-/** Runs on Node's thread pool. */
-export function deriveArgon2(password: Buffer, salt: Buffer, argon2: Argon2): Promise<Buffer> {
-  return hashRaw(password, { salt, ...argon2 });
 }

@@ -1,5 +1,6 @@
 import type { X509Certificate } from "node:crypto";
 import { AccessRefusal, type Credentials } from "../access.ts";
+import type { AccessOptions } from "../options.ts";
 import type { Claims } from "./claims.ts";
 import type { Hook } from "./hook.ts";
 import { looksLikeJwt, type TokenVerifier } from "./jwt.ts";
@@ -8,10 +9,7 @@ import { PasswordProof, PlainPasswordProof } from "./password-proof.ts";
 import { isSameSecret, PasswordChecker } from "./passwords.ts";
 
 /** The ways of authenticating that are configured. */
-export interface Methods {
-  readonly allowsAnonymous: boolean;
-  /** Whether a client certificate's common name is the user's name. */
-  readonly trustsCommonName: boolean;
+interface Methods extends Pick<AccessOptions, "allowsAnonymous" | "trustsCommonName"> {
   readonly user?: { readonly name: string; readonly password: { readonly current: string } };
   readonly passwordFile?: { readonly current: ReadonlyMap<string, PasswordHash> };
   readonly tokens?: TokenVerifier;

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { Identity } from "../access.ts";
-import { TENANT_NAME } from "../tenants.ts";
+import type { Identity, Login } from "../access.ts";
+import { TENANT_NAME, type Tenants } from "../tenants.ts";
 
 /** What a client's credential was checked against, which the operator may withdraw. */
 export interface Proof {
@@ -17,3 +17,19 @@ export const claimFields = {
   tenant: z.string().regex(TENANT_NAME),
   policies: z.array(z.string().max(128)).max(32),
 };
+
+/** A class, so that a connection holds three fields and no closure. */
+export class CheckedLogin implements Login {
+  constructor(
+    readonly identity: Identity,
+    private readonly proof: Proof | undefined,
+    /** Unset if a token or the hook named the tenant, for then the file has no say. */
+    private readonly tenants: { readonly current: Tenants } | undefined,
+  ) {}
+
+  problem(): string | undefined {
+    const { tenant, username } = this.identity;
+    const hasMoved = this.tenants && this.tenants.current.tenantOf(username) !== tenant;
+    return this.proof?.problem() ?? (hasMoved ? "the user has moved to another tenant" : undefined);
+  }
+}

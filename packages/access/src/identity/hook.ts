@@ -2,10 +2,9 @@ import { isUtf8 } from "node:buffer";
 import type { Logger } from "@dunlin/telemetry";
 import { z } from "zod";
 import { AccessRefusal, type Credentials } from "../access.ts";
-import { readBounded } from "./answer.ts";
 import { claimFields, type Claims } from "./claims.ts";
 import { loginLimiter } from "./login-limiter.ts";
-import { outagesOf } from "./outage.ts";
+import { outagesOf, readBounded } from "./remote-service.ts";
 
 export interface HookOptions {
   readonly url: string;
@@ -14,6 +13,7 @@ export interface HookOptions {
   readonly timeoutMs: number;
 }
 
+const SERVICE = "the authentication hook";
 const REQUESTS_AT_ONCE = 64;
 const REQUESTS_WAITING_MAX = 10_000;
 const ANSWER_BYTES_MAX = 64 * 1024;
@@ -23,18 +23,14 @@ const answer = z.strictObject({ ...claimFields, expiresAt: z.number().positive()
 
 /** Asks the operator's own HTTP service who a client is. */
 export class Hook {
-  readonly #limiter = loginLimiter(
-    "the authentication hook",
-    REQUESTS_AT_ONCE,
-    REQUESTS_WAITING_MAX,
-  );
+  readonly #limiter = loginLimiter(SERVICE, REQUESTS_AT_ONCE, REQUESTS_WAITING_MAX);
   readonly #unavailable: (error: unknown) => AccessRefusal;
 
   constructor(
     private readonly options: HookOptions,
     log: Logger,
   ) {
-    this.#unavailable = outagesOf("the authentication hook", log);
+    this.#unavailable = outagesOf(SERVICE, log);
   }
 
   async ask(credentials: Credentials, commonName: string | undefined): Promise<Claims> {

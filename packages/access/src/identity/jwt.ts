@@ -71,28 +71,17 @@ export class TokenVerifier {
   }
 
   #proofOf(key: Key): Proof {
-    const proof = this.#proofs.get(key) ?? new KeyProof(this.keys, key);
+    const proof = this.#proofs.get(key) ?? keyProof(this.keys, key);
     this.#proofs.set(key, proof);
     return proof;
   }
 }
 
-class KeyProof implements Proof {
-  readonly #fingerprint: string;
-
-  constructor(
-    private readonly keys: { readonly current: SigningKeys },
-    key: Key,
-  ) {
-    this.#fingerprint = fingerprintOf(
-      key instanceof Uint8Array ? createSecretKey(key) : KeyObject.from(key),
-    );
-  }
-
-  problem(): string | undefined {
-    const isTrusted = this.keys.current.fingerprints.has(this.#fingerprint);
-    return isTrusted ? undefined : "the key that signed the token has been removed";
-  }
+function keyProof(keys: { readonly current: SigningKeys }, key: Key): Proof {
+  const keyObject = key instanceof Uint8Array ? createSecretKey(key) : KeyObject.from(key);
+  const fingerprint = fingerprintOf(keyObject);
+  const removed = "the key that signed the token has been removed";
+  return { problem: () => (keys.current.fingerprints.has(fingerprint) ? undefined : removed) };
 }
 
 async function verify(

@@ -1,5 +1,6 @@
 import { pbkdf2, randomBytes, subtle, timingSafeEqual } from "node:crypto";
 import { promisify } from "node:util";
+import { hashRaw } from "@node-rs/argon2";
 import {
   eachLine,
   faultAt,
@@ -8,7 +9,7 @@ import {
   type TextFile,
   unseenProblem,
 } from "../files/text-file.ts";
-import { type Argon2, deriveArgon2, parseArgon2 } from "./argon2.ts";
+import { type Argon2, parseArgon2 } from "./argon2.ts";
 
 /** OWASP's figure for PBKDF2-HMAC-SHA512. */
 export const ITERATIONS = 210_000;
@@ -83,16 +84,12 @@ export function usernameProblem(username: string): string | undefined {
 
 export async function hashPassword(password: Buffer, iterations: number): Promise<string> {
   const salt = randomBytes(SALT_BYTES);
-  const hash = await derive(password, salt, iterations);
+  const hash = await derive(password, { salt, iterations });
   return `$7$${iterations}$${salt.toString("base64")}$${hash.toString("base64")}`;
 }
 
 export async function isPassword(password: Buffer, known: PasswordHash): Promise<boolean> {
-  const { salt, hash, iterations, argon2 } = known;
-  const derived = argon2
-    ? deriveArgon2(password, salt, argon2)
-    : derive(password, salt, iterations);
-  return timingSafeEqual(await derived, hash);
+  return timingSafeEqual(await derive(password, known), known.hash);
 }
 
 /** The work of one check, in iterations of PBKDF2. Argon2 takes about one for each KiB of a pass. */
@@ -100,8 +97,10 @@ export function costOf({ iterations = 1, argon2 }: PasswordHash): number {
   return argon2 ? argon2.memoryCost * argon2.timeCost : iterations;
 }
 
-/** Both kinds run on Node's thread pool. */
-async function derive(password: Buffer, salt: Buffer, iterations?: number): Promise<Buffer> {
+/** Every kind runs on Node's thread pool. */
+async function derive(password: Buffer, recipe: Omit<PasswordHash, "hash">): Promise<Buffer> {
+  const { salt, iterations, argon2 } = recipe;
+  if (argon2) return hashRaw(password, { salt, ...argon2 });
   return iterations === undefined
     ? Buffer.from(await subtle.digest("SHA-512", Buffer.concat([password, salt])))
     : promisify(pbkdf2)(password, salt, iterations, HASH_BYTES, "sha512");

@@ -3,9 +3,8 @@ import { errors, type JWTVerifyGetKey } from "jose";
 import { z } from "zod";
 import type { AccessRefusal } from "../access.ts";
 import type { Reloadable, ReloadFailure } from "../files/reloading.ts";
-import { readBounded } from "./answer.ts";
 import { KeySet } from "./key-set.ts";
-import { causeOf, outagesOf } from "./outage.ts";
+import { causeOf, outagesOf, readBounded } from "./remote-service.ts";
 
 const FETCH_TIMEOUT_MS = 5000;
 const ANSWER_BYTES_MAX = 1024 * 1024;

@@ -15,6 +15,13 @@ export abstract class RulePermits implements Permits {
 export const allowed = (rule: string): Verdict => ({ isAllowed: true, rule });
 export const denied = (rule: string): Verdict => ({ isAllowed: false, rule });
 
+export const UNRESTRICTED: Permits = {
+  allows: () => true,
+  explain: () => ({ isAllowed: true, rule: "no rules are configured" }),
+  isUnrestricted: true,
+  refusesForbiddenWill: false,
+};
+
 export function permitsNothing(because: string): Permits {
   const verdict = denied(because);
   return {

@@ -5,7 +5,7 @@ import type { Identity } from "../access.ts";
 import { parseDocument, withoutTemplates } from "../files/document.ts";
 import type { Source } from "../files/reloading.ts";
 import { stampOf } from "../files/snapshot.ts";
-import { faultAt, refuseEmpty, unreadable, type TextFile } from "../files/text-file.ts";
+import { faultAt, reading, refuseEmpty, type TextFile } from "../files/text-file.ts";
 import { NameIndex } from "./name-index.ts";
 import { parsePolicyFile } from "./policy-file.ts";
 import { Policy } from "./policy.ts";
@@ -96,11 +96,7 @@ export class PolicyFolder implements Source<Policies> {
   }
 
   #list(): string[] {
-    try {
-      return readdirSync(this.folder);
-    } catch (cause) {
-      throw unreadable(this.folder, cause);
-    }
+    return reading(this.folder, () => readdirSync(this.folder));
   }
 
   #parseAll(fileNames: readonly string[]): Map<string, ParsedPolicy> {

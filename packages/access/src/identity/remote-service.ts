@@ -3,6 +3,18 @@ import { AccessRefusal } from "../access.ts";
 
 const REPORT_EVERY_MS = 10_000;
 
+/** The text of an HTTP answer, which is abandoned as soon as it is too long. */
+export async function readBounded(response: Response, bytesMax: number): Promise<string> {
+  const chunks: Uint8Array[] = [];
+  let bytes = 0;
+  for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
+    bytes += chunk.length;
+    if (bytes > bytesMax) throw new Error(`its answer is over ${bytesMax} bytes`);
+    chunks.push(chunk);
+  }
+  return new TextDecoder().decode(Buffer.concat(chunks));
+}
+
 /** Turns the failures of a service into "unavailable", and logs their cause without flooding. */
 export function outagesOf(service: string, log: Logger): (error: unknown) => AccessRefusal {
   const warn = warningEvery(REPORT_EVERY_MS, log);
