@@ -2,15 +2,11 @@ import { malformed } from "./protocol-error.ts";
 
 /** Reads what `ByteWriter` writes, in place. Reading past `end` throws a Malformed Packet error. */
 export class ByteReader {
-  readonly bytes: Buffer;
-  at: number;
-  end: number;
-
-  constructor(bytes: Buffer, start = 0, end = bytes.length) {
-    this.bytes = bytes;
-    this.at = start;
-    this.end = end;
-  }
+  constructor(
+    readonly bytes: Buffer,
+    public at = 0,
+    public end = bytes.length,
+  ) {}
 
   get remaining(): number {
     return this.end - this.at;

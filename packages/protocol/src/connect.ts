@@ -93,7 +93,8 @@ export function readConnect(
   expectEnd(reader);
 
   const cleanStart = (flags & Flag.CleanStart) !== 0;
-  checkClientId(clientId, version, cleanStart);
+  const problem = clientIdProblem(clientId, version, cleanStart);
+  if (problem !== undefined) throw new ProtocolError(ReasonCode.ClientIdentifierNotValid, problem);
   checkAuthentication();
   const impliedExpirySeconds = version === 5 || cleanStart ? 0 : NEVER_EXPIRES;
   return {
@@ -172,11 +173,6 @@ function readWill(
     message: assembleMessage(parts, nowMs).detached(),
     delaySeconds: willProperties.number(Property.WillDelayInterval) ?? 0,
   };
-}
-
-function checkClientId(clientId: string, version: ProtocolVersion, cleanStart: boolean): void {
-  const problem = clientIdProblem(clientId, version, cleanStart);
-  if (problem !== undefined) throw new ProtocolError(ReasonCode.ClientIdentifierNotValid, problem);
 }
 
 function clientIdProblem(

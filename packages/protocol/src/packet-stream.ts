@@ -51,8 +51,6 @@ type Phase = "awaitingConnect" | "awaitingAccept" | "connected" | "closed";
 export class PacketStream {
   /** Whole packets handled. The caller may reset it. */
   packetCount = 0;
-  readonly #limits: StreamLimits;
-  readonly #handler: PacketHandler;
   readonly #publishReader: PublishReader;
   /** The start of one packet; or, while awaiting `accept`, all that has followed CONNECT. */
   readonly #backlog = new Backlog();
@@ -65,9 +63,10 @@ export class PacketStream {
   #silentMs = 0;
   #heardSinceTick = true;
 
-  constructor(limits: StreamLimits, handler: PacketHandler) {
-    this.#limits = limits;
-    this.#handler = handler;
+  constructor(
+    private readonly limits: StreamLimits,
+    private readonly handler: PacketHandler,
+  ) {
     this.#publishReader = new PublishReader(limits);
   }
 
@@ -145,7 +144,7 @@ export class PacketStream {
   }
 
   #silenceProblem(): string | undefined {
-    const { connectTimeoutMs } = this.#limits;
+    const { connectTimeoutMs } = this.limits;
     if (this.#phase === "awaitingConnect" && this.#silentMs >= connectTimeoutMs) {
       return `no CONNECT came within ${connectTimeoutMs} ms`;
     }
@@ -191,7 +190,7 @@ export class PacketStream {
 
   /** Judges a packet by as much of its fixed header as has come, and returns its size. */
   #admit(bytes: Buffer, start: number, end: number): number {
-    let sizeMax = this.#limits.packetBytesMax;
+    let sizeMax = this.limits.packetBytesMax;
     if (this.#phase === "connected") {
       const version = this.#peer.version!;
       // Corrected in place, because a PUBLISH may go on as these very bytes to stricter readers.
@@ -199,7 +198,7 @@ export class PacketStream {
       checkFirstByte(bytes[start]!, version);
     } else {
       checkFirstByteOfConnection(bytes[start]!);
-      sizeMax = Math.min(sizeMax, this.#limits.connectBytesMax);
+      sizeMax = Math.min(sizeMax, this.limits.connectBytesMax);
     }
     const size = packetSize(bytes, start, end);
     if (size > sizeMax) throw tooLarge(size, sizeMax);
@@ -210,18 +209,12 @@ export class PacketStream {
     const length = reader.remaining;
     const headerSize = reader.at - start;
     const headerFlags = reader.bytes[start]! & 0x0f;
-    const connect = readConnect(
-      reader,
-      headerFlags,
-      this.#peer,
-      this.#limits.topicLevelsMax,
-      nowMs,
-    );
+    const connect = readConnect(reader, headerFlags, this.#peer, this.limits.topicLevelsMax, nowMs);
     if (connect.version === 5) checkUnpadded(headerSize, length);
     this.#isBridge = connect.isBridge;
     this.#sessionExpirySeconds = connect.sessionExpirySeconds;
     this.#phase = "awaitingAccept";
-    this.#handler.onConnect(connect);
+    this.handler.onConnect(connect);
   }
 
   #handlePacket(reader: ByteReader, start: number, nowMs: number): void {
@@ -230,7 +223,7 @@ export class PacketStream {
     if (version === 5) checkUnpadded(reader.at - start, reader.remaining);
     if (type === PacketType.Publish) {
       const message = this.#publishReader.read(reader, start, version === 5, nowMs);
-      this.#handler.onPublish(message, this.#publishReader.packetId);
+      this.handler.onPublish(message, this.#publishReader.packetId);
     } else if (type <= PacketType.Pubcomp) {
       this.#handleAcknowledgement(reader, type, version);
     } else {
@@ -244,13 +237,13 @@ export class PacketStream {
     const reason = readAcknowledgementReason(reader, version, allowed);
     switch (type) {
       case PacketType.Puback:
-        return this.#handler.onPuback(packetId, reason);
+        return this.handler.onPuback(packetId, reason);
       case PacketType.Pubrec:
-        return this.#handler.onPubrec(packetId, reason);
+        return this.handler.onPubrec(packetId, reason);
       case PacketType.Pubrel:
-        return this.#handler.onPubrel(packetId);
+        return this.handler.onPubrel(packetId);
       case PacketType.Pubcomp:
-        return this.#handler.onPubcomp(packetId);
+        return this.handler.onPubcomp(packetId);
     }
   }
 
@@ -258,18 +251,18 @@ export class PacketStream {
     switch (type) {
       case PacketType.Subscribe: {
         const subscriber = { version, isBridge: this.#isBridge };
-        const packet = readSubscribe(reader, subscriber, this.#limits.topicLevelsMax);
-        return this.#handler.onSubscribe(packet);
+        const packet = readSubscribe(reader, subscriber, this.limits.topicLevelsMax);
+        return this.handler.onSubscribe(packet);
       }
       case PacketType.Unsubscribe:
-        return this.#handler.onUnsubscribe(readUnsubscribe(reader, version));
+        return this.handler.onUnsubscribe(readUnsubscribe(reader, version));
       case PacketType.Pingreq:
         if (version > 3) expectEnd(reader);
-        return this.#handler.onPingreq();
+        return this.handler.onPingreq();
       case PacketType.Disconnect: {
         const packet = readDisconnect(reader, version, this.#sessionExpirySeconds);
         this.close();
-        return this.#handler.onDisconnect(packet);
+        return this.handler.onDisconnect(packet);
       }
     }
   }

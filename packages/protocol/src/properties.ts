@@ -17,14 +17,11 @@ export class Properties {
   /** Where the block lies, without its length. */
   start = 0;
   end = 0;
-  readonly #place: Place;
   readonly #offsets = new Int32Array(RULES.length);
   readonly #numbers = new Uint32Array(RULES.length);
   #present = 0;
 
-  constructor(place: Place) {
-    this.#place = place;
-  }
+  constructor(private readonly place: Place) {}
 
   /** Reads the block and its length, if the packet has one; if not, acts as an empty block. */
   read(reader: ByteReader, isPresent: boolean): void {
@@ -63,7 +60,7 @@ export class Properties {
     if (rule === undefined) throw malformed(`0x${id.toString(16)} is not a property`);
     this.#offsets[id] = reader.at;
     this.#numbers[id] = readValue(reader, rule);
-    if ((rule.places & this.#place) === 0) throw violation(`${rule.name} is not allowed here`);
+    if ((rule.places & this.place) === 0) throw violation(`${rule.name} is not allowed here`);
     if ((this.#present & rule.bit) !== 0 && id !== Property.UserProperty) {
       throw violation(`${rule.name} appears twice`);
     }

@@ -3,11 +3,13 @@ import { ReasonCode } from "./reason-code.ts";
 /** Why a connection must end. The message may be sent to the client, so it quotes no input. */
 export class ProtocolError extends Error {
   override readonly name = "ProtocolError";
-  readonly reason: ReasonCode;
 
-  constructor(reason: ReasonCode, message: string, options?: ErrorOptions) {
+  constructor(
+    readonly reason: ReasonCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
     super(message, options);
-    this.reason = reason;
   }
 }
 

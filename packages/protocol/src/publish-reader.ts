@@ -21,12 +21,9 @@ const properties = new Properties(Place.Publish);
 export class PublishReader {
   /** Of the packet last read, or 0 at QoS 0. A field, because returning a pair would allocate. */
   packetId = 0;
-  readonly #limits: PublishLimits;
   #aliases: InboundAliases | undefined;
 
-  constructor(limits: PublishLimits) {
-    this.#limits = limits;
-  }
+  constructor(private readonly limits: PublishLimits) {}
 
   /** The reader spans what follows the fixed header, whose flags have been checked. */
   read(reader: ByteReader, packetStart: number, hasProperties: boolean, nowMs: number): Message {
@@ -40,7 +37,7 @@ export class PublishReader {
     const topicEnd = reader.at;
     const isNamed = topicEnd > nameStart;
     const topic = isNamed
-      ? decodeTopic(bytes, nameStart, topicEnd, this.#limits.topicLevelsMax)
+      ? decodeTopic(bytes, nameStart, topicEnd, this.limits.topicLevelsMax)
       : "";
     this.packetId = qos === 0 ? 0 : readPacketId(reader);
     properties.read(reader, hasProperties);
@@ -66,7 +63,7 @@ export class PublishReader {
   }
 
   #unalias(reader: ByteReader, name: string, qos: QoS, retain: boolean, nowMs: number): Message {
-    this.#aliases ??= new InboundAliases(this.#limits.topicAliasMaximum);
+    this.#aliases ??= new InboundAliases(this.limits.topicAliasMaximum);
     const topic = this.#aliases.resolve(properties.number(Property.TopicAlias)!, name);
     const payload = reader.slice(reader.remaining);
     return assembleMessage(

@@ -7,17 +7,14 @@ const OUTBOUND_LENGTH_MAX = 64 * 1024;
 
 /** The aliases that a client has set for the topics it publishes to. */
 export class InboundAliases {
-  readonly #aliasMax: number;
   readonly #topics = new Map<number, string>();
   #length = 0;
 
-  constructor(aliasMax: number) {
-    this.#aliasMax = aliasMax;
-  }
+  constructor(private readonly aliasMax: number) {}
 
   /** Sets the alias if the packet has a topic, and looks it up if that is empty. */
   resolve(alias: number, topic: string): string {
-    if (alias === 0 || alias > this.#aliasMax) {
+    if (alias === 0 || alias > this.aliasMax) {
       // [MQTT5-3.3.2-8] [MQTT5-3.3.2-9]
       throw new ProtocolError(ReasonCode.TopicAliasInvalid, `topic alias ${alias} is out of range`);
     }
@@ -40,13 +37,10 @@ export class InboundAliases {
  * would make every packet longer for a client that cycles through more topics than it has aliases.
  */
 export class OutboundAliases {
-  readonly #aliasMax: number;
   readonly #aliases = new Map<string, number>();
   #length = 0;
 
-  constructor(aliasMax: number) {
-    this.#aliasMax = aliasMax;
-  }
+  constructor(private readonly aliasMax: number) {}
 
   /** The topic's alias, or 0. */
   get(topic: string): number {
@@ -55,9 +49,7 @@ export class OutboundAliases {
 
   hasRoomFor(topic: string): boolean {
     // [MQTT5-3.3.2-11]
-    return (
-      this.#aliases.size < this.#aliasMax && this.#length + topic.length <= OUTBOUND_LENGTH_MAX
-    );
+    return this.#aliases.size < this.aliasMax && this.#length + topic.length <= OUTBOUND_LENGTH_MAX;
   }
 
   assign(topic: string): number {
