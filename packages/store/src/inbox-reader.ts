@@ -101,10 +101,6 @@ export class InboxReader {
     this.savedFloorIndex = this.floor.index;
   }
 
-  get nextIndex(): number {
-    return this.head.index;
-  }
-
   /** Every batch before this revision has been taken. */
   get headRevision(): number {
     return this.head.revision;

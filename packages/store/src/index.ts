@@ -35,5 +35,4 @@ export {
   type SubscriptionRecord,
 } from "./schemas.ts";
 export { expiresAtMs, nextDueAtMs, willDueAtMs } from "./session-deadlines.ts";
-export { openStore, type Store } from "./store.ts";
-export { storedSubscriptions } from "./subscriptions.ts";
+export { openStore, type Store, storedSubscriptions } from "./store.ts";

@@ -1,5 +1,6 @@
 import { coalesced } from "@dunlin/runtime";
-import type { Log, Storage } from "./ports.ts";
+import { keys } from "@dunlin/wire";
+import type { Entry, Log, Storage } from "./ports.ts";
 import { Records } from "./records.ts";
 import { RetainedStore } from "./retained.ts";
 import {
@@ -34,4 +35,14 @@ export function openStore({ inboxes, retained, sessions, subscriptions, groups }
     subscriptions: new Records(subscriptions, subscriptionSchema),
     groups: new Records(groups, groupSchema),
   };
+}
+
+/** The subscriptions of the persistent session with this inbox. */
+export async function storedSubscriptions(
+  { subscriptions }: Pick<Store, "subscriptions">,
+  inbox: string,
+): Promise<Entry<SubscriptionRecord>[]> {
+  const storedKeys = await subscriptions.bucket.keys(keys.subscriptionsOf(inbox));
+  const entries = await Promise.all(storedKeys.map((key) => subscriptions.get(key)));
+  return entries.flatMap((entry) => (entry === undefined || entry.value.isRemoved ? [] : entry));
 }

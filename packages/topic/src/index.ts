@@ -14,6 +14,5 @@ export {
   isBrokerTopic,
   parseSubscriptionFilter,
   topicProblem,
-  type SubscriptionFilter,
 } from "./syntax.ts";
-export { TopicIndex, type TopicPage } from "./topic-index.ts";
+export { TopicIndex } from "./topic-index.ts";

@@ -152,13 +152,8 @@ export class BatchReader {
   readAll(): void {
     const { reader, handler, nowMs } = this;
     while (reader.remaining > 0) {
-      if (!isAtRelayed(reader)) this.readRecord(reader.u8());
-      else
-        handler.onPublish(
-          this.tenant,
-          this.traced(readRelayed(reader, this.version, nowMs)),
-          nowMs,
-        );
+      if (isAtRelayed(reader)) handler.onPublish(this.tenant, this.relayed(), nowMs);
+      else this.readRecord(reader.u8());
     }
   }
 
@@ -194,6 +189,10 @@ export class BatchReader {
 
   private message(): Message {
     return this.traced(readMessage(this.reader));
+  }
+
+  private relayed(): Message {
+    return this.traced(readRelayed(this.reader, this.version, this.nowMs));
   }
 
   private traced(message: Message): Message {
