@@ -10,6 +10,7 @@ import {
   STREAM_TYPE,
   type EndpointName,
   type Input,
+  type ListName,
   type Output,
   type StreamName,
 } from "./endpoints.ts";
@@ -17,8 +18,6 @@ import type { Page } from "./views.ts";
 
 /** The edge itself gives up after 30 s. */
 const ANSWER_MS_MAX = 40_000;
-
-type ListName = "listClients" | "listSessions" | "listRetained" | "listGroups";
 
 export interface Target {
   /** The admin port's URL, with no slash at its end. */

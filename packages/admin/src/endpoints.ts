@@ -223,6 +223,7 @@ export function firstProblem({ issues }: z.ZodError): string {
 
 export type EndpointName = keyof typeof endpoints;
 export type StreamName = "watch" | "trace";
+export type ListName = Extract<EndpointName, `list${string}` | "browseRetained">;
 /** As a caller gives it, and as a handler gets it. */
 export type Input<Name extends EndpointName> = z.input<(typeof endpoints)[Name]["request"]>;
 export type Parsed<Name extends EndpointName> = z.output<(typeof endpoints)[Name]["request"]>;

@@ -8,6 +8,7 @@ export {
   firstProblem,
   type Input,
   JSON_TYPE,
+  type ListName,
   MESSAGES_AT_ONCE_MAX,
   type Output,
   type Parsed,

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
-import { cleanOtelVariables } from "./otel-variables.ts";
-import { readSampling } from "./sampling.ts";
+import { cleanOtelVariables, readSampling } from "./otel-variables.ts";
 
 const ENDPOINT = { OTEL_EXPORTER_OTLP_ENDPOINT: "http://127.0.0.1:4318" };
 

@@ -1,5 +1,6 @@
 // OpenTelemetry asks that a variable with a value that is not understood be reported and then taken
 // as unset, and that names be read in any case. The SDK is silent, and may export nothing instead.
+import type { SpanExport } from "./finished-span.ts";
 
 interface Kind {
   readonly expected: string;
@@ -80,4 +81,22 @@ export function cleanOtelVariables(env: NodeJS.ProcessEnv): Ignored[] {
     }
   }
   return ignored;
+}
+
+export type Sampling = Pick<SpanExport, "sampleRatio" | "followsParent">;
+
+/** The SDK's own default, every trace, would cost a busy broker most of its rate. */
+const DEFAULT_RATIO = 0.001;
+
+/** What the variables ask for, once cleaned. Undefined if no trace is to be sent anywhere. */
+export function readSampling(env: NodeJS.ProcessEnv): Sampling | undefined {
+  const endpoint = env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT ?? env.OTEL_EXPORTER_OTLP_ENDPOINT;
+  const isOff = env.OTEL_SDK_DISABLED === "true" || env.OTEL_TRACES_EXPORTER === "none";
+  if (endpoint === undefined || isOff) return undefined;
+
+  const sampler = env.OTEL_TRACES_SAMPLER ?? "parentbased_traceidratio";
+  const sampleRatio = sampler.endsWith("traceidratio")
+    ? Number(env.OTEL_TRACES_SAMPLER_ARG ?? DEFAULT_RATIO)
+    : Number(sampler.endsWith("always_on"));
+  return { sampleRatio, followsParent: sampler.startsWith("parentbased_") };
 }

@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { FinishedSpan, SpanExport } from "./finished-span.ts";
 import { warningEvery, type Logger } from "./logger.ts";
-import { cleanOtelVariables } from "./otel-variables.ts";
-import { readSampling } from "./sampling.ts";
+import { cleanOtelVariables, readSampling } from "./otel-variables.ts";
 
 /** The messaging conventions are not stable yet, so spans say which edition they follow. */
 const SCHEMA_URL = "https://opentelemetry.io/schemas/1.37.0";
@@ -57,20 +56,13 @@ export async function startSpanExport(options: SpanExportOptions): Promise<SpanE
   const tracer = api.trace
     .getTracerProvider()
     .getTracer("dunlin", version, { schemaUrl: SCHEMA_URL });
-  const { SERVER, CLIENT, PRODUCER, CONSUMER, INTERNAL } = api.SpanKind;
-  const kinds = {
-    server: SERVER,
-    client: CLIENT,
-    producer: PRODUCER,
-    consumer: CONSUMER,
-    internal: INTERNAL,
-  };
   log.info(sampling, "exporting traces");
 
   return {
     ...sampling,
     export(finished) {
-      const { traceId, parentSpanId, name, kind, startMs, endMs, attributes, error } = finished;
+      const { traceId, parentSpanId, name, startMs, endMs, attributes, error } = finished;
+      const kind = api.SpanKind[finished.kind.toUpperCase() as Uppercase<FinishedSpan["kind"]>];
       const parent =
         parentSpanId === undefined
           ? api.ROOT_CONTEXT
@@ -81,7 +73,7 @@ export async function startSpanExport(options: SpanExportOptions): Promise<SpanE
             });
       current = finished;
       const startTime = core.millisToHrTime(startMs);
-      const span = tracer.startSpan(name, { kind: kinds[kind], attributes, startTime }, parent);
+      const span = tracer.startSpan(name, { kind, attributes, startTime }, parent);
       if (error !== undefined) span.setStatus({ code: api.SpanStatusCode.ERROR, message: error });
       span.end(core.millisToHrTime(endMs));
     },

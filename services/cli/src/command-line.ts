@@ -1,6 +1,11 @@
 import { Command } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
-import { addAdminCommands } from "./admin/commands/index.ts";
+import { addBackupCommands } from "./admin/backup/commands.ts";
+import { addClientCommands } from "./admin/commands/clients.ts";
+import { addClusterCommands } from "./admin/commands/cluster.ts";
+import { addExplainCommand } from "./admin/commands/explain.ts";
+import { addRetainedCommands } from "./admin/commands/retained.ts";
+import { addTraceCommand } from "./admin/commands/trace.ts";
 import { addCheckCommands } from "./commands/check.ts";
 import { addPasswdCommand } from "./commands/passwd.ts";
 import { addRunCommands } from "./commands/run.ts";
@@ -11,7 +16,12 @@ import { refusedExitCode } from "./exit.ts";
 const modules: readonly ((program: Command) => void)[] = [
   addRunCommands,
   addDemoCommand,
-  addAdminCommands,
+  addClusterCommands,
+  addTraceCommand,
+  addExplainCommand,
+  addClientCommands,
+  addRetainedCommands,
+  addBackupCommands,
   addPasswdCommand,
   addCheckCommands,
 ];

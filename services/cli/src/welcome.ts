@@ -1,10 +1,9 @@
 import { fstatSync } from "node:fs";
-import { reachableAt, urlOf } from "./addresses.ts";
-import { tokenFolders } from "./admin/token/files.ts";
-import { needsOwnToken } from "./admin/token/own-token.ts";
+import { LISTENERS } from "@dunlin/edge";
+import { consoleLink, reachableAt, urlOf } from "./addresses.ts";
+import { needsOwnToken, tokenFolders } from "./admin/token/own-token.ts";
 import { findOwnEdge } from "./admin/token/proof.ts";
 import { announce, type Ports } from "./announce.ts";
-import { consoleLink } from "./console-link.ts";
 import type { Context } from "./context.ts";
 import { loggerOptions } from "./settings/options.ts";
 import type { Settings } from "./settings/schema.ts";
@@ -23,9 +22,9 @@ export async function welcome(
   const mqtt = [...urlsOf("mqtt", "port"), ...urlsOf("mqtts", "tlsPort")];
   const webSocket = [...urlsOf("ws", "httpPort", "/mqtt"), ...urlsOf("wss", "httpsPort", "/mqtt")];
   const health = urlsOf("http", "adminPort", "/readyz");
-  const edges = members.filter(
-    ({ port, tlsPort, httpPort, httpsPort }) =>
-      (port ?? tlsPort ?? httpPort ?? httpsPort) !== undefined,
+  const listeners = Object.values(LISTENERS);
+  const edges = members.filter((member) =>
+    listeners.some(({ field }) => member[field] !== undefined),
   );
   const console = urlsOf("http", "adminPort", "/", edges.slice(0, 1));
   if (edges.length === 0) return;

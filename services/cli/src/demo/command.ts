@@ -27,7 +27,11 @@ const SETTINGS: readonly SettingName[] = [
 ];
 
 /** The drops are on purpose, and their warnings would scroll the welcome away. */
-const FIXED = { edges: "3", matchers: "2", "log-level": "error" };
+const FIXED = {
+  edges: { text: "3", origin: "edges" },
+  matchers: { text: "2", origin: "matchers" },
+  "log-level": { text: "error", origin: "log-level" },
+};
 
 export function addDemoCommand(program: Command): void {
   const command = program
@@ -47,15 +51,8 @@ function demoSettings(flags: GivenSettings): Settings {
   if (other !== undefined) {
     throw new StartupError(`The demo does not take --${other}: "dunlin start" does.`);
   }
-  const fixed = Object.entries(FIXED).map(
-    ([name, text]) => [name, { text, origin: name }] as const,
-  );
   const variables = SETTINGS.map(variableOf).map((name) => [name, process.env[name]] as const);
-  return loadSettings(
-    "start",
-    { ...flags, ...Object.fromEntries(fixed) },
-    Object.fromEntries(variables),
-  );
+  return loadSettings("start", { ...flags, ...FIXED }, Object.fromEntries(variables));
 }
 
 async function startDemo(context: Context): Promise<void> {
@@ -66,7 +63,7 @@ async function startDemo(context: Context): Promise<void> {
   const members = await startLocalCluster({ ...context, settings }, embedded.lockFd);
   const edges = members.filter(({ port }) => port !== undefined);
 
-  const simulation = await Simulation.create(edges.map(({ port }) => `mqtt://127.0.0.1:${port}`));
+  const simulation = new Simulation(edges.map(({ port }) => `mqtt://127.0.0.1:${port}`));
   lifecycle.onStop(() => simulation.stop());
   await lifecycle.until(startWindFarm(simulation));
   welcome(context, simulation.urls, edges[0]!);
@@ -95,7 +92,7 @@ function welcome({ settings, log }: Context, mqtt: readonly string[], { adminPor
     return announce(log, { console: consoleUrl, mqtt, try: commands }, "The demo is running");
   }
   process.stdout.write(`
-The demo is running: a simulated wind farm on ${FIXED.edges} edges and ${FIXED.matchers} matchers.
+The demo is running: a simulated wind farm on ${settings.edges} edges and ${settings.matchers} matchers.
 Ctrl-C stops it, and deletes its data.
 
   Console  ${consoleUrl}

@@ -2,28 +2,20 @@ import type { IClientOptions, MqttClient } from "mqtt";
 
 const RECONNECT_MS = 3000;
 
-type Connect = (url: string, options: IClientOptions) => MqttClient;
-
 /** Ordinary MQTT clients, dealt out over the edges, and the timers that drive them. */
 export class Simulation {
   private readonly clients: MqttClient[] = [];
   private readonly timers: NodeJS.Timeout[] = [];
   private isStopped = false;
 
-  private constructor(
-    readonly urls: readonly string[],
-    private readonly connectTo: Connect,
-  ) {}
-
-  /** Loads the client library only now, so that no broker pays for it. */
-  static async create(urls: readonly string[]): Promise<Simulation> {
-    return new Simulation(urls, (await import("mqtt")).connect);
-  }
+  constructor(readonly urls: readonly string[]) {}
 
   /** Like a real device, the client comes back by itself when it is cut off or kicked. */
   async connect(clientId: string, options: IClientOptions = {}): Promise<MqttClient> {
+    // Loaded only now, so that no broker pays for it.
+    const { connect } = await import("mqtt");
     if (this.isStopped) throw new Error("The simulation has stopped");
-    const client = this.connectTo(this.urls[this.clients.length % this.urls.length]!, {
+    const client = connect(this.urls[this.clients.length % this.urls.length]!, {
       clientId,
       protocolVersion: 5,
       reconnectPeriod: RECONNECT_MS,

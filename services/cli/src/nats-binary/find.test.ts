@@ -7,9 +7,8 @@ import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { listen, StartupError } from "@dunlin/runtime";
 import { createLogger } from "@dunlin/telemetry";
 import { runProgram } from "../run-program.ts";
-import { findIn, type Places } from "./find.ts";
+import { findIn, versionAt, type Places } from "./find.ts";
 import { releaseName, releaseSource } from "./release.ts";
-import { versionAt } from "./version.ts";
 
 const log = createLogger({ level: "silent", format: "json" });
 const archiveName = `${releaseName}.tar.gz`;

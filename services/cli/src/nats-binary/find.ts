@@ -4,10 +4,10 @@ import { isNatsNewEnough, NATS_VERSION_MIN } from "@dunlin/nats";
 import { StartupError } from "@dunlin/runtime";
 import type { Logger } from "@dunlin/telemetry";
 import { userFolders } from "../folders.ts";
+import { runProgram } from "../run-program.ts";
 import { debianSource } from "./debian.ts";
 import { releaseSource, releasesUrl } from "./release.ts";
 import type { Source } from "./source.ts";
-import { versionAt } from "./version.ts";
 
 export interface FindOptions {
   readonly log: Logger;
@@ -79,6 +79,16 @@ async function checkGiven(path: string, versionMin: string): Promise<string> {
 async function isUsable(path: string, versionMin: string): Promise<boolean> {
   const version = await versionAt(path);
   return version !== undefined && isNatsNewEnough(version, versionMin);
+}
+
+/** The version of the nats-server at `path`, or undefined if no working one is there. */
+export async function versionAt(path: string): Promise<string | undefined> {
+  try {
+    const { stdout } = await runProgram(path, ["--version"], { timeout: 10_000 });
+    return /^nats-server:? (?:version )?v?(\d+\.\d+\.\d+)/.exec(stdout)?.[1];
+  } catch {
+    return undefined;
+  }
 }
 
 /** Ends in one rename, so two at once are safe and nobody ever runs half a binary. */

@@ -1,5 +1,6 @@
 import { createInterface } from "node:readline";
-import { StartupError } from "@dunlin/runtime";
+import { LISTENERS } from "@dunlin/edge";
+import { deferred, StartupError } from "@dunlin/runtime";
 import type { Logger } from "@dunlin/telemetry";
 import type { Ports } from "../announce.ts";
 import type { Context } from "../context.ts";
@@ -48,67 +49,58 @@ export function stopMsMaxOf(role: Member["role"], settings: Settings): number {
 
 function startMember(member: Member, context: Context, lockFd: number | undefined): Running {
   const { role } = member;
-  const { settings, lifecycle, log } = context;
+  const { settings, log } = context;
   // The child has applied the log level already.
   const relay = log.child({}, { level: "trace" });
   let { ports } = member;
   let wasReady = false;
   let stderr = "";
-  let resolveReady: (ports: Ports) => void;
-  const ready = new Promise<Ports>((resolve) => (resolveReady = resolve));
+  const ready = deferred<Ports>();
 
   function onRecord({ level, msg, ...fields }: LogRecord): void {
     delete fields.time;
     if (msg !== welcomeMessage) relay[level](fields, msg);
     if (msg !== "ready" || !("adminPort" in fields)) return;
 
-    const { port, tlsPort, httpPort, httpsPort, adminPort } = fields;
     // Clients must find a restarted child where it was, also if it took any free port.
-    ports = {
-      port: port ?? 0,
-      "tls-port": tlsPort ?? 0,
-      "http-port": httpPort ?? 0,
-      "https-port": httpsPort ?? 0,
-      "admin-port": adminPort,
-    };
+    const bound = Object.values(LISTENERS).map(
+      ({ setting, field }) => [setting, fields[field] ?? 0] as const,
+    );
+    ports = { ...Object.fromEntries(bound), "admin-port": fields.adminPort };
     wasReady = true;
-    resolveReady({ port, tlsPort, httpPort, httpsPort, adminPort });
+    ready.resolve(fields);
   }
 
-  const stop = supervise(
-    {
-      name: role,
-      stopMsMax: stopMsMaxOf(role, settings),
-      program: () => ({
-        command: process.execPath,
-        args: [...process.execArgv, ...process.argv.slice(1, 2), role],
-        env: toVariables({ ...settings, ...ports, "log-format": "json" }),
-        lockFd,
-      }),
-      onSpawn(child) {
-        stderr = "";
-        child.stderr.setEncoding("utf8").on("data", (text: string) => {
-          stderr = (stderr + text).slice(-stderrCharsMax);
-        });
-        // With one writer, long lines from several children cannot interleave.
-        createInterface(child.stdout).on("line", (line) => {
-          const record = parseRecord(line, log);
-          if (record) onRecord(record);
-        });
-      },
-      onExit(code) {
-        const lastWords = stderr.trim();
-        if (code === refusedExitCode && !wasReady) {
-          return new StartupError(lastWords.split("\n").at(-1));
-        }
-        if (lastWords) log.error({ role, stderr: lastWords }, `${role} reported an error`);
-        return undefined;
-      },
+  const stop = supervise(context, {
+    name: role,
+    stopMsMax: stopMsMaxOf(role, settings),
+    program: () => ({
+      command: process.execPath,
+      args: [...process.execArgv, ...process.argv.slice(1, 2), role],
+      env: toVariables({ ...settings, ...ports, "log-format": "json" }),
+      lockFd,
+    }),
+    onSpawn(child) {
+      stderr = "";
+      child.stderr.setEncoding("utf8").on("data", (text: string) => {
+        stderr = (stderr + text).slice(-stderrCharsMax);
+      });
+      // With one writer, long lines from several children cannot interleave.
+      createInterface(child.stdout).on("line", (line) => {
+        const record = parseRecord(line, log);
+        if (record) onRecord(record);
+      });
     },
-    lifecycle,
-    log,
-  );
-  return { role, ready, stop };
+    onExit(code) {
+      const lastWords = stderr.trim();
+      if (code === refusedExitCode && !wasReady) {
+        return new StartupError(lastWords.split("\n").at(-1));
+      }
+      if (lastWords) log.error({ role, stderr: lastWords }, `${role} reported an error`);
+      return undefined;
+    },
+  });
+  return { role, ready: ready.promise, stop };
 }
 
 /** A killed child may leave half a line, and Node's own diagnostics are not JSON. */

@@ -1,5 +1,4 @@
-import type { Logger } from "@dunlin/telemetry";
-import type { Lifecycle } from "../lifecycle.ts";
+import type { Context } from "../context.ts";
 import { type Program, spawnTied, type TiedChild } from "./tied-child.ts";
 
 export interface Supervised {
@@ -19,9 +18,8 @@ const restartDelayMsMax = 5000;
 
 /** Keeps a child running until the returned function is called. */
 export function supervise(
+  { lifecycle, log }: Context,
   supervised: Supervised,
-  lifecycle: Lifecycle,
-  log: Logger,
 ): () => Promise<void> {
   const { name } = supervised;
   let child: TiedChild;

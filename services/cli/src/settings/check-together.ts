@@ -1,6 +1,5 @@
 import { LISTENERS } from "@dunlin/edge";
-import { StartupError } from "@dunlin/runtime";
-import { isLoopback } from "../addresses.ts";
+import { isLoopback, StartupError } from "@dunlin/runtime";
 import { isOneProcess, layOut, listenersOf, type Member } from "./layout.ts";
 import type { CommandName, SettingName, Settings } from "./schema.ts";
 import { checkJwtSecret } from "./secret-files.ts";

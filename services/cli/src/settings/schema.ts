@@ -1,10 +1,11 @@
+import { LISTENERS, type ListenerName } from "@dunlin/edge";
 import * as kinds from "./kinds.ts";
 import { identity, natsCredentials, rules, tls } from "./security-schema.ts";
-import { secretFile, type Setting } from "./setting.ts";
+import { optional, secretFile, type Setting } from "./setting.ts";
 
 export type CommandName = "start" | "edge" | "matcher";
 
-const listenerNames = kinds.choices("mqtt", "mqtts", "http", "https");
+const listenerNames = kinds.choices(...(Object.keys(LISTENERS) as ListenerName[]));
 
 const listeners = {
   host: {
@@ -43,17 +44,14 @@ const clients = {
     unset: "mqtt and http, unless tls-require-client-cert is on; mqtts and https with tls-cert",
     description: "Which listeners to open.",
   },
-  "proxy-protocol": {
-    kind: listenerNames,
-    unset: "none",
-    description: "Listeners whose connections must start with a PROXY header, version 1 or 2.",
-  },
-  "allowed-origins": {
-    kind: kinds.origins,
-    unset: "none",
-    description:
-      "Origins of web pages, besides loopback ones, that may connect anonymously or with a client certificate; * is any.",
-  },
+  "proxy-protocol": optional(
+    listenerNames,
+    "Listeners whose connections must start with a PROXY header, version 1 or 2.",
+  ),
+  "allowed-origins": optional(
+    kinds.origins,
+    "Origins of web pages, besides loopback ones, that may connect anonymously or with a client certificate; * is any.",
+  ),
   "session-owner": {
     kind: kinds.choice("user", "client-id"),
     default: "user",
@@ -255,11 +253,7 @@ const operations = {
 } satisfies Record<string, Setting>;
 
 const general = {
-  config: {
-    kind: kinds.path,
-    unset: "none",
-    description: "YAML file of settings, whose keys are these names.",
-  },
+  config: optional(kinds.path, "YAML file of settings, whose keys are these names."),
   "log-level": {
     kind: kinds.choice("trace", "debug", "info", "warn", "error"),
     default: "info",

@@ -1,9 +1,8 @@
 import { readTextFile, readTlsFiles, type AccessOptions, type Secret } from "@dunlin/access";
 import type { EdgeOptions } from "@dunlin/edge";
 import type { NatsOptions } from "@dunlin/nats";
-import { StartupError } from "@dunlin/runtime";
+import { isLoopback, StartupError } from "@dunlin/runtime";
 import type { Logger } from "@dunlin/telemetry";
-import { isLoopback } from "../addresses.ts";
 import type { Settings } from "./schema.ts";
 import { checkJwtSecret, readSecret, type RELOADED_SECRETS } from "./secret-files.ts";
 

@@ -1,10 +1,8 @@
-import type { Input, Output } from "@dunlin/admin";
+import type { Input, ListName, Output } from "@dunlin/admin";
 import { useState } from "preact/hooks";
 import { type Query, useQuery } from "./use-query.ts";
 
 export const PAGE_ROWS = 50;
-
-type ListName = "listClients" | "listSessions" | "listRetained" | "browseRetained" | "listGroups";
 
 export interface Paging {
   readonly pageNumber: number;

@@ -1,5 +1,4 @@
-import type { Output } from "@dunlin/admin";
-import type { views } from "@dunlin/admin";
+import type { Output, views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { call } from "../api/client.ts";
 import { useAction } from "../api/use-action.ts";
@@ -18,13 +17,8 @@ const OUTCOMES: Record<Outcome, [tone: string, sentence: string]> = {
 export function PublishForm({ tenant, topic }: { tenant?: string; topic?: string }): JSX.Element {
   const [{ isPending, data: result, error }, run] = useAction<Outcome>();
 
-  function publish({
-    topic = "",
-    payload = "",
-    qos,
-    retain,
-    base64,
-  }: Record<string, string>): void {
+  function publish(fields: Record<string, string>): void {
+    const { topic = "", payload = "", qos, retain, base64 } = fields;
     const message = {
       topic,
       payload,

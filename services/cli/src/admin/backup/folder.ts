@@ -33,6 +33,7 @@ const manifestSchema = z.object({
   streams: z.record(z.enum(STORE_STREAMS), savedSchema),
 });
 
+type Saved = z.infer<typeof savedSchema>;
 export type Manifest = z.infer<typeof manifestSchema>;
 
 const fileOf = (folder: string, stream: string): string => join(folder, `${stream}.tar.s2`);
@@ -55,20 +56,8 @@ export async function backUp(snapshots: Snapshots, folder: string): Promise<void
   };
   try {
     for (const [at, stream] of STORE_STREAMS.entries()) {
-      const hash = createHash("sha256");
-      const header = await writeSynced(fileOf(folder, stream), (write) =>
-        snapshots.save(stream, (chunk) => {
-          hash.update(chunk);
-          write(chunk);
-        }),
-      );
-      const { config, state } = header;
-      manifest.streams[stream] = {
-        sha256: hash.digest("hex"),
-        fingerprint: before[at],
-        config: { ...config },
-        state: { ...state },
-      };
+      const saved = await saveStream(snapshots, stream, fileOf(folder, stream));
+      manifest.streams[stream] = { ...saved, fingerprint: before[at] };
     }
     // The streams refer to each other, so they must all be of one moment.
     if (String(await fingerprints()) !== String(before)) {
@@ -80,7 +69,8 @@ export async function backUp(snapshots: Snapshots, folder: string): Promise<void
     for (const stream of STORE_STREAMS) rmSync(fileOf(folder, stream), { force: true });
     throw error;
   }
-  await writeSynced(join(folder, MANIFEST), (write) => write(JSON.stringify(manifest, null, 2)));
+  const text = JSON.stringify(manifest, null, 2);
+  writeFileSync(join(folder, MANIFEST), text, { flag: "wx", mode: 0o600, flush: true });
 }
 
 /** Reads every file, so that damage is found before anything is restored. */
@@ -139,15 +129,16 @@ function readManifest(path: string): Manifest {
   }
 }
 
-async function writeSynced<T>(
-  path: string,
-  fill: (write: (data: Uint8Array | string) => void) => T | Promise<T>,
-): Promise<T> {
+async function saveStream(snapshots: Snapshots, stream: string, path: string): Promise<Saved> {
+  const hash = createHash("sha256");
   const file = openSync(path, "wx", 0o600);
   try {
-    const result = await fill((data) => writeFileSync(file, data));
+    const { config, state } = await snapshots.save(stream, (chunk) => {
+      hash.update(chunk);
+      writeFileSync(file, chunk);
+    });
     fsyncSync(file);
-    return result;
+    return { sha256: hash.digest("hex"), config: { ...config }, state: { ...state } };
   } finally {
     closeSync(file);
   }

@@ -2,7 +2,7 @@ import { ApiClient, ApiError } from "@dunlin/admin";
 import { StartupError } from "@dunlin/runtime";
 import { reachableAt, urlOf } from "../../addresses.ts";
 import type { Settings } from "../../settings/schema.ts";
-import { tokenFolders } from "../token/files.ts";
+import { tokenFolders } from "../token/own-token.ts";
 import { findOwnEdge } from "../token/proof.ts";
 import { printable } from "./terminal.ts";
 

@@ -11,82 +11,54 @@ interface ListOptions {
 
 export function addClientCommands(program: Command): void {
   const clients = program.command("clients").description("List, show or disconnect clients.");
-  usingApi<ListOptions>(listing(clients, "List connected clients."), ({ api, options }) => {
-    const { tenant, search } = options;
-    return printList<views.Connection>(
-      options,
-      (countMax) => api.pages("listClients", { tenant, search }, countMax),
-      "clients",
-      {
-        CLIENT: (each) => each.clientId,
-        USER: (each) => each.username,
-        ADDRESS: (each) => each.address,
-        EDGE: (each) => each.edge,
-        MQTT: (each) => each.protocol,
-        SESSION: (each) => (each.isPersistent ? "persistent" : "clean"),
-        FILTERS: (each) => each.subscriptionCount,
-        QUEUED: (each) => size(each.queuedBytes),
-        SINCE: (each) => time(each.connectedAtMs),
-      },
-    );
-  });
-  addShow(clients);
-  usingApi(
-    inTenant(clients, "kick <client-id>", "Disconnect a client. It may connect again."),
-    async ({ api, args, options, show }) => {
-      const clientId = args[0]!;
-      await show(await api.call("kickClient", { tenant: options.tenant, clientId }), () => [
-        `Disconnected ${clientId}.`,
-      ]);
-    },
+  usingApi<ListOptions>(listing(clients, "List connected clients."), (call) =>
+    printList(call, "listClients", { search: call.options.search }, "clients", {
+      CLIENT: (each) => each.clientId,
+      USER: (each) => each.username,
+      ADDRESS: (each) => each.address,
+      EDGE: (each) => each.edge,
+      MQTT: (each) => each.protocol,
+      SESSION: (each) => (each.isPersistent ? "persistent" : "clean"),
+      FILTERS: (each) => each.subscriptionCount,
+      QUEUED: (each) => size(each.queuedBytes),
+      SINCE: (each) => time(each.connectedAtMs),
+    }),
   );
+  addShow(clients);
+  const kick = inTenant(clients, "kick <client-id>", "Disconnect a client. It may connect again.");
+  usingApi(kick, async ({ api, tenant, args, show }) => {
+    const clientId = args[0]!;
+    const answer = await api.call("kickClient", { tenant, clientId });
+    await show(answer, () => [`Disconnected ${clientId}.`]);
+  });
 
   const sessions = program.command("sessions").description("List, show or delete sessions.");
-  usingApi<ListOptions>(
-    listing(sessions, "List the sessions of offline clients."),
-    ({ api, options }) => {
-      const { tenant, search } = options;
-      return printList<views.OfflineSession>(
-        options,
-        (countMax) => api.pages("listSessions", { tenant, search }, countMax),
-        "offline sessions",
-        {
-          CLIENT: (each) => each.clientId,
-          "OFFLINE SINCE": (each) => time(each.offlineSinceMs),
-          EXPIRES: expiryText,
-        },
-      );
-    },
+  usingApi<ListOptions>(listing(sessions, "List the sessions of offline clients."), (call) =>
+    printList(call, "listSessions", { search: call.options.search }, "offline sessions", {
+      CLIENT: (each) => each.clientId,
+      "OFFLINE SINCE": (each) => time(each.offlineSinceMs),
+      EXPIRES: expiryText,
+    }),
   );
   addShow(sessions);
-  usingApi(
-    inTenant(sessions, "delete <client-id>", "End a session, and discard its inbox."),
-    async ({ api, args, options, show }) => {
-      const clientId = args[0]!;
-      await show(await api.call("deleteSession", { tenant: options.tenant, clientId }), () => [
-        `Deleted the session of ${clientId}.`,
-      ]);
-    },
-  );
+  const end = inTenant(sessions, "delete <client-id>", "End a session, and discard its inbox.");
+  usingApi(end, async ({ api, tenant, args, show }) => {
+    const clientId = args[0]!;
+    const answer = await api.call("deleteSession", { tenant, clientId });
+    await show(answer, () => [`Deleted the session of ${clientId}.`]);
+  });
 }
 
 function listing(parent: Command, description: string): Command {
-  return withLimit(inTenant(parent, "list", description, true)).option(
-    "--search <text>",
-    "Only client ids that contain this.",
-  );
+  const list = withLimit(inTenant(parent, "list", description, true));
+  return list.option("--search <text>", "Only client ids that contain this.");
 }
 
 function addShow(parent: Command): void {
   const description = "Show a client's connection, subscriptions, inbox, will and drops.";
-  usingApi(
-    inTenant(parent, "show <client-id>", description),
-    async ({ api, args, options, show }) => {
-      await show(
-        await api.call("showClient", { tenant: options.tenant, clientId: args[0]! }),
-        renderClient,
-      );
-    },
+  const command = inTenant(parent, "show <client-id>", description);
+  usingApi(command, async ({ api, tenant, args, show }) =>
+    show(await api.call("showClient", { tenant, clientId: args[0]! }), renderClient),
   );
 }
 

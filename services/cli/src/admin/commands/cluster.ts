@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { views } from "@dunlin/admin";
+import { consoleLink } from "../../addresses.ts";
 import { inTenant, printList, usingApi, wholeNumber, withLimit } from "./command.ts";
 import { backlogText } from "./phrases.ts";
 import { counted, remark, section, size, table, time } from "./terminal.ts";
@@ -10,23 +11,16 @@ export function addClusterCommands(program: Command): void {
   const status = program.command("status").description("Show every edge and matcher.");
   usingApi(status, async ({ api, show }) => show(await api.call("status", {}), renderStatus));
 
-  const groups = withLimit(
-    inTenant(program, "groups", "List share groups, with members and backlogs."),
-  );
-  usingApi<{ limit?: number }>(groups, ({ api, options }) =>
-    printList<views.Group>(
-      options,
-      (countMax) => api.pages("listGroups", { tenant: options.tenant }, countMax),
-      "share groups",
-      {
-        GROUP: (each) => each.shareName,
-        FILTER: (each) => each.filter,
-        DISPATCHER: (each) => each.dispatcher,
-        STORED: (each) => backlogText(each.backlog),
-        QUEUED: (each) => size(each.queuedBytes),
-        MEMBERS: membersText,
-      },
-    ),
+  const groups = inTenant(program, "groups", "List share groups, with members and backlogs.");
+  usingApi<{ limit?: number }>(withLimit(groups), (call) =>
+    printList(call, "listGroups", {}, "share groups", {
+      GROUP: (each) => each.shareName,
+      FILTER: (each) => each.filter,
+      DISPATCHER: (each) => each.dispatcher,
+      STORED: (each) => backlogText(each.backlog),
+      QUEUED: (each) => size(each.queuedBytes),
+      MEMBERS: membersText,
+    }),
   );
 
   const rebalance = program
@@ -59,11 +53,22 @@ export function addClusterCommands(program: Command): void {
       }),
     );
   });
+
+  const link = program
+    .command("console")
+    .description("Print a link that opens the console, signed in.");
+  usingApi(link, async ({ api, show }) => {
+    // A link that would not work is refused here, with the reason.
+    await api.call("status", {});
+    const { base, token } = api.target;
+    await show({ link: consoleLink(base, token), token }, ({ link }) => [link]);
+  });
 }
 
 function renderStatus({ version, edges, matchers, silent }: views.Status): string[] {
   const connections = sum(edges.map(({ figures }) => figures.connections));
   const drops = edges.flatMap(({ id, drops }) => drops.map((drop) => ({ id, ...drop })));
+  const dropped = drops.filter(({ count }) => count > 0);
   return [
     `Dunlin ${version}: ${counted(edges.length, "edge")}, ${counted(matchers.length, "matcher")}, ${counted(connections, "connection")}`,
     ...silent.map(({ id, role }) => `The ${role} ${id} is not answering.`),
@@ -92,14 +97,11 @@ function renderStatus({ version, edges, matchers, silent }: views.Status): strin
       MEMORY: (each) => size(each.memoryBytes),
       SINCE: (each) => time(each.joinedAtMs),
     }),
-    ...section(
-      drops.filter(({ count }) => count > 0),
-      {
-        EDGE: (each) => each.id,
-        DROPPED: (each) => each.count,
-        REASON: (each) => each.reason,
-      },
-    ),
+    ...section(dropped, {
+      EDGE: (each) => each.id,
+      DROPPED: (each) => each.count,
+      REASON: (each) => each.reason,
+    }),
   ];
 }
 

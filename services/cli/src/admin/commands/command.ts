@@ -1,5 +1,5 @@
 import { InvalidArgumentError, type Command } from "commander";
-import type { ApiClient, views } from "@dunlin/admin";
+import type { ApiClient, Input, ListName, Output } from "@dunlin/admin";
 import { addSettingFlags } from "../../settings/flags.ts";
 import { readSettings } from "../../settings/load.ts";
 import { connectToApi, forTerminal } from "./api-access.ts";
@@ -8,10 +8,13 @@ import { exitIfOutputFails, print, remark, table, type Layout } from "./terminal
 /** A table is laid out in memory. JSON lines are printed as they come, and have no such limit. */
 const TABLE_ROWS_DEFAULT = 1000;
 
+type ItemOf<Name extends ListName> = Output<Name>["items"][number];
+
 export interface Invocation<Options> {
   readonly api: ApiClient;
   readonly args: string[];
-  readonly options: Options & { readonly json?: true; readonly tenant?: string };
+  readonly options: Options & { readonly json?: true };
+  readonly tenant: string | undefined;
   /** Prints a value as one line of JSON, or for a person. */
   readonly show: <Value>(value: Value, render: (value: Value) => string[]) => Promise<void>;
 }
@@ -33,12 +36,13 @@ export function usingApi<Options>(
     "config",
   ]);
   command.action(async () => {
-    const options = command.opts<Options & { json?: true; url?: string }>();
+    const options = command.opts<Options & { json?: true; url?: string; tenant?: string }>();
     exitIfOutputFails();
     await run({
       api: await connectToApi(readSettings(flags, process.env), options.url),
       args: command.args,
       options,
+      tenant: options.tenant,
       show: (value, render) => print(options.json ? [JSON.stringify(value)] : render(value)),
     }).catch((error: unknown) => {
       throw forTerminal(error);
@@ -68,15 +72,18 @@ export function withLimit(command: Command): Command {
   return command.option("--limit <count>", help, wholeNumber);
 }
 
-export async function printList<Item>(
-  { json, limit }: { json?: true; limit?: number },
-  read: (countMax: number) => AsyncIterable<views.Page<Item>>,
+export async function printList<Name extends ListName>(
+  { api, tenant, options }: Invocation<{ limit?: number }>,
+  name: Name,
+  input: Input<Name>,
   noun: string,
-  layout: Layout<Item>,
+  layout: Layout<ItemOf<Name>>,
 ): Promise<void> {
-  const rows: Item[] = [];
+  const { json, limit } = options;
+  const countMax = limit ?? (json ? Infinity : TABLE_ROWS_DEFAULT);
+  const rows: ItemOf<Name>[] = [];
   let hasMore = false;
-  for await (const { items, next } of read(limit ?? (json ? Infinity : TABLE_ROWS_DEFAULT))) {
+  for await (const { items, next } of api.pages(name, { ...input, tenant }, countMax)) {
     if (json) await print(items.map((item) => JSON.stringify(item)));
     else rows.push(...items);
     hasMore = next !== undefined;

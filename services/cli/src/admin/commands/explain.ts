@@ -23,19 +23,16 @@ const OUTCOMES: Record<views.Recipient["outcome"], string> = {
 const GROUP_OUTCOMES = { ...OUTCOMES, delivered: "one member gets it" };
 
 export function addExplainCommand(program: Command): void {
-  const command = inTenant(
-    program,
-    "explain <topic>",
-    "Show who would get a message, or why a client would not.",
-  )
+  const description = "Show who would get a message, or why a client would not.";
+  const command = inTenant(program, "explain <topic>", description)
     .option("--client <id>", "Say what would happen for this client, and why.")
     .option("--from <id>", "The publisher's client id, which matters to No Local.")
     .addOption(
       new Option("--qos <qos>", "The message's QoS.").choices(["0", "1", "2"]).default("1"),
     )
     .option("--limit <count>", "List at most this many clients.", wholeNumber, 100);
-  usingApi<Options>(command, async ({ api, args, options, show }) => {
-    const { tenant, client: clientId, from, limit } = options;
+  usingApi<Options>(command, async ({ api, tenant, args, options, show }) => {
+    const { client: clientId, from, limit } = options;
     const question = { tenant, topic: args[0]!, clientId, from, qos: Number(options.qos), limit };
     await show(await api.call("explain", question), (answer) =>
       answer.client ? renderVerdict(answer.client) : renderRecipients(answer),
@@ -43,12 +40,8 @@ export function addExplainCommand(program: Command): void {
   });
 }
 
-function renderRecipients({
-  topic,
-  recipients,
-  recipientCount,
-  groups,
-}: views.Explanation): string[] {
+function renderRecipients(explanation: views.Explanation): string[] {
+  const { topic, recipients, recipientCount, groups } = explanation;
   if (recipientCount + groups.length === 0) return [`No subscription matches ${topic}.`];
   const unlisted = recipientCount - recipients.length;
   return [

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { ApiClient, views } from "@dunlin/admin";
+import type { ApiClient } from "@dunlin/admin";
 import { StartupError } from "@dunlin/runtime";
 import { forTerminal } from "./api-access.ts";
 import { inTenant, printList, usingApi, withLimit } from "./command.ts";
@@ -18,85 +18,51 @@ export function addRetainedCommands(program: Command): void {
     .command("retained")
     .description("List, read, delete, export or import retained messages.");
 
-  usingApi<{ limit?: number }>(
-    withLimit(inTenant(retained, "list [filter]", "List retained messages.")),
-    ({ api, args: [filter], options }) => {
-      const request = {
-        tenant: options.tenant,
-        filter,
-        payloadBytes: options.json ? undefined : PREVIEW_BYTES,
-      };
-      return printList<views.Message>(
-        options,
-        (countMax) => api.pages("listRetained", request, countMax),
-        "retained messages",
-        {
-          TOPIC: (each) => each.topic,
-          QOS: (each) => each.qos,
-          SIZE: (each) => size(each.payloadBytes),
-          PAYLOAD: payloadText,
-        },
-      );
-    },
-  );
+  const list = withLimit(inTenant(retained, "list [filter]", "List retained messages."));
+  usingApi<{ limit?: number }>(list, (call) => {
+    const payloadBytes = call.options.json ? undefined : PREVIEW_BYTES;
+    const request = { filter: call.args[0], payloadBytes };
+    return printList(call, "listRetained", request, "retained messages", {
+      TOPIC: (each) => each.topic,
+      QOS: (each) => each.qos,
+      SIZE: (each) => size(each.payloadBytes),
+      PAYLOAD: payloadText,
+    });
+  });
 
-  usingApi(
-    inTenant(
-      retained,
-      "get <topic>",
-      "Print a payload: escaped on a terminal, and otherwise as it is.",
-    ),
-    async ({ api, args, options, show }) => {
-      const message = await api.call("getRetained", { tenant: options.tenant, topic: args[0]! });
-      if (options.json || process.stdout.isTTY)
-        await show(message, () => payloadText(message).split("\n"));
-      else await printBytes(Buffer.from(message.payload, message.encoding));
-    },
-  );
+  const getHelp = "Print a payload: escaped on a terminal, and otherwise as it is.";
+  const get = inTenant(retained, "get <topic>", getHelp);
+  usingApi(get, async ({ api, tenant, args, options, show }) => {
+    const message = await api.call("getRetained", { tenant, topic: args[0]! });
+    if (options.json || process.stdout.isTTY)
+      await show(message, () => payloadText(message).split("\n"));
+    else await printBytes(Buffer.from(message.payload, message.encoding));
+  });
 
-  usingApi(
-    inTenant(retained, "delete <topic>", "Clear a topic's retained message."),
-    async ({ api, args, options, show }) => {
-      const topic = args[0]!;
-      await show(await api.call("deleteRetained", { tenant: options.tenant, topic }), () => [
-        `Cleared ${topic}.`,
-      ]);
-    },
-  );
+  const clear = inTenant(retained, "delete <topic>", "Clear a topic's retained message.");
+  usingApi(clear, async ({ api, tenant, args, show }) => {
+    const topic = args[0]!;
+    await show(await api.call("deleteRetained", { tenant, topic }), () => [`Cleared ${topic}.`]);
+  });
 
-  usingApi(
-    inTenant(retained, "export [filter]", "Print retained messages whole, as JSON lines."),
-    async ({ api, args: [filter], options }) => {
-      let count = 0;
-      for await (const { items } of api.pages("listRetained", {
-        tenant: options.tenant,
-        filter,
-        payloadBytes: WHOLE_BYTES,
-      })) {
-        await print(items.map((item) => JSON.stringify(item)));
-        count += items.length;
-      }
-      remark(`Exported ${counted(count, "retained message")}.`);
-    },
-  );
+  const exportHelp = "Print retained messages whole, as JSON lines.";
+  usingApi(inTenant(retained, "export [filter]", exportHelp), async ({ api, tenant, args }) => {
+    const request = { tenant, filter: args[0], payloadBytes: WHOLE_BYTES };
+    let count = 0;
+    for await (const { items } of api.pages("listRetained", request)) {
+      await print(items.map((item) => JSON.stringify(item)));
+      count += items.length;
+    }
+    remark(`Exported ${counted(count, "retained message")}.`);
+  });
 
-  usingApi(
-    inTenant(
-      retained,
-      "import <file>",
-      "Publish an export's messages as retained; - is standard input.",
-    ),
-    async ({ api, args, options: { tenant }, show }) => {
-      const input = await readTwice(args[0]!);
-      const { imported, expired } = await importRetained(api, tenant, input).finally(() =>
-        input.close(),
-      );
-      const rest = expired === 0 ? "" : `, and left out ${expired} that had expired`;
-      await show({ imported, expired }, () => [
-        `Imported ${counted(imported, "retained message")}${rest}.`,
-      ]);
-    },
-  );
+  const importHelp = "Publish an export's messages as retained; - is standard input.";
+  usingApi(inTenant(retained, "import <file>", importHelp), async ({ api, tenant, args, show }) => {
+    const input = await readTwice(args[0]!);
+    const counts = await importRetained(api, tenant, input).finally(() => input.close());
+    const rest = counts.expired === 0 ? "" : `, and left out ${counts.expired} that had expired`;
+    await show(counts, () => [`Imported ${counted(counts.imported, "retained message")}${rest}.`]);
+  });
 }
 
 /** Has the edge check every message before it publishes any, so that a bad file imports nothing. */

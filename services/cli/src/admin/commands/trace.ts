@@ -14,8 +14,8 @@ export function addTraceCommand(program: Command): void {
     .option("--topic <filter>", "Only messages that match this filter.")
     .option("--client <id>", "Only messages from this client or to it.")
     .option("--count <count>", "Stop after this many traces.", wholeNumber);
-  usingApi<Options>(command, async ({ api, options, show }) => {
-    const { tenant, topic: filter, client: clientId } = options;
+  usingApi<Options>(command, async ({ api, tenant, options, show }) => {
+    const { topic: filter, client: clientId } = options;
     let left = options.count ?? Infinity;
     for await (const event of api.stream("trace", { tenant, filter, clientId })) {
       if (event.type === "ready") remark("Tracing on every edge. Press Ctrl-C to stop.");

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { lookup } from "node:dns/promises";
 import { CHALLENGE_HEADER, PROOF_HEADER, PROOF_PATH, proofOf, type Target } from "@dunlin/admin";
 import { urlOf } from "../../addresses.ts";
-import { readTokens } from "./files.ts";
+import { readTokens } from "./own-token.ts";
 
 const ANSWER_MS_MAX = 10_000;
 
