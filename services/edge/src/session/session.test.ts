@@ -160,6 +160,8 @@ function setUp() {
     append,
     settle,
     sessions: deps.sessions,
+    sessionStore,
+    tenantState,
   };
 }
 
@@ -237,6 +239,25 @@ describe("leaving", () => {
     await settle();
     expect(events).toEqual(["routed last", "will"]);
     expect((await record())!.owner).toBeUndefined();
+  });
+
+  test.each(["succeeds", "fails"])("holds the tenant until letting go %s", async (outcome) => {
+    const { connect, sessionStore, tenantState, settle } = setUp();
+    const { session } = await connect();
+    const stored = deferred();
+    sessionStore.letGo = () => stored.promise;
+    tenantState.holders = 1;
+    const left = session.detach({ reason: CONNECTION_LOST, cause: "", keepsWill: true }).then(
+      () => "succeeds",
+      () => "fails",
+    );
+    await settle();
+    expect(tenantState.holders).toBe(1);
+
+    if (outcome === "succeeds") stored.resolve();
+    else stored.reject(new Error("the store failed"));
+    await settle();
+    expect([await left, tenantState.holders]).toEqual([outcome, 0]);
   });
 
   test.each([

@@ -200,7 +200,16 @@ export class Session {
    * Finishes all of this connection's work, and only then lets go of the session (P5). `onAnswered`
    * is called earlier, once the client has been sent the answers to all its packets.
    */
-  async detach(
+  async detach(disconnection: Disconnection, onAnswered?: () => void): Promise<void> {
+    try {
+      await this.letGo(disconnection, onAnswered);
+    } finally {
+      // Last, since the will and the disconnect event still count towards the tenant's figures.
+      this.tenantState.holders--;
+    }
+  }
+
+  private async letGo(
     { reason, keepsWill, sessionExpirySeconds }: Disconnection,
     onAnswered?: () => void,
   ): Promise<void> {
@@ -218,7 +227,6 @@ export class Session {
     await this.ingress.answered().catch(report);
     onAnswered?.();
     await this.subscriptions.close().catch(report);
-    tenantState.holders--;
     const final = await this.checkpoints?.close();
     const { record } = claim;
     const expirySeconds = sessionExpiry(
