@@ -45,6 +45,8 @@ export interface PipelineOwner {
   /** What the pipeline holds has changed. */
   onProgress?(): void;
   onError(error: unknown): void;
+  /** Routing threw, and the pipeline has stopped for good. Without this, the throw goes on up. */
+  onAborted?(error: unknown): void;
 }
 
 /**
@@ -122,8 +124,14 @@ export class Pipeline implements RoutedSender {
 
   resume(nowMs?: number): void {
     if (this.heldBytes === 0) return;
-    if (this.deps.lease.hasLease()) this.advance(nowMs ?? this.deps.scope.clock.nowMs());
-    else this.sleep("until-leased");
+    try {
+      if (this.deps.lease.hasLease()) this.advance(nowMs ?? this.deps.scope.clock.nowMs());
+      else this.sleep("until-leased");
+    } catch (error) {
+      if (this.owner.onAborted === undefined) throw error;
+      this.owner.onAborted(error);
+      this.heldBytes = 0; // frees its share of the budget, and keeps it from routing again
+    }
     this.updateBudget();
   }
 

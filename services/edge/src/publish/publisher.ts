@@ -89,7 +89,7 @@ export class Publisher {
   ): Promise<ReasonCode> {
     const { tenants, origins, drops } = this.deps;
     const failed = deferred<never>();
-    const owner = { onSettled: () => {}, onError: failed.reject };
+    const owner = { onSettled: () => {}, onError: failed.reject, onAborted: failed.reject };
     const unlimited = { stats: tenants.get(sender.tenant).stats, rateLimiter: undefined };
     const pipeline = new Pipeline(this.deps.pipeline, owner, sender, unlimited);
     const publication = pipeline.createPublication(message, 0);
