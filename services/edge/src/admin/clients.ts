@@ -23,7 +23,7 @@ export interface ClientsDeps {
   readonly drops: Pick<Drops, "report">;
 }
 
-const idOf = ({ clientId }: { clientId: string }): string => clientId;
+export const idOf = ({ clientId }: { clientId: string }): string => clientId;
 
 /** Answers other edges about the clients of this one. */
 export function serveClients(deps: ClientsDeps): void {
@@ -107,16 +107,21 @@ export async function showClient(deps: ClientsDeps, name: ClientName): Promise<v
   };
 }
 
+export async function kickClient({ cluster }: ClientsDeps, name: ClientName): Promise<void> {
+  if ((await cluster.mesh.callEdges("kickClient", name)).includes(true)) return;
+  throw new Refusal("missing", "No such client is connected.");
+}
+
 /** Each edge remembers only what happened there. */
 export async function historyOf(deps: ClientsDeps, name: ClientName): Promise<views.History> {
   const histories = await deps.cluster.mesh.callEdges("recallClient", name);
   const drops = new Map<string, views.History["drops"][number]>();
-  for (const { reason, count, lastAtMs } of histories.flatMap((history) => history.drops)) {
-    const sum = drops.get(reason) ?? { count: 0, lastAtMs };
+  for (const drop of histories.flatMap((history) => history.drops)) {
+    const { reason, count, lastAtMs } = drops.get(drop.reason) ?? { ...drop, count: 0 };
     drops.set(reason, {
       reason,
-      count: sum.count + count,
-      lastAtMs: Math.max(sum.lastAtMs, lastAtMs),
+      count: count + drop.count,
+      lastAtMs: Math.max(lastAtMs, drop.lastAtMs),
     });
   }
   const disconnects = histories.flatMap((history) => history.lastDisconnect ?? []);
@@ -138,12 +143,10 @@ export async function subscriptionsOf(
 
 function describe(deps: ClientsDeps, session: Session): ConnectedClient {
   const reader = session.feed?.reader;
+  const shown = session.subscriptions.all().slice(0, SUBSCRIPTIONS_SHOWN_MAX);
   return {
     connection: connectionOf(deps, session),
-    subscriptions: session.subscriptions
-      .all()
-      .slice(0, SUBSCRIPTIONS_SHOWN_MAX)
-      .map(subscriptionOf),
+    subscriptions: shown.map(subscriptionOf),
     place: reader && { inbox: reader.inbox, ...reader.checkpoint().progress },
   };
 }

@@ -1,5 +1,5 @@
 import type { Access } from "@dunlin/access";
-import { takePage, type views } from "@dunlin/admin";
+import { takePage, type Parsed, type views } from "@dunlin/admin";
 import type { SessionRecord, Store } from "@dunlin/store";
 import { keys, type ClientName, type GroupTarget, type Hypothesis } from "@dunlin/wire";
 import type { Matchers } from "../routing/matchers.ts";
@@ -7,9 +7,10 @@ import type { Session } from "../session/session.ts";
 import { filterAsWritten } from "../tenants/filters.ts";
 import { askMatcher, needMatcher } from "./ask-matcher.ts";
 import {
-  sessionsOf,
   findSession,
   historyOf,
+  idOf,
+  sessionsOf,
   subscriptionsOf,
   type ClientsDeps,
 } from "./clients.ts";
@@ -20,13 +21,6 @@ export interface ExplainDeps extends ClientsDeps {
   readonly matchers: Pick<Matchers, "lookUp">;
   readonly access: Access;
 }
-
-export interface Question extends Hypothesis {
-  readonly clientId?: string | undefined;
-  readonly limit: number;
-}
-
-const idOf = ({ clientId }: views.Recipient): string => clientId;
 
 /** Answers other edges about the clients of this one. */
 export function serveExplanations(deps: ExplainDeps): void {
@@ -51,26 +45,25 @@ export function serveExplanations(deps: ExplainDeps): void {
   });
 }
 
-export async function explain(deps: ExplainDeps, question: Question): Promise<views.Explanation> {
+export async function explain(
+  deps: ExplainDeps,
+  question: Parsed<"explain">,
+): Promise<views.Explanation> {
   const { tenant, topic, clientId, limit } = question;
+  const { mesh } = deps.cluster;
   needMatcher(deps.cluster);
   const [[targets], online] = await Promise.all([
     deps.matchers.lookUp([{ tenant, name: topic }], []),
-    deps.cluster.mesh.callEdges("listRecipients", question),
+    mesh.callEdges("listRecipients", question),
   ]);
   const stored = targets!.flatMap(({ inboxes = [] }) =>
     inboxes.map(([inbox]) => keys.sessionOfInbox(inbox)),
   );
-  const connected = new Set(
-    (await deps.cluster.mesh.callEdges("listConnectedAmong", stored)).flat(),
-  );
+  const connected = new Set((await mesh.callEdges("listConnectedAmong", stored)).flat());
   const offline = [...new Set(stored)].filter((sessionKey) => !connected.has(sessionKey));
 
-  const recipients = takePage(
-    online.flatMap(({ items }) => items),
-    idOf,
-    question,
-  ).items;
+  const listed = online.flatMap(({ items }) => items);
+  const recipients = takePage(listed, idOf, question).items;
   for (const sessionKey of offline.slice(0, limit - recipients.length)) {
     const record = (await deps.store.sessions.get(sessionKey))?.value;
     const recipient = record && asRecipient(await offlineCandidate(deps, record), question);
@@ -128,13 +121,10 @@ async function judgeAbsent(
     const summary = `It is in another tenant, which shares no topics with this one: ${tenants.join(", ")}.`;
     return { clientId, outcome: "other_tenant", summary, tenants };
   }
-  return history.lastDisconnect === undefined
-    ? {
-        clientId,
-        outcome: "unknown",
-        summary: "No client with this id is connected or has a session.",
-      }
-    : { clientId, outcome: "offline", summary: "It is offline, and its session has ended." };
+  if (history.lastDisconnect !== undefined)
+    return { clientId, outcome: "offline", summary: "It is offline, and its session has ended." };
+  const summary = "No client with this id is connected or has a session.";
+  return { clientId, outcome: "unknown", summary };
 }
 
 async function offlineCandidate(deps: ExplainDeps, record: SessionRecord): Promise<Candidate> {

@@ -24,16 +24,14 @@ export function serveGroups({ cluster, directory, store }: GroupsDeps): void {
       const dispatcher = directory.dispatchers.get(group);
       if (dispatcher === undefined) return null;
       const { rotation, queue } = dispatcher;
-      const members = rotation.members
-        .slice(0, MEMBERS_SHOWN_MAX)
-        .map(async ({ edge, info, heldCount }) => {
-          const { session, qos, inbox } = info;
-          const clientId = (await store.sessions.get(session))?.value.clientId;
-          if (clientId === undefined) return [];
-          return [
-            { clientId, edge, qos, isPersistent: inbox !== undefined, inflightCount: heldCount },
-          ];
-        });
+      const shown = rotation.members.slice(0, MEMBERS_SHOWN_MAX);
+      const members = shown.map(async ({ edge, info, heldCount: inflightCount }) => {
+        const clientId = (await store.sessions.get(info.session))?.value.clientId;
+        if (clientId === undefined) return [];
+        return [
+          { clientId, edge, qos: info.qos, isPersistent: info.inbox !== undefined, inflightCount },
+        ];
+      });
       return {
         dispatcher: cluster.id,
         memberCount: rotation.size,
@@ -45,21 +43,18 @@ export function serveGroups({ cluster, directory, store }: GroupsDeps): void {
 }
 
 export async function listGroups(
-  deps: GroupsDeps,
+  { cluster, access }: GroupsDeps,
   request: TenantPaging,
 ): Promise<views.Page<views.Group>> {
-  const page = await askMatcher(deps.cluster, "listGroups", request);
-  const settings = deps.access.tenant(request.tenant);
+  const page = await askMatcher(cluster, "listGroups", request);
+  const settings = access.tenant(request.tenant);
   const items = page.items.map(async ({ group, dispatcher, ...listed }) => {
     const dispatch =
       dispatcher === undefined
         ? undefined
-        : await deps.cluster.mesh.call(dispatcher, "describeGroup", group);
-    return {
-      ...listed,
-      filter: filterAsWritten(settings, listed.filter),
-      ...(dispatch ?? UNDISPATCHED),
-    };
+        : await cluster.mesh.call(dispatcher, "describeGroup", group);
+    const filter = filterAsWritten(settings, listed.filter);
+    return { ...listed, filter, ...(dispatch ?? UNDISPATCHED) };
   });
   return { ...page, items: await Promise.all(items) };
 }

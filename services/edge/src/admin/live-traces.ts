@@ -1,3 +1,4 @@
+import type { Parsed } from "@dunlin/admin";
 import { storedSubscriptions, type Store } from "@dunlin/store";
 import type { FinishedSpan } from "@dunlin/telemetry";
 import { keys, randomId, type TraceWatch } from "@dunlin/wire";
@@ -16,13 +17,6 @@ export interface LiveTracesDeps {
   readonly tracer: Pick<Tracer, "watch" | "unwatch">;
   readonly sessions: ReadonlyMap<string, Session>;
   readonly store: Pick<Store, "sessions" | "subscriptions">;
-}
-
-export interface WatchRequest {
-  readonly tenant: string;
-  readonly filter?: string;
-  /** Messages from this client, and those that its subscriptions match. */
-  readonly clientId?: string;
 }
 
 /** Has every edge trace the messages that an operator asks to see, and gathers their spans. */
@@ -50,7 +44,7 @@ export class LiveTraces {
   }
 
   /** Resolves, with the way to stop, once every edge is tracing for it. */
-  async start(request: WatchRequest, onSpan: (span: FinishedSpan) => void): Promise<() => void> {
+  async start(request: Parsed<"trace">, onSpan: (span: FinishedSpan) => void): Promise<() => void> {
     if (this.listeners.size >= WATCHES_MAX) {
       throw new RangeError(`This edge is already serving ${WATCHES_MAX} live traces.`);
     }
@@ -80,10 +74,8 @@ export class LiveTraces {
   }
 
   private async broadcast(watch: TraceWatch): Promise<TraceWatch> {
-    const [sessionFilters = watch.sessionFilters] = await this.deps.cluster.mesh.callEdges(
-      "watchTraces",
-      watch,
-    );
+    const { mesh } = this.deps.cluster;
+    const [sessionFilters = watch.sessionFilters] = await mesh.callEdges("watchTraces", watch);
     return { ...watch, sessionFilters };
   }
 

@@ -5,26 +5,10 @@ import type { Budget } from "../delivery/budget.ts";
 import type { Directory } from "../groups/directory.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { History } from "../observe/history.ts";
-import type { Stats } from "../observe/stats.ts";
+import { addStats, Stats } from "../observe/stats.ts";
 import type { Router } from "../publish/router.ts";
 import type { Lookups } from "../routing/lookups.ts";
 import type { Tenants } from "../tenants/tenants.ts";
-
-const FROM_STATS: [name: string, type: "counter" | "gauge", keyof Stats, help: string][] = [
-  ["connections", "gauge", "connections", "Connected clients."],
-  ["subscriptions", "gauge", "subscriptions", "Subscriptions of connected clients."],
-  ["connects_total", "counter", "connects", "Connections accepted."],
-  ["messages_received_total", "counter", "messagesReceived", "Messages published by clients."],
-  ["messages_sent_total", "counter", "messagesSent", "Messages sent to clients."],
-  [
-    "messages_without_subscriber_total",
-    "counter",
-    "messagesWithNoSubscriber",
-    "Messages that matched no subscription. This is not a loss.",
-  ],
-  ["received_bytes_total", "counter", "bytesReceived", "Bytes read from connected clients."],
-  ["sent_bytes_total", "counter", "bytesSent", "Bytes written to connected clients."],
-];
 
 export interface MetricsDeps {
   readonly tenants: Pick<Tenants, "allStats">;
@@ -40,39 +24,34 @@ export interface MetricsDeps {
 }
 
 export function edgeMetrics(deps: MetricsDeps): Metric[] {
-  const { tenants, drops, history, lookups, router, budget, directory, quota } = deps;
-  const total = (field: keyof Stats): number =>
-    tenants.allStats().reduce((sum, stats) => sum + stats[field], 0);
-  const byReason = (counts: Map<string, number>): [Record<string, string>, number][] =>
-    [...counts].map(([reason, count]) => [{ reason }, count]);
-  const counter = (
-    name: string,
-    help: string,
-    value: number | ReturnType<typeof byReason>,
-  ): Metric => ({ name, help, type: "counter", value });
-  const groupQueueBytes = [...directory.dispatchers.values()].reduce(
-    (sum, { queue }) => sum + queue.bytes,
-    0,
-  );
+  const { tenants, drops, history, lookups, router, budget, unsettled, quota } = deps;
+  const total = new Stats();
+  for (const stats of tenants.allStats()) addStats(total, stats);
+  const groups = [...deps.directory.dispatchers.values()];
+  const groupQueueBytes = groups.reduce((sum, { queue }) => sum + queue.bytes, 0);
+  const disconnects = byReason(history.disconnectsByReason);
 
   return [
-    ...FROM_STATS.map(([name, type, field, help]) => ({ name, type, help, value: total(field) })),
+    gauge("connections", "Connected clients.", total.connections),
+    gauge("subscriptions", "Subscriptions of connected clients.", total.subscriptions),
+    counter("connects_total", "Connections accepted.", total.connects),
+    counter("messages_received_total", "Messages published by clients.", total.messagesReceived),
+    counter("messages_sent_total", "Messages sent to clients.", total.messagesSent),
+    counter(
+      "messages_without_subscriber_total",
+      "Messages that matched no subscription. This is not a loss.",
+      total.messagesWithNoSubscriber,
+    ),
+    counter("received_bytes_total", "Bytes read from connected clients.", total.bytesReceived),
+    counter("sent_bytes_total", "Bytes written to connected clients.", total.bytesSent),
     counter("messages_dropped_total", "Messages dropped, by reason.", byReason(drops.totals)),
     counter("messages_refused_total", "Publishes refused, by reason.", byReason(drops.refusals)),
-    counter(
-      "disconnects_total",
-      "Connections ended, by reason.",
-      byReason(history.disconnectsByReason),
-    ),
+    counter("disconnects_total", "Connections ended, by reason.", disconnects),
     counter("route_cache_hits_total", "Messages routed with no lookup of their own.", lookups.hits),
     counter("route_cache_misses_total", "Topics looked up on the matchers.", lookups.missCount),
     gauge("queued_bytes", "Memory held for clients that are behind.", budget.bytes),
-    gauge("unsettled_bytes", "Memory held by publishes that wait.", deps.unsettled.bytes),
-    gauge(
-      "groups_dispatched",
-      "Share groups that this edge dispatches.",
-      directory.dispatchers.size,
-    ),
+    gauge("unsettled_bytes", "Memory held by publishes that wait.", unsettled.bytes),
+    gauge("groups_dispatched", "Share groups that this edge dispatches.", groups.length),
     gauge("group_queued_bytes", "Live messages that wait for a group's members.", groupQueueBytes),
     gauge("store_full", "1 while publishes that need the store are refused.", Number(quota.isFull)),
     reloadFailed(deps.access),
@@ -91,13 +70,20 @@ export function edgeMetrics(deps: MetricsDeps): Metric[] {
   ];
 }
 
+function counter(name: string, help: string, value: Parameters<typeof gauge>[2]): Metric {
+  return { name, help, type: "counter", value };
+}
+
+function byReason(counts: Map<string, number>): [{ reason: string }, number][] {
+  return [...counts].map(([reason, count]) => [{ reason }, count]);
+}
+
 function reloadFailed({ reloadables }: Access): Metric {
   const bySetting = new Map(reloadables.map(({ setting }) => [setting, 0]));
   for (const { failure } of reloadables) if (failure) bySetting.set(failure.setting, 1);
-  return {
-    name: "reload_failed",
-    help: "1 while what a setting names cannot be read again, and its last good version stays.",
-    type: "gauge",
-    value: [...bySetting].map(([setting, value]) => [{ setting }, value]),
-  };
+  return gauge(
+    "reload_failed",
+    "1 while what a setting names cannot be read again, and its last good version stays.",
+    [...bySetting].map(([setting, value]) => [{ setting }, value]),
+  );
 }

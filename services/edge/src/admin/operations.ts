@@ -1,16 +1,16 @@
-import { Refusal, type Paging, type views } from "@dunlin/admin";
+import {
+  Refusal,
+  type EndpointName,
+  type Output,
+  type Parsed,
+  type StreamName,
+  type views,
+} from "@dunlin/admin";
 import { isFailure, ReasonCode, type Message } from "@dunlin/protocol";
 import { KeyedMutex } from "@dunlin/runtime";
 import type { Store } from "@dunlin/store";
-import type { FinishedSpan } from "@dunlin/telemetry";
 import { filterProblem } from "@dunlin/topic";
-import {
-  keys,
-  type CallRequest,
-  type ClientName,
-  type ClientSearch,
-  type TenantPaging,
-} from "@dunlin/wire";
+import { keys, type ClientName, type ClientSearch } from "@dunlin/wire";
 import type { Connections } from "../mqtt/connections.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { Publisher } from "../publish/publisher.ts";
@@ -19,18 +19,25 @@ import type { LocalSubscribers } from "../routing/local-subscribers.ts";
 import { tap } from "../routing/taps.ts";
 import type { SessionStore } from "../session/session-store.ts";
 import { filterAsRouted } from "../tenants/filters.ts";
+import type { Feed } from "./api/feed.ts";
+import { gatherTraces } from "./api/gather-traces.ts";
 import { askMatcher, needMatcher } from "./ask-matcher.ts";
-import { listClients, serveClients, showClient } from "./clients.ts";
-import { explain, serveExplanations, type ExplainDeps, type Question } from "./explain.ts";
+import { kickClient, listClients, serveClients, showClient } from "./clients.ts";
+import { explain, serveExplanations, type ExplainDeps } from "./explain.ts";
 import { listGroups, serveGroups, type GroupsDeps } from "./groups.ts";
-import { LiveTraces, type LiveTracesDeps, type WatchRequest } from "./live-traces.ts";
+import { LiveTraces, type LiveTracesDeps } from "./live-traces.ts";
 import { messageOf, viewOf } from "./messages.ts";
 import { rebalance, serveRebalancing } from "./rebalance.ts";
 import { getRetained, listRetained, type RetainedDeps } from "./retained.ts";
 import { listTenants, serveStatus, status, type StatusDeps } from "./status.ts";
 import type { Sys } from "./sys.ts";
 
-export type PublishOutcome = "published" | "no_subscribers" | "refused";
+/** What answers each endpoint. That of a stream resolves, with the way to stop, once it is feeding. */
+type Handlers = {
+  readonly [Name in EndpointName]: Name extends StreamName
+    ? (request: Parsed<Name>, feed: Feed) => Promise<() => void>
+    : (request: Parsed<Name>) => Promise<Output<Name>>;
+};
 
 export interface OperationsDeps
   extends ExplainDeps, GroupsDeps, LiveTracesDeps, RetainedDeps, StatusDeps {
@@ -45,16 +52,43 @@ export interface OperationsDeps
   readonly traceRateMax: number;
 }
 
+const done = (): Record<string, never> => ({});
+
 /** What an operator can ask of the whole cluster through this edge. Each may throw a Refusal. */
 export class Operations {
+  readonly handlers: Handlers;
   private readonly traces: LiveTraces;
   /** Orders the messages for each topic. */
   private readonly mutex = new KeyedMutex();
 
   constructor(private readonly deps: OperationsDeps) {
+    const { cluster, connections } = deps;
     this.traces = new LiveTraces(deps);
     for (const serve of [serveStatus, serveClients, serveExplanations, serveGroups]) serve(deps);
-    serveRebalancing(deps.cluster, deps.connections);
+    serveRebalancing(cluster, connections);
+    this.handlers = {
+      status: () => status(deps),
+      listTenants: (paging) => listTenants(deps, paging),
+      listClients: (request) => listClients(deps, inLowerCase(request)),
+      showClient: (name) => showClient(deps, name),
+      kickClient: (name) => kickClient(deps, name).then(done),
+      listSessions: (request) => askMatcher(cluster, "listOffline", inLowerCase(request)),
+      deleteSession: (name) => this.deleteSession(name).then(done),
+      listRetained: (request) => listRetained(deps, this.withRoutedFilter(request)),
+      browseRetained: (request) => askMatcher(cluster, "browseRetained", request),
+      getRetained: async ({ tenant, topic, payloadBytes }) =>
+        viewOf(await getRetained(deps, tenant, topic), payloadBytes),
+      deleteRetained: ({ tenant, topic }) => this.deleteRetained(tenant, topic).then(done),
+      listGroups: (request) => listGroups(deps, request),
+      explain: (question) => explain(deps, question),
+      rebalance: async ({ countMax }) => ({ edges: await rebalance(cluster, countMax) }),
+      publish: async ({ tenant, messages, isDryRun }) => {
+        if (isDryRun) this.check(messages);
+        return { outcomes: isDryRun ? [] : await this.publish(tenant, messages) };
+      },
+      watch: (request, feed) => this.watch(request, feed),
+      trace: (request, feed) => this.trace(request, feed),
+    };
   }
 
   /** Aborts when this edge leaves the cluster, which ends every watch and trace begun here. */
@@ -62,83 +96,16 @@ export class Operations {
     return this.deps.cluster.scope.signal;
   }
 
-  status(): Promise<Omit<views.Status, "version">> {
-    return status(this.deps);
-  }
-
-  listTenants(paging: Paging): Promise<views.Page<views.Tenant>> {
-    return listTenants(this.deps, paging);
-  }
-
-  listClients(request: ClientSearch): Promise<views.Page<views.Connection>> {
-    return listClients(this.deps, { ...request, search: request.search.toLowerCase() });
-  }
-
-  showClient(name: ClientName): Promise<views.Client> {
-    return showClient(this.deps, name);
-  }
-
-  async kickClient(name: ClientName): Promise<void> {
-    if ((await this.deps.cluster.mesh.callEdges("kickClient", name)).includes(true)) return;
-    throw new Refusal("missing", "No such client is connected.");
-  }
-
-  listSessions(request: ClientSearch): Promise<views.Page<views.OfflineSession>> {
-    return askMatcher(this.deps.cluster, "listOffline", {
-      ...request,
-      search: request.search.toLowerCase(),
-    });
-  }
-
   async deleteSession({ tenant, clientId }: ClientName): Promise<void> {
     if (await this.deps.sessionStore.remove(keys.session(tenant, clientId))) return;
     throw new Refusal("missing", "No such client has a session.");
   }
 
-  listRetained(
-    request: CallRequest<"pageRetained">,
-    payloadBytesMax: number,
-  ): Promise<views.Page<views.Message>> {
-    const filter = request.filter && this.readFilter(request.tenant, request.filter);
-    return listRetained(this.deps, { ...request, filter }, payloadBytesMax);
-  }
-
-  browseRetained(request: CallRequest<"browseRetained">): Promise<views.Page<views.TopicNode>> {
-    return askMatcher(this.deps.cluster, "browseRetained", request);
-  }
-
-  async getRetained(
-    tenant: string,
-    topic: string,
-    payloadBytesMax?: number,
-  ): Promise<views.Message> {
-    return viewOf(await getRetained(this.deps, tenant, topic), payloadBytesMax);
-  }
-
-  async deleteRetained(tenant: string, topic: string): Promise<void> {
-    const { qos } = await getRetained(this.deps, tenant, topic);
-    const [outcome] = await this.publish(tenant, [
-      { topic, payload: "", encoding: "utf8", qos, retain: true, properties: {} },
-    ]);
-    if (outcome === "refused") throw new Refusal("unavailable", "The store refused the write.");
-  }
-
-  listGroups(request: TenantPaging): Promise<views.Page<views.Group>> {
-    return listGroups(this.deps, request);
-  }
-
-  explain(question: Question): Promise<views.Explanation> {
-    return explain(this.deps, question);
-  }
-
-  check(given: readonly views.NewMessage[]): Message[] {
-    return given.map((each) =>
-      messageOf(each, this.deps.limits, this.deps.cluster.scope.clock.nowMs()),
-    );
-  }
-
   /** Messages for one topic go in the order given. */
-  publish(tenant: string, given: readonly views.NewMessage[]): Promise<PublishOutcome[]> {
+  publish(
+    tenant: string,
+    given: readonly views.NewMessage[],
+  ): Promise<Output<"publish">["outcomes"]> {
     const { deps } = this;
     needMatcher(deps.cluster);
     const outcomes = this.check(given).map(async (message) => {
@@ -151,35 +118,46 @@ export class Operations {
     return Promise.all(outcomes);
   }
 
-  /** Resolves with the way to stop. A message is turned into a view only if the caller asks. */
-  async watch(
-    tenant: string,
-    filter: string,
-    onMessage: (view: (payloadBytesMax: number) => views.Message) => void,
-  ): Promise<() => void> {
+  private check(given: readonly views.NewMessage[]): Message[] {
+    const { limits, cluster } = this.deps;
+    return given.map((each) => messageOf(each, limits, cluster.scope.clock.nowMs()));
+  }
+
+  private async deleteRetained(tenant: string, topic: string): Promise<void> {
+    const { qos } = await getRetained(this.deps, tenant, topic);
+    const [outcome] = await this.publish(tenant, [
+      { topic, payload: "", encoding: "utf8", qos, retain: true, properties: {} },
+    ]);
+    if (outcome === "refused") throw new Refusal("unavailable", "The store refused the write.");
+  }
+
+  private async watch(request: Parsed<"watch">, feed: Feed): Promise<() => void> {
     needMatcher(this.deps.cluster);
-    const stop = await tap(this.deps, tenant, this.readFilter(tenant, filter), (message) =>
-      onMessage((payloadBytesMax) => viewOf(message, payloadBytesMax)),
+    const { tenant, filter, payloadBytes } = this.withRoutedFilter(request);
+    const stop = await tap(this.deps, tenant, filter, (seen) =>
+      feed.send(() => ({ type: "message", atMs: Date.now(), message: viewOf(seen, payloadBytes) })),
     );
-    this.deps.sys.onSubscribed(tenant, filter);
+    this.deps.sys.onSubscribed(tenant, request.filter);
     return stop;
   }
 
-  trace(request: WatchRequest, onSpan: (span: FinishedSpan) => void): Promise<() => void> {
+  private trace(request: Parsed<"trace">, feed: Feed): Promise<() => void> {
+    const onSpan = gatherTraces(feed);
     if (this.deps.traceRateMax === 0) {
       throw new Refusal("unavailable", "Tracing is off, because trace-rate-max is 0.");
     }
-    const filter = request.filter && this.readFilter(request.tenant, request.filter);
-    return this.traces.start({ ...request, filter }, onSpan);
+    return this.traces.start(this.withRoutedFilter(request), onSpan);
   }
 
-  rebalance(countMax: number): Promise<views.Move[]> {
-    return rebalance(this.deps.cluster, countMax);
-  }
-
-  private readFilter(tenant: string, filter: string): string {
+  private withRoutedFilter<T extends { tenant: string; filter?: string }>(request: T): T {
+    const { tenant, filter } = request;
+    if (filter === undefined) return request;
     const problem = filterProblem(filter, this.deps.limits.topicLevelsMax);
     if (problem !== undefined) throw new Refusal("invalid", `The filter is refused: ${problem}.`);
-    return filterAsRouted(this.deps.access.tenant(tenant), filter);
+    return { ...request, filter: filterAsRouted(this.deps.access.tenant(tenant), filter) };
   }
+}
+
+function inLowerCase(request: ClientSearch): ClientSearch {
+  return { ...request, search: request.search.toLowerCase() };
 }

@@ -1,7 +1,7 @@
-import { Refusal, type views } from "@dunlin/admin";
+import { Refusal, type Parsed, type views } from "@dunlin/admin";
 import type { Message } from "@dunlin/protocol";
 import type { Store } from "@dunlin/store";
-import { keys, type CallRequest } from "@dunlin/wire";
+import { keys } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import type { EdgeLimits } from "../options.ts";
 import { askMatcher } from "./ask-matcher.ts";
@@ -18,8 +18,7 @@ export interface RetainedDeps {
 
 export async function listRetained(
   deps: RetainedDeps,
-  request: CallRequest<"pageRetained">,
-  payloadBytesMax: number,
+  request: Parsed<"listRetained">,
 ): Promise<views.Page<views.Message>> {
   const page = await askMatcher(deps.cluster, "pageRetained", request);
   let bytesSoFar = 0;
@@ -28,7 +27,7 @@ export async function listRetained(
     wanted.map(([topic, bytes]) => fetchRetained(deps, request.tenant, topic, bytes)),
   );
   return {
-    items: messages.flatMap((message) => (message ? viewOf(message, payloadBytesMax) : [])),
+    items: messages.flatMap((message) => (message ? viewOf(message, request.payloadBytes) : [])),
     next: wanted.length < page.items.length ? wanted.at(-1)![0] : page.next,
   };
 }
@@ -51,7 +50,6 @@ async function fetchRetained(
 ): Promise<Message | undefined> {
   const entry = await store.retained.get(keys.retained(tenant, topic), expectedBytes);
   const message = entry?.value.message;
-  return message?.payloadSize === 0 || message?.isExpired(cluster.scope.clock.nowMs())
-    ? undefined
-    : message;
+  const nowMs = cluster.scope.clock.nowMs();
+  return message?.payloadSize === 0 || message?.isExpired(nowMs) ? undefined : message;
 }

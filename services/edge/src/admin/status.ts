@@ -2,6 +2,7 @@ import { hostname } from "node:os";
 import type { Access } from "@dunlin/access";
 import { mergePages, takePage, views, type Paging } from "@dunlin/admin";
 import type { Answer, MemberId } from "@dunlin/wire";
+import manifest from "../../../../package.json" with { type: "json" };
 import type { Cluster } from "../cluster.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { Tenants } from "../tenants/tenants.ts";
@@ -39,12 +40,11 @@ export function serveStatus({ cluster, tenants, drops, access }: StatusDeps): vo
       return figuresOf(tenant === undefined ? [] : [tenant.stats]);
     },
     listTenants: (paging) => {
-      const used = [...tenants.all.values()];
-      return takePage(
-        used.map(({ name, stats }) => ({ name, connections: stats.connections })),
-        nameOf,
-        paging,
-      );
+      const used = [...tenants.all].map(([name, { stats }]) => ({
+        name,
+        connections: stats.connections,
+      }));
+      return takePage(used, nameOf, paging);
     },
   });
 }
@@ -56,7 +56,7 @@ export function sumOf(parts: readonly views.Figures[]): views.Figures {
   return Object.fromEntries(sums) as views.Figures;
 }
 
-export async function status({ cluster }: StatusDeps): Promise<Omit<views.Status, "version">> {
+export async function status({ cluster }: StatusDeps): Promise<views.Status> {
   const { roster } = cluster.membership;
   const late = new Promise<undefined>((resolve) =>
     cluster.scope.clock.after(TIMEOUT_MS, () => resolve(undefined)),
@@ -78,7 +78,7 @@ export async function status({ cluster }: StatusDeps): Promise<Omit<views.Status
     ask("edge", roster.edges),
     ask("matcher", roster.matchers),
   ]);
-  return { atMs, edges, matchers, silent };
+  return { version: manifest.version, atMs, edges, matchers, silent };
 }
 
 export async function listTenants(

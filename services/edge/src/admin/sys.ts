@@ -1,5 +1,7 @@
+import { views } from "@dunlin/admin";
 import { createMessage } from "@dunlin/protocol";
 import { batched, deferred, type Deferred } from "@dunlin/runtime";
+import type { Answer } from "@dunlin/wire";
 import manifest from "../../../../package.json" with { type: "json" };
 import type { Cluster } from "../cluster.ts";
 import type { Publisher } from "../publish/publisher.ts";
@@ -14,25 +16,29 @@ const INTERVAL_MS = 10_000;
 /** However many clients subscribe, reports are at least this far apart. */
 const GAP_MS = 500;
 
-const TOPICS = [
-  "version",
-  "uptime",
-  "clients/connected",
-  "clients/disconnected",
-  "clients/total",
-  "clients/maximum",
-  "bytes/received",
-  "bytes/sent",
-  "messages/received",
-  "messages/sent",
-  "publish/messages/received",
-  "publish/messages/sent",
-  "publish/messages/dropped",
-  "retained messages/count",
-  "subscriptions/count",
-] as const;
+interface Reading extends views.Figures, Answer<"countStored"> {
+  readonly peak: number;
+  readonly uptimeMs: number;
+}
 
-type Topic = (typeof TOPICS)[number];
+/** Each topic under `$SYS/broker/`, with its payload. */
+const TOPICS = Object.entries<(reading: Reading) => string | number>({
+  version: () => `dunlin version ${manifest.version}`,
+  uptime: ({ uptimeMs }) => `${Math.floor(uptimeMs / 1000)} seconds`,
+  "clients/connected": ({ connections }) => connections,
+  "clients/disconnected": ({ offlineSessions }) => offlineSessions,
+  "clients/total": ({ connections, offlineSessions }) => connections + offlineSessions,
+  "clients/maximum": ({ peak }) => peak,
+  "bytes/received": ({ bytesReceived }) => bytesReceived,
+  "bytes/sent": ({ bytesSent }) => bytesSent,
+  "messages/received": ({ packetsReceived }) => packetsReceived,
+  "messages/sent": ({ packetsSent }) => packetsSent,
+  "publish/messages/received": ({ messagesReceived }) => messagesReceived,
+  "publish/messages/sent": ({ messagesSent }) => messagesSent,
+  "publish/messages/dropped": ({ messagesDropped }) => messagesDropped,
+  "retained messages/count": ({ retainedTopics }) => retainedTopics,
+  "subscriptions/count": ({ subscriptions }) => subscriptions,
+}).map(([name, read]) => ({ topic: `$SYS/broker/${name}`, read }));
 
 interface Reporter {
   wanted: Deferred<void>;
@@ -47,9 +53,6 @@ export interface SysDeps {
   readonly lookups: Lookups;
   readonly publisher: Pick<Publisher, "publishOwn">;
 }
-
-const fullName = (topic: Topic): string => `$SYS/broker/${topic}`;
-const isSysFilter = (filter: string): boolean => filter.startsWith("$SYS/");
 
 /**
  * Mosquitto's $SYS topics, for each tenant over the whole cluster. The oldest edge publishes them,
@@ -76,7 +79,7 @@ export class Sys {
   }
 
   onSubscribed(tenant: string, filter: string): void {
-    if (isSysFilter(filter)) this.deps.cluster.scope.spawn(this.ask(tenant));
+    if (filter.startsWith("$SYS/")) this.deps.cluster.scope.spawn(this.ask(tenant));
   }
 
   private want(tenant: string): null {
@@ -110,27 +113,26 @@ export class Sys {
   private async report(tenant: string): Promise<boolean> {
     const { deps } = this;
     const areSubscribed = await Promise.all(
-      TOPICS.map((topic) => isSubscribed(deps, tenant, fullName(topic))),
+      TOPICS.map(({ topic }) => isSubscribed(deps, tenant, topic)),
     );
     const topics = TOPICS.filter((_, at) => areSubscribed[at]);
     if (topics.length === 0) return false;
-    const values = await this.read(tenant);
-    if (values === undefined) return true;
-    const messages = topics.map((topic) =>
-      createMessage(
-        { topic: fullName(topic), payload: `${values[topic]}`, qos: 0, retain: false },
-        this.deps.cluster.scope.clock.nowMs(),
-      ),
+    const reading = await this.read(tenant);
+    if (reading === undefined) return true;
+    const nowMs = deps.cluster.scope.clock.nowMs();
+    const messages = topics.map(({ topic, read }) =>
+      createMessage({ topic, payload: `${read(reading)}`, qos: 0, retain: false }, nowMs),
     );
     await Promise.all(messages.map((message) => deps.publisher.publishOwn(tenant, message)));
     return true;
   }
 
   /** Undefined for a name that only an operator has used: publishing would make it a tenant. */
-  private async read(tenant: string): Promise<Record<Topic, string | number> | undefined> {
+  private async read(tenant: string): Promise<Reading | undefined> {
+    const { mesh, scope } = this.deps.cluster;
     const [parts, stored] = await Promise.all([
-      this.deps.cluster.mesh.callEdges("tenantFigures", tenant),
-      this.deps.cluster.mesh.callAny("matchers", 0, "countStored", tenant),
+      mesh.callEdges("tenantFigures", tenant),
+      mesh.callAny("matchers", 0, "countStored", tenant),
     ]);
     const figures = sumOf(parts);
     const peak = Math.max(
@@ -140,22 +142,6 @@ export class Sys {
     );
     if (peak + stored.offlineSessions + stored.retainedTopics === 0) return undefined;
     this.deps.tenants.get(tenant).clusterPeak = peak;
-    return {
-      version: `dunlin version ${manifest.version}`,
-      uptime: `${Math.floor((this.deps.cluster.scope.clock.nowMs() - this.joinedAtMs) / 1000)} seconds`,
-      "clients/connected": figures.connections,
-      "clients/disconnected": stored.offlineSessions,
-      "clients/total": figures.connections + stored.offlineSessions,
-      "clients/maximum": peak,
-      "bytes/received": figures.bytesReceived,
-      "bytes/sent": figures.bytesSent,
-      "messages/received": figures.packetsReceived,
-      "messages/sent": figures.packetsSent,
-      "publish/messages/received": figures.messagesReceived,
-      "publish/messages/sent": figures.messagesSent,
-      "publish/messages/dropped": figures.messagesDropped,
-      "retained messages/count": stored.retainedTopics,
-      "subscriptions/count": figures.subscriptions,
-    };
+    return { ...figures, ...stored, peak, uptimeMs: scope.clock.nowMs() - this.joinedAtMs };
   }
 }

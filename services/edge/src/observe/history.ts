@@ -1,4 +1,5 @@
 import QuickLRU from "quick-lru";
+import type { views } from "@dunlin/admin";
 import type { Clock } from "@dunlin/runtime";
 import { keys } from "@dunlin/wire";
 import type { DropReason } from "./drop-reason.ts";
@@ -6,26 +7,14 @@ import type { DropReason } from "./drop-reason.ts";
 /** QuickLRU holds up to twice this many, and forgets the least recently used first. */
 const CLIENTS_KEPT = 20_000;
 
-export interface PastDisconnect {
-  /** A reason code's name, `client_disconnect` or `connection_lost`. */
-  readonly reason: string;
-  readonly cause: string;
-  readonly atMs: number;
-}
-
-export interface ClientHistory {
-  readonly drops: { readonly reason: DropReason; count: number; lastAtMs: number }[];
-  lastDisconnect?: PastDisconnect;
-}
-
 /** What has lately gone wrong for each client on this edge, kept after it has left. */
 export class History {
   readonly disconnectsByReason = new Map<string, number>();
-  private readonly clients = new QuickLRU<string, ClientHistory>({ maxSize: CLIENTS_KEPT });
+  private readonly clients = new QuickLRU<string, views.History>({ maxSize: CLIENTS_KEPT });
 
   constructor(private readonly clock: Clock) {}
 
-  of(tenant: string, clientId: string): ClientHistory | undefined {
+  of(tenant: string, clientId: string): views.History | undefined {
     return this.clients.peek(keys.session(tenant, clientId));
   }
 
@@ -44,7 +33,7 @@ export class History {
     this.touch(sessionKey).lastDisconnect = { reason, cause, atMs: this.clock.nowMs() };
   }
 
-  private touch(sessionKey: string): ClientHistory {
+  private touch(sessionKey: string): views.History {
     const history = this.clients.get(sessionKey) ?? { drops: [] };
     this.clients.set(sessionKey, history);
     return history;

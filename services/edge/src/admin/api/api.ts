@@ -14,7 +14,6 @@ import { HttpError } from "../../http-error.ts";
 import type { Operations } from "../operations.ts";
 import { Feed } from "./feed.ts";
 import { guard, type Exposure } from "./guard.ts";
-import { handlersFor } from "./handlers.ts";
 import { openApiDocument } from "./openapi.ts";
 import { readRequest } from "./read-request.ts";
 
@@ -42,7 +41,7 @@ export interface ApiOptions extends Exposure {
 }
 
 type Exchange = Context<{ Bindings: HttpBindings }>;
-type AnyHandler = (operations: Operations, request: unknown, feed?: Feed) => Promise<unknown>;
+type AnyHandler = (request: unknown, feed?: Feed) => Promise<unknown>;
 
 /** Serves the table of endpoints. */
 export class Api {
@@ -65,27 +64,23 @@ export class Api {
       });
     };
     add("GET", "/openapi.json", (context) => context.json(openApiDocument(options.version)));
-    const handlers = handlersFor(options.version);
     for (const [name, endpoint] of Object.entries<Endpoint>(endpoints)) {
-      const handler = handlers[name as EndpointName] as AnyHandler;
-      add(endpoint.method, endpoint.path, (context) => this.answer(endpoint, handler, context));
+      add(endpoint.method, endpoint.path, (context) => this.answer(name as EndpointName, context));
     }
     return routes;
   }
 
-  private async answer(
-    endpoint: Endpoint,
-    handler: AnyHandler,
-    context: Exchange,
-  ): Promise<Response> {
+  private async answer(name: EndpointName, context: Exchange): Promise<Response> {
+    const endpoint: Endpoint = endpoints[name];
     const operations = this.options.operations();
     if (operations === undefined || operations.signal.aborted) throw notInCluster();
     const { signal } = operations;
+    const handler = operations.handlers[name] as AnyHandler;
     // JSON's escapes can double a payload.
     const bytesMax = BATCH_BYTES + 2 * this.options.packetBytesMax;
     // Reading the body is part of the bounded work, so that few bodies are held at once.
     const handle = async (feed?: Feed): Promise<unknown> =>
-      handler(operations, await readRequest(endpoint, context.env.incoming, bytesMax), feed);
+      handler(await readRequest(endpoint, context.env.incoming, bytesMax), feed);
     if (!endpoint.isStream) return context.json((await this.bounded(signal, handle)) as object);
 
     if (this.streamCount >= STREAMS_MAX) {

@@ -8,10 +8,8 @@ import { API_PATH, endpoints, failure, JSON_TYPE, STREAM_TYPE, type Endpoint } f
 export function openApiDocument(version: string): object {
   const paths: Record<string, Record<string, object>> = {};
   for (const [name, endpoint] of Object.entries<Endpoint>(endpoints)) {
-    (paths[API_PATH + endpoint.path] ??= {})[endpoint.method.toLowerCase()] = operation(
-      name,
-      endpoint,
-    );
+    const methods = (paths[API_PATH + endpoint.path] ??= {});
+    methods[endpoint.method.toLowerCase()] = operation(name, endpoint);
   }
   return {
     openapi: "3.1.0",
