@@ -163,9 +163,8 @@ export class Deliveries implements Subscriber, BacklogOwner {
     if (this.backlogBytes === 0 && this.hasRoom(qos)) {
       this.sendLive(message, qos, retain, subscriptionIds, observer, nowMs);
     } else {
-      this.backlog ??= this.addSource(
-        new Backlog(this.deps.budget, this.deps.queuedBytesMax, this),
-      );
+      const { budget, queuedBytesMax } = this.deps;
+      this.backlog ??= this.addSource(new Backlog(budget, queuedBytesMax, this));
       if (!this.backlog.add(message, qos, retain, subscriptionIds, observer)) return;
     }
     if (message.retain && !observer?.isForGroup) this.onRetained?.(message);

@@ -3,11 +3,14 @@ import type { QoS } from "@dunlin/protocol";
 import type { DeliveryObserver, Disposition } from "../observe/delivery-observer.ts";
 import type { DropReason } from "../observe/drop-reason.ts";
 
+/** Takes an `Outcome` back to the dispatcher. */
+export type Report = (outcome: number) => void;
+
 /** Reports to a group's dispatcher how the delivery to one of its members ends. */
 export class GroupDelivery implements DeliveryObserver {
   readonly isForGroup = true;
 
-  constructor(private readonly onOutcome: (outcome: number) => void) {}
+  constructor(private readonly onOutcome: Report) {}
 
   onFinished(): void {
     this.report(Outcome.Done);

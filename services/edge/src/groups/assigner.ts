@@ -4,6 +4,7 @@ import type { Assignee, InboxReader, Store } from "@dunlin/store";
 import type { Spans } from "@dunlin/telemetry";
 import { keys, type GroupName } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
+import type { Report } from "../delivery/group-delivery.ts";
 import { Attribute } from "../observe/attributes.ts";
 import type { DropReason } from "../observe/drop-reason.ts";
 import type { Drops } from "../observe/drops.ts";
@@ -22,12 +23,7 @@ export interface AssignerDeps {
   readonly store: Pick<Store, "sessions" | "inboxes">;
   readonly drops: Pick<Drops, "count">;
   /** Gives a message to a member on this edge, which needs no link. */
-  assignLocally(
-    member: number,
-    message: Message,
-    onOutcome: (outcome: number) => void,
-    nowMs: number,
-  ): void;
+  assignLocally(member: number, message: Message, report: Report, nowMs: number): void;
 }
 
 export interface AssignedGroup {
@@ -75,11 +71,8 @@ export class Assigner {
 
   /** For a group that is closing. Resolves when each message is finished, or back in the queue. */
   async recall(): Promise<void> {
-    await this.deps.cluster.scope.waitWhile(
-      () => this.assigned.size > 0,
-      SETTLE_MS_MAX,
-      SETTLE_POLL_MS,
-    );
+    const { scope } = this.deps.cluster;
+    await scope.waitWhile(() => this.assigned.size > 0, SETTLE_MS_MAX, SETTLE_POLL_MS);
     for (const [pending, member] of this.assigned) this.reclaim(pending, member);
     await Promise.all(this.moves);
   }

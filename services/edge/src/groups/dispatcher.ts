@@ -24,9 +24,7 @@ import { StoredGroup, type StoredGroupDeps } from "./stored-group.ts";
 const IDLE_MS = 1000;
 
 export interface DispatcherDeps extends AssignerDeps, StoredGroupDeps {
-  readonly store: AssignerDeps["store"] &
-    StoredGroupDeps["store"] &
-    Pick<Store, "lastInboxRevision">;
+  readonly store: Pick<Store, "sessions" | "inboxes" | "groups" | "lastInboxRevision">;
   readonly inboxes: StoredGroupDeps["inboxes"] & Pick<Inboxes, "readers">;
   readonly matchers: Pick<Matchers, "isGroupStored">;
   readonly access: Access;
@@ -63,40 +61,30 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   ) {
     const { tenant, shareName, filter } = record;
     this.name = { tenant, shareName, filter };
-    this.reader = new InboxReader(
-      deps.cluster.scope,
-      deps.store.inboxes,
-      keys.groupInbox(group),
-      record.progress,
-      this,
-    );
+    const { scope } = deps.cluster;
+    const inbox = keys.groupInbox(group);
+    this.reader = new InboxReader(scope, deps.store.inboxes, inbox, record.progress, this);
     this.rotation = new Rotation(deps.shareStrategy, record.cursor);
     this.queue = new GroupQueue(this.reader);
     this.stored = new StoredGroup(deps, group, record, revision, this.reader, this.rotation);
     this.assigner = new Assigner(deps, this);
     this.reader.sweepLeftovers();
-    deps.inboxes.readers.set(this.reader.inbox, this.reader);
-    deps.cluster.scope.spawn(this.gatherMembers());
+    deps.inboxes.readers.set(inbox, this.reader);
+    scope.spawn(this.gatherMembers());
   }
 
   /** Takes a live message, and returns the outcome for its publisher. */
-  onShare(publisher: number, message: Message): number {
+  onShare(publisher: number, shared: Message): number {
     const { queue } = this;
-    if (queue.bytes > 0 && queue.bytes + message.size > this.deps.queuedBytesMax) {
-      if (message.qos === 0) this.deps.drops.count("group_queue_full", this.name);
+    if (queue.bytes > 0 && queue.bytes + shared.size > this.deps.queuedBytesMax) {
+      if (shared.qos === 0) this.deps.drops.count("group_queue_full", this.name);
       // If no member can be evicted, as during a handover, the publisher is refused.
-      if (message.qos === 0 || !this.evictLaggards()) return Outcome.Declined;
+      if (shared.qos === 0 || !this.evictLaggards()) return Outcome.Declined;
     }
     // Behind a backlog it may wait long, and should not keep its whole frame in memory.
-    const queued = this.bytes === 0 ? message : message.detached();
+    const message = this.bytes === 0 ? shared : shared.detached();
     const afterRevision = this.reader.knownRevision;
-    queue.addLive({
-      message: queued,
-      publisher,
-      item: undefined,
-      afterRevision,
-      declined: undefined,
-    });
+    queue.addLive({ message, publisher, item: undefined, afterRevision, declined: undefined });
     this.onChange();
     return Outcome.Done;
   }
@@ -147,10 +135,8 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   }
 
   onUnreadable(error: FormatError): void {
-    this.deps.cluster.scope.log.error(
-      { ...this.name, cause: error.message },
-      "a group's backlog is stuck",
-    );
+    const { log } = this.deps.cluster.scope;
+    log.error({ ...this.name, cause: error.message }, "a group's backlog is stuck");
   }
 
   /** Assigns in a microtask, so that messages given back in one batch keep their order. */

@@ -4,7 +4,7 @@ import type { Spans } from "@dunlin/telemetry";
 import { keys, type GroupMember, type GroupName } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import type { Deliveries } from "../delivery/deliveries.ts";
-import { GroupDelivery } from "../delivery/group-delivery.ts";
+import { GroupDelivery, type Report } from "../delivery/group-delivery.ts";
 import type { InboxFeed } from "../delivery/inbox-feed.ts";
 import type { DeliveryObserver } from "../observe/delivery-observer.ts";
 import { TracedDelivery } from "../observe/traced-delivery.ts";
@@ -14,8 +14,6 @@ import type { Directory } from "./directory.ts";
 
 /** A member that never acknowledges keeps at most this many of its group's messages from the rest. */
 const MEMBER_WINDOW_MAX = 256;
-
-type Report = (outcome: number) => void;
 
 /** A session, as its groups see it. */
 export interface GroupSubscriber {
@@ -52,9 +50,8 @@ export class Members {
     mesh.serve({
       evictMember: (id) => {
         const cause = "its share group has too much waiting for it";
-        this.byId
-          .get(id)
-          ?.session.deliveries.fail(new ProtocolError(ReasonCode.QuotaExceeded, cause));
+        const deliveries = this.byId.get(id)?.session.deliveries;
+        deliveries?.fail(new ProtocolError(ReasonCode.QuotaExceeded, cause));
         return null;
       },
       listMembers: (group) =>

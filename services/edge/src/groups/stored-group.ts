@@ -80,10 +80,9 @@ export class StoredGroup {
 
   async remove(): Promise<void> {
     await this.stopSaving();
-    const { tenant, shareName, filter } = this.record;
     const place = { inbox: this.reader.inbox, ...this.reader.checkpoint().progress };
     const lostCount = await this.deps.inboxes.purge(place);
-    this.deps.drops.count("group_has_no_members", { tenant, shareName, filter }, lostCount);
+    this.deps.drops.count("group_has_no_members", this.record, lostCount);
     await this.deps.store.groups.erase(this.revision);
   }
 

@@ -75,7 +75,7 @@ export class HttpService {
       if (request.method === "POST") {
         await this.#publisher.publish(request, withRequest(peer, { originProblem }));
       }
-      reply(request, response, 200, { message: "OK", traceId });
+      reply(response, 200, { message: "OK", traceId });
     } catch (error) {
       if (request.readableAborted) return;
       const { log } = this.options;
@@ -86,11 +86,9 @@ export class HttpService {
         : new HttpError("failed", "it failed");
       // Health checks and scanners ask for other paths all day.
       const level = status === 404 ? "debug" : "info";
-      log[level](
-        { address: peer.address, status, cause: message, traceId, ...facts },
-        "an HTTP request was refused",
-      );
-      reply(request, response, status, { reason, message, traceId });
+      const refused = { address: peer.address, status, cause: message, traceId, ...facts };
+      log[level](refused, "an HTTP request was refused");
+      reply(response, status, { reason, message, traceId });
     }
   }
 
@@ -142,12 +140,8 @@ function challengeFor({ headers }: IncomingMessage): string {
   return headers.origin === undefined ? 'Basic realm="dunlin", charset="UTF-8", Bearer' : "Bearer";
 }
 
-function reply(
-  request: IncomingMessage,
-  response: ServerResponse,
-  status: number,
-  body: object,
-): void {
+function reply(response: ServerResponse, status: number, body: object): void {
+  const request = response.req;
   const text = `${JSON.stringify(body)}\n`;
   if (status === 401) response.setHeader("www-authenticate", challengeFor(request));
   response.writeHead(status, {

@@ -173,15 +173,12 @@ function destroy(this: Socket): void {
 }
 
 function contextOf({ pems }: ServerTls): SecureContextOptions {
+  const digest = hash("sha256", JSON.stringify([pems.cert, pems.ca, pems.crl]), "base64");
   return {
     ...pems,
     // OpenSSL resumes a session only under the same context, and does not verify it again. So a
     // session is good on each edge that has the same files, and on none once they have changed.
-    sessionIdContext: hash(
-      "sha256",
-      JSON.stringify([pems.cert, pems.ca, pems.crl]),
-      "base64",
-    ).slice(0, 32),
+    sessionIdContext: digest.slice(0, 32),
     sessionTimeout: SESSION_MS_MAX / 1000,
   };
 }

@@ -73,10 +73,8 @@ export class WaitingClients {
       } catch (error) {
         socket.off("data", onData);
         if (!(error instanceof ProtocolError)) return void socket.destroy();
-        this.log.debug(
-          { clientId: stream.clientId, address, cause: error.message },
-          "connection ended",
-        );
+        const facts = { clientId: stream.clientId, address, cause: error.message };
+        this.log.debug(facts, "connection ended");
         socket.end(stream.refusal(error));
       }
     };

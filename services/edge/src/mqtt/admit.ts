@@ -86,12 +86,11 @@ export async function admit(
   const slot = deps.sessionStore.newConnectSlot();
   let session: Session | undefined;
   try {
-    const { cleanStart } = connect;
     const expirySeconds = sessionExpiry(connect.sessionExpirySeconds, deps.limits);
     const opened = await deps.sessionStore.open(sessionKey, {
       identity,
       clientId,
-      cleanStart,
+      cleanStart: connect.cleanStart,
       expirySeconds,
       will: will && {
         message: encodeMessage(will.message).toString("base64"),
@@ -104,18 +103,15 @@ export async function admit(
     });
     if (opened === undefined) return undefined;
 
-    const keepAliveSeconds = keepAlive(connect, deps.limits);
-    const { certificateProblem } = peer;
-    const admission = {
+    session = deps.createSession(connection, outbox, {
       claim: opened.claim,
       tenantState: tenant,
       login,
-      certificateProblem,
+      certificateProblem: peer.certificateProblem,
       rights,
       connect,
-      keepAliveSeconds,
-    };
-    session = deps.createSession(connection, outbox, admission);
+      keepAliveSeconds: keepAlive(connect, deps.limits),
+    });
     await sendConnack(deps, session, outbox, connect, opened.isResumed, expirySeconds);
     return session;
   } finally {

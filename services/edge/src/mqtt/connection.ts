@@ -203,17 +203,13 @@ export class Connection implements PacketHandler, ConnectingClient, Transfer {
     const error = this.explain(cause);
     if (this.phase === "admitting") return void (this.eviction ??= error);
     const clientId = this.phase === "open" ? this.session.clientId : this.stream.clientId;
-    const facts = {
-      clientId,
-      address: this.address,
-      reason: reasonName(error.reason),
-      cause: error.message,
-    };
+    const reason = reasonName(error.reason);
+    const facts = { clientId, address: this.address, reason, cause: error.message };
     this.deps.scope.log[ROUTINE.has(error.reason) ? "debug" : "info"](facts, "connection ended");
     const refusal = this.stream.refusal(error);
     if (refusal !== undefined && this.socket.writable) this.socket.write(refusal);
     this.outbox?.disconnect(error.reason, error.message);
-    this.close({ reason: facts.reason, cause: error.message, keepsWill: true });
+    this.close({ reason, cause: error.message, keepsWill: true });
   }
 
   /** Ends the connection once what is in flight has finished, or has had its chance. */

@@ -79,20 +79,10 @@ export class Outbox implements PacketSink, Transfer {
     retain: boolean,
     packetId: number,
     dup: boolean,
-    subscriptionIds: readonly number[],
+    ids: readonly number[],
     nowMs: number,
   ): boolean {
-    const { encoder, writer } = this;
-    const fits = encoder.publish(
-      writer,
-      message,
-      qos,
-      retain,
-      packetId,
-      dup,
-      subscriptionIds,
-      nowMs,
-    );
+    const fits = this.encoder.publish(this.writer, message, qos, retain, packetId, dup, ids, nowMs);
     if (!fits) return false;
     this.stats.messagesSent++;
     if (message.payloadSize >= FLUSH_BYTES) this.flushLarge(message);

@@ -3,12 +3,9 @@ import QuickLRU from "quick-lru";
 import type { Message } from "@dunlin/protocol";
 import type { Origin, ReceivedState } from "@dunlin/store";
 import type { Origins } from "./origins.ts";
+import type { Publication } from "./publication.ts";
 
-interface Refusal {
-  readonly packetId: number;
-  readonly message: Message;
-  readonly wasRouted: boolean;
-}
+type Refusal = Pick<Publication, "packetId" | "message" | "wasRouted">;
 
 interface Received {
   readonly origin: Origin;

@@ -46,7 +46,7 @@ export interface PublishingSession extends Sender {
   /** Only a persistent session is stored. */
   readonly checkpoints: Checkpointer | undefined;
   /** Pauses or resumes reading from the client. Call when `isFull` may have changed. */
-  applyBackPressure(): void;
+  readonly client: { applyBackPressure(): void };
   fail(cause: unknown): void;
 }
 
@@ -151,7 +151,7 @@ export class Ingress implements PipelineOwner {
   }
 
   onProgress(): void {
-    this.session.applyBackPressure();
+    this.session.client.applyBackPressure();
   }
 
   onError(error: unknown): void {
@@ -160,14 +160,10 @@ export class Ingress implements PipelineOwner {
 
   private admitAcknowledged(publication: Publication): void {
     const { receiveMaximum } = this.deps;
-    if (
-      this.session.version === 5 &&
-      this.unansweredCount + this.unreleasedCount >= receiveMaximum
-    ) {
-      throw new ProtocolError(
-        ReasonCode.ReceiveMaximumExceeded,
-        `more than ${receiveMaximum} messages are unacknowledged`,
-      );
+    const unacknowledgedCount = this.unansweredCount + this.unreleasedCount;
+    if (this.session.version === 5 && unacknowledgedCount >= receiveMaximum) {
+      const problem = `more than ${receiveMaximum} messages are unacknowledged`;
+      throw new ProtocolError(ReasonCode.ReceiveMaximumExceeded, problem);
     }
     this.unansweredCount++;
     if (publication.message.qos < 2) return;

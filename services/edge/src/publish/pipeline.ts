@@ -149,10 +149,9 @@ export class Pipeline implements RoutedSender {
     if (this.heldBytes > 0) {
       // The will and the next connection wait for this, so skip the rate limits and charge the next
       // connection instead. Not if they are still overdrawn from the last time.
-      this.ignoresRates = [this.rateLimiter, this.tenant.rateLimiter].every(
-        (rateLimiter) =>
-          this.deps.scope.clock.monotonicMs() >= (rateLimiter?.overdrawnUntilMs ?? 0),
-      );
+      const nowMs = this.deps.scope.clock.monotonicMs();
+      const limiters = [this.rateLimiter, this.tenant.rateLimiter];
+      this.ignoresRates = limiters.every((each) => nowMs >= (each?.overdrawnUntilMs ?? 0));
       this.emptied = deferred();
       this.resumeSoon();
       await this.emptied.promise;
@@ -211,9 +210,8 @@ export class Pipeline implements RoutedSender {
     publication.endSpan();
     if (publication !== this.timed) return;
     this.timed = undefined;
-    this.deps.router.latency.observe(
-      (this.deps.scope.clock.monotonicMs() - this.timedSinceMs) / 1000,
-    );
+    const { router, scope } = this.deps;
+    router.latency.observe((scope.clock.monotonicMs() - this.timedSinceMs) / 1000);
   }
 
   private prepare(publication: Publication): void {

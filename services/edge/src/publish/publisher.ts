@@ -1,16 +1,14 @@
 import { userOf, type Access, type Identity } from "@dunlin/access";
 import { decodeMessage, isFailure, ReasonCode, type Message } from "@dunlin/protocol";
-import { deferred, type RateLimiters } from "@dunlin/runtime";
+import { deferred } from "@dunlin/runtime";
 import type { SessionRecord } from "@dunlin/store";
 import { isBrokerTopic } from "@dunlin/topic";
 import { keys } from "@dunlin/wire";
-import type { Denials } from "../observe/denials.ts";
-import type { Drops } from "../observe/drops.ts";
 import type { Sender } from "../observe/tracer.ts";
 import { Rights } from "../tenants/rights.ts";
 import type { Tenants } from "../tenants/tenants.ts";
-import type { Origins } from "./origins.ts";
-import { Pipeline, type PipelineDeps } from "./pipeline.ts";
+import type { IngressDeps } from "./ingress.ts";
+import { Pipeline } from "./pipeline.ts";
 
 export type Published =
   "published" | "forbidden" | "reserved" | "rate-limited" | "store-full" | "unavailable";
@@ -24,14 +22,9 @@ export function topicRefusal(
   return new Rights(access, identity, "").mayPublish(message) ? undefined : "forbidden";
 }
 
-export interface PublisherDeps {
-  readonly pipeline: PipelineDeps;
+export interface PublisherDeps extends Omit<IngressDeps, "receiveMaximum"> {
   readonly access: Access;
   readonly tenants: Pick<Tenants, "get">;
-  readonly rateLimiters: RateLimiters;
-  readonly origins: Origins;
-  readonly drops: Pick<Drops, "count" | "countRefusal">;
-  readonly denials: Pick<Denials, "logPublish">;
 }
 
 /** Publishes for HTTP, wills and the broker itself. Calls resolve when a PUBACK would be sent. */

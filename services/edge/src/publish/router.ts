@@ -1,6 +1,6 @@
-import { Outcome, type Link } from "@dunlin/cluster";
+import { Outcome } from "@dunlin/cluster";
 import { ReasonCode, type Message } from "@dunlin/protocol";
-import type { AppendWaiter, InboxEntry, Quota } from "@dunlin/store";
+import type { InboxEntry, InboxWriter, Quota } from "@dunlin/store";
 import { Histogram, type Spans } from "@dunlin/telemetry";
 import {
   keys,
@@ -9,6 +9,8 @@ import {
   type MemberId,
   type Principal,
 } from "@dunlin/wire";
+import type { Directory } from "../groups/directory.ts";
+import type { Dispatcher } from "../groups/dispatcher.ts";
 import { groupInboxEntry } from "../groups/inbox-entry.ts";
 import { Attribute } from "../observe/attributes.ts";
 import type { Stats } from "../observe/stats.ts";
@@ -32,28 +34,13 @@ export interface RoutedSender extends Waiter {
   readonly usedLinks: UsedLinks;
 }
 
-/** The inboxes of persistent sessions and groups. */
-export interface InboxAppender {
-  /** Whether there is room for more. If not, the waiter is resumed when there is. */
-  admits(waiter: Waiter): boolean;
-  append(inbox: string, entry: InboxEntry, edges: readonly MemberId[], waiter: AppendWaiter): void;
-}
-
-export interface GroupDispatchers {
-  /** Those on this edge. */
-  readonly dispatchers: ReadonlyMap<
-    string,
-    { onShare(publisher: number, message: Message): number }
-  >;
-  /** The link to the dispatcher, if known. If not, the waiter is resumed when it may be. */
-  dispatcherOf(group: string, waiter: Waiter): Link | undefined;
-}
-
 export interface RouterDeps {
   readonly lookups: Pick<Lookups, "routeOf">;
   readonly local: Pick<LocalSubscribers, "deliver">;
-  readonly inboxes: InboxAppender;
-  readonly directory: GroupDispatchers;
+  readonly inboxes: Pick<InboxWriter, "admits" | "append">;
+  readonly directory: Pick<Directory, "dispatcherOf"> & {
+    readonly dispatchers: ReadonlyMap<string, Pick<Dispatcher, "onShare">>;
+  };
   readonly readers: Pick<StoredReaders, "mayReceive" | "countWithheld">;
   readonly quota: Pick<Quota, "isFull">;
   readonly spans: Spans;
@@ -130,10 +117,9 @@ export class Router {
     { topic }: Message,
   ): Grant | undefined {
     const grant = recipient.grantFor(publisherSession);
+    if (grant === undefined || grant.qos === 0) return undefined;
     const [, , , , , principal] = recipient.target;
-    return grant && grant.qos > 0 && this.deps.readers.mayReceive(principal, topic)
-      ? grant
-      : undefined;
+    return this.deps.readers.mayReceive(principal, topic) ? grant : undefined;
   }
 
   private isStoredFor(group: GroupTarget, { qos, topic }: Message): boolean {
@@ -219,30 +205,23 @@ export class Router {
     publisher: RoutedSender,
     publication: Publication,
   ): void {
-    const { message, origin } = publication;
+    const { directory, readers } = this.deps;
+    const { topic, message, origin } = publication;
     const { qos } = message;
-    const [group, isOnline] = target;
+    const [group, isOnline, , storedMembers] = target;
     if (this.isStoredFor(target, message)) {
       const entry = groupInboxEntry(message, publisher.hash, origin);
       this.append(keys.groupInbox(group), entry, [], publication);
     } else if (isOnline) {
-      const own = this.deps.directory.dispatchers.get(group);
+      const own = directory.dispatchers.get(group);
       if (own !== undefined) return applyOutcome(publication, own.onShare(publisher.hash, message));
-      const link = this.deps.directory.dispatcherOf(group, publisher)!;
+      const link = directory.dispatcherOf(group, publisher)!;
       if (qos === 0) publisher.usedLinks.add(link);
-      link.share(
-        group,
-        publisher.hash,
-        message,
-        qos > 0 ? settling(publication.hold()) : undefined,
-      );
+      const onOutcome = qos > 0 ? settling(publication.hold()) : undefined;
+      link.share(group, publisher.hash, message, onOutcome);
     } else if (qos > 0) {
       // No member may read it. The group would have had one copy, so one member stands for all.
-      this.deps.readers.countWithheld(
-        target[3].slice(0, 1),
-        publication.topic.tenant,
-        message.topic,
-      );
+      readers.countWithheld(storedMembers.slice(0, 1), topic.tenant, message.topic);
     }
   }
 }

@@ -69,10 +69,8 @@ export class Lookups {
     this.missCount += topics.length;
     const spans =
       this.waitSpans.size === 0 ? [] : topics.flatMap((each) => this.waitSpans.get(each) ?? []);
-    const answers = await this.matchers.lookUp(
-      topics,
-      spans.map(({ trace }) => trace),
-    );
+    const traces = spans.map(({ trace }) => trace);
+    const answers = await this.matchers.lookUp(topics, traces);
     const builder = new RouteBuilder();
     const stale: CachedTopic[] = [];
     const waiters = new Set<Waiter>();

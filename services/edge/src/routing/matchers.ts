@@ -31,19 +31,16 @@ interface OwnerAnswer<Item, Result> {
 
 /** Calls the matchers that own the shards concerned, and retries if the shards move. */
 export class Matchers {
+  private readonly mesh: Cluster["mesh"];
   private readonly probeRetained: (
     filter: ScopedFilter,
   ) => Promise<{ revision: number; found: Set<ScopedFilter> }>;
 
   constructor(private readonly cluster: Cluster) {
+    this.mesh = cluster.mesh;
     const probe = async (filters: ScopedFilter[]): ReturnType<Matchers["probeRetained"]> => {
       const pick = shardOfKey(filters[0]![1]);
-      const { revision, found } = await cluster.mesh.callAny(
-        "matchers",
-        pick,
-        "hasRetained",
-        filters,
-      );
+      const { revision, found } = await this.mesh.callAny("matchers", pick, "hasRetained", filters);
       return { revision, found: new Set(filters.filter((_, at) => found[at])) };
     };
     this.probeRetained = batched(cluster.scope.clock, probe, GATHER_MS);
@@ -57,11 +54,7 @@ export class Matchers {
       (matcher, epoch, indexes) => {
         const tenants = indexes.map((at) => topics[at]!.tenant);
         const names = indexes.map((at) => topics[at]!.name);
-        return this.cluster.mesh.call(matcher, "lookUp", {
-          epoch,
-          traces,
-          topics: { tenants, names },
-        });
+        return this.mesh.call(matcher, "lookUp", { epoch, traces, topics: { tenants, names } });
       },
     );
     const matched = topics.map((): readonly Targets[] => NO_TARGETS);
@@ -80,8 +73,7 @@ export class Matchers {
     await this.askOwners(
       all,
       ([[tenant, filter]]) => [shardOfFilter(tenant, filter)],
-      (matcher, epoch, changes) =>
-        this.cluster.mesh.call(matcher, "changeRoutes", { epoch, changes }),
+      (matcher, epoch, changes) => this.mesh.call(matcher, "changeRoutes", { epoch, changes }),
     );
   }
 
@@ -89,7 +81,7 @@ export class Matchers {
     await this.askOwners(
       filters,
       (filter) => [shardOfFilter(...filter)],
-      (matcher, epoch) => this.cluster.mesh.call(matcher, "loadSubscriptions", { epoch }),
+      (matcher, epoch) => this.mesh.call(matcher, "loadSubscriptions", { epoch }),
     );
   }
 
@@ -97,8 +89,7 @@ export class Matchers {
     const shares = await this.askOwners(
       [level],
       () => Array.from({ length: SHARD_COUNT }, (_, shard) => shard),
-      (matcher, epoch) =>
-        this.cluster.mesh.call(matcher, "hasFilterUnder", { epoch, tenant, level }),
+      (matcher, epoch) => this.mesh.call(matcher, "hasFilterUnder", { epoch, tenant, level }),
     );
     return shares.some(({ result }) => result);
   }
@@ -109,11 +100,7 @@ export class Matchers {
       [group],
       () => [shardOfFilter(tenant, filter)],
       (matcher, epoch) =>
-        this.cluster.mesh.call(matcher, "isGroupStored", {
-          epoch,
-          filter: [tenant, filter],
-          group,
-        }),
+        this.mesh.call(matcher, "isGroupStored", { epoch, filter: [tenant, filter], group }),
     );
     return share!.result;
   }
@@ -131,7 +118,7 @@ export class Matchers {
     countMax: number,
   ): Promise<Answer<"listRetained">> {
     const request = { filter, after, countMax };
-    return this.cluster.mesh.callAny("matchers", shardOfKey(filter[1]), "listRetained", request);
+    return this.mesh.callAny("matchers", shardOfKey(filter[1]), "listRetained", request);
   }
 
   private async askOwners<Item, Result>(

@@ -60,12 +60,7 @@ function recipientsOf(targets: InboxTarget[]): Recipient<InboxTarget>[] {
   );
 }
 
-function optionsOf([
-  ,
-  qos,
-  noLocal,
-  retainAsPublished,
-  subscriptionId,
-]: InboxTarget): SubscriptionOptions {
+function optionsOf(target: InboxTarget): SubscriptionOptions {
+  const [, qos, noLocal, retainAsPublished, subscriptionId] = target;
   return { qos, noLocal, retainAsPublished, subscriptionId };
 }

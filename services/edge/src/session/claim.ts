@@ -70,10 +70,8 @@ export class Claim {
 
   private owned(record: SessionRecord): SessionRecord {
     const { id, membership } = this.cluster;
-    return {
-      ...record,
-      owner: { edge: id, rosterRevision: membership.revision, claim: this.number },
-    };
+    const owner = { edge: id, rosterRevision: membership.revision, claim: this.number };
+    return { ...record, owner };
   }
 
   private async compareAndSet(record: SessionRecord): Promise<boolean> {

@@ -21,6 +21,10 @@ export interface ClaimRequest {
   readonly slot?: ConnectSlot | undefined;
 }
 
+export function isResumable(record: SessionRecord | undefined, nowMs: number): boolean {
+  return record?.state !== undefined && nowMs < expiresAtMs(record);
+}
+
 /** Takes sessions from their owners, on any edge, and gives up ours when asked. */
 export class Claims {
   private readonly held = new Map<number, Claim>();
@@ -49,15 +53,10 @@ export class Claims {
   acquire(sessionKey: string, request: ClaimRequest): Promise<Claim | undefined> {
     return this.mutex.run(sessionKey, async () => {
       const { cluster, store } = this;
-      const claim = new Claim(
-        cluster,
-        store.sessions,
-        sessionKey,
-        ++this.lastNumber,
-        request.onRelease,
-      );
+      const number = ++this.lastNumber;
+      const claim = new Claim(cluster, store.sessions, sessionKey, number, request.onRelease);
       // Registered first: a rival can read our write before we hear that it succeeded.
-      this.held.set(claim.number, claim);
+      this.held.set(number, claim);
       claim.isInUse = request.cause === "takeover";
       let isWon = false;
       try {
@@ -75,7 +74,8 @@ export class Claims {
   }
 
   private async contend(claim: Claim, request: ClaimRequest): Promise<boolean> {
-    const { membership, mesh } = this.cluster;
+    const { membership, mesh, scope } = this.cluster;
+    const { cause } = request;
     let askedAtRevision = 0;
     for (;;) {
       await request.slot?.begin();
@@ -90,25 +90,17 @@ export class Claims {
       if (!request.isWanted(record, isHeld)) return false;
       const isForeign = record !== undefined && request.isForeign?.(record) === true;
       if (isHeld) {
-        if (request.cause === undefined) return false;
+        if (cause === undefined) return false;
         request.slot?.end(); // a dead owner makes us wait for a whole lease
         if (!isForeign)
-          await mesh.call(owner.edge, "releaseSession", {
-            claim: owner.claim,
-            cause: request.cause,
-          });
+          await mesh.call(owner.edge, "releaseSession", { claim: owner.claim, cause });
         else if (await mesh.call(owner.edge, "isSessionInUse", owner.claim))
           request.refuse!(record);
         askedAtRevision = revision;
         continue;
       }
       const previous = owner === undefined ? record : await this.orphaned(record!, revision);
-      if (
-        isForeign &&
-        previous!.state !== undefined &&
-        this.cluster.scope.clock.nowMs() < expiresAtMs(previous!)
-      )
-        request.refuse!(record);
+      if (isForeign && isResumable(previous, scope.clock.nowMs())) request.refuse!(record);
       if (await claim.take(request.plan(previous), revision)) return true;
     }
   }

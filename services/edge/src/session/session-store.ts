@@ -15,7 +15,7 @@ import { keys, type DueSession, type ReleaseCause } from "@dunlin/wire";
 import type { EdgeOptions } from "../options.ts";
 import type { Publisher } from "../publish/publisher.ts";
 import type { Claim } from "./claim.ts";
-import type { Claims } from "./claims.ts";
+import { isResumable, type Claims } from "./claims.ts";
 import { CONNECTS_AT_ONCE, ConnectSlot } from "./connect-slot.ts";
 import { CONNECTION_LOST } from "./disconnection.ts";
 import type { Presence } from "./presence.ts";
@@ -70,21 +70,14 @@ export class SessionStore {
     sessionKey: string,
     request: OpenRequest,
   ): Promise<{ claim: Claim; isResumed: boolean } | undefined> {
+    const { scope, claims, publisher } = this.deps;
     let successor!: SessionRecord;
     let isResumed = false;
     let unfinished: SessionRecord | undefined;
     const plan = (previous: SessionRecord | undefined): SessionRecord => {
-      const nowMs = this.deps.scope.clock.nowMs();
-      isResumed =
-        previous?.state !== undefined && !request.cleanStart && nowMs < expiresAtMs(previous);
-      successor = successorOf(
-        sessionKey,
-        previous,
-        isResumed,
-        request,
-        nowMs,
-        this.deps.scope.random,
-      );
+      const nowMs = scope.clock.nowMs();
+      isResumed = !request.cleanStart && isResumable(previous, nowMs);
+      successor = successorOf(sessionKey, previous, isResumed, request, nowMs, scope.random);
       // A will whose delay has not passed is withdrawn by a resumption [MQTT5-3.1.3-9].
       const isWillDue =
         previous?.will !== undefined && (!isResumed || nowMs >= willDueAtMs(previous));
@@ -96,7 +89,7 @@ export class SessionStore {
         : undefined;
       return unfinished ?? successor;
     };
-    const claim = await this.deps.claims.acquire(sessionKey, {
+    const claim = await claims.acquire(sessionKey, {
       cause: "takeover",
       isWanted: (_, isHeld) => request.isWanted(isHeld),
       isForeign: (found) => this.isForeign(found, request),
@@ -109,15 +102,14 @@ export class SessionStore {
     try {
       if (unfinished !== undefined) {
         await this.announceEnd(unfinished, CONNECTION_LOST);
-        if (unfinished.will !== undefined)
-          await this.deps.publisher.publishWill(sessionKey, unfinished);
+        if (unfinished.will !== undefined) await publisher.publishWill(sessionKey, unfinished);
         await this.queueDiscard(unfinished);
         await claim.write(successor);
       }
       const connection = { id: successor.connection!.id, version: claim.revision };
       claim.record = { ...(await this.queueDiscard(claim.record)), connection };
     } catch (error) {
-      this.deps.claims.forget(claim);
+      claims.forget(claim);
       throw error;
     }
     return { claim, isResumed };
@@ -130,38 +122,29 @@ export class SessionStore {
     reason = CONNECTION_LOST,
     { offlineForMs = 0, endReason = "session_expired" }: LetGoOptions = {},
   ): Promise<void> {
+    const { scope, claims, publisher } = this.deps;
     try {
       let record = await this.queueDiscard(await this.announceEnd(offline, reason));
-      const nowMs = Math.max(
-        this.deps.scope.clock.nowMs(),
-        (record.offlineSinceMs ?? 0) + offlineForMs,
-      );
+      const nowMs = Math.max(scope.clock.nowMs(), (record.offlineSinceMs ?? 0) + offlineForMs);
       if (nowMs >= willDueAtMs(record)) {
-        await this.deps.publisher.publishWill(claim.sessionKey, record);
+        await publisher.publishWill(claim.sessionKey, record);
         record = { ...record, will: undefined };
       }
       if (nowMs < expiresAtMs(record)) return await claim.writeUnowned(record);
       if (record.state !== undefined) {
-        await claim.write({
-          ...record,
-          state: undefined,
-          discarded: record.state.inbox,
-          ending: endingOf(record, endReason),
-        });
+        const ending = endingOf(record, endReason);
+        await claim.write({ ...record, state: undefined, discarded: record.state.inbox, ending });
         await this.queueDiscard(claim.record);
       }
       await claim.erase();
     } finally {
-      this.deps.claims.forget(claim);
+      claims.forget(claim);
     }
   }
 
   /** For a session that a matcher found due, or whose edge has died. */
-  async handleDue({
-    session: sessionKey,
-    offlineSinceMs,
-    offlineForMs,
-  }: DueSession): Promise<void> {
+  async handleDue(due: DueSession): Promise<void> {
+    const { session: sessionKey, offlineSinceMs, offlineForMs } = due;
     const found = (await this.deps.store.sessions.get(sessionKey))?.value;
     if (found === undefined) return;
     // If our clock is behind the matcher's, we would hand it back and be asked again at once.
@@ -183,11 +166,8 @@ export class SessionStore {
 
   /** Ends the session whose inbox this is, connected or not. False if it had ended already. */
   endOverflowing(inbox: string): Promise<boolean> {
-    return this.end(
-      keys.sessionOfInbox(inbox),
-      "inbox-full",
-      (record) => record.state?.inbox === inbox,
-    );
+    const sessionKey = keys.sessionOfInbox(inbox);
+    return this.end(sessionKey, "inbox-full", (record) => record.state?.inbox === inbox);
   }
 
   /** Ends a session, connected or not. False if there was none. */
@@ -226,13 +206,8 @@ export class SessionStore {
   /** Only the log is told who the owner is. */
   private refuse(found: SessionRecord, { identity, address }: OpenRequest): never {
     const { tenant, clientId } = found;
-    const facts = {
-      tenant,
-      clientId,
-      address,
-      user: userOf(identity),
-      owner: userOf(found.identity),
-    };
+    const owner = userOf(found.identity);
+    const facts = { tenant, clientId, address, user: userOf(identity), owner };
     this.deps.scope.log.warn(facts, "a client was refused another user's session");
     throw new ProtocolError(ReasonCode.NotAuthorized, "this client id belongs to another user");
   }
@@ -246,9 +221,8 @@ export class SessionStore {
   private async queueDiscard(record: SessionRecord): Promise<SessionRecord> {
     if (record.discarded === undefined) return record;
     const key = keys.discard(record.discarded);
-    await insist(this.deps.scope, () =>
-      this.deps.store.discards.put(key, { ending: record.ending }),
-    );
+    const { scope, store } = this.deps;
+    await insist(scope, () => store.discards.put(key, { ending: record.ending }));
     return { ...record, discarded: undefined, ending: undefined };
   }
 }

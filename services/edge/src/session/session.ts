@@ -229,10 +229,8 @@ export class Session {
     await this.subscriptions.close().catch(report);
     const final = await this.checkpoints?.close();
     const { record } = claim;
-    const expirySeconds = sessionExpiry(
-      sessionExpirySeconds ?? record.state?.expirySeconds ?? 0,
-      limits,
-    );
+    const askedSeconds = sessionExpirySeconds ?? record.state?.expirySeconds ?? 0;
+    const expirySeconds = sessionExpiry(askedSeconds, limits);
     const offline = {
       ...record,
       offlineSinceMs: scope.clock.nowMs(),
@@ -257,10 +255,6 @@ export class Session {
 
   isForbidden(filter: string): boolean {
     return this.subscriptions.isForbidden(filter);
-  }
-
-  applyBackPressure(): void {
-    this.client.applyBackPressure();
   }
 
   fail(cause: unknown): void {

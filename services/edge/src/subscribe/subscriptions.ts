@@ -138,10 +138,8 @@ export class Subscriptions {
     this.count = entries.length;
     await allEnded(
       entries.map(async ({ value }) => {
-        const subscription = this.subscriptionOf(
-          { shareName: undefined, ...value },
-          value.replayNumber,
-        );
+        const spec = { shareName: undefined, ...value };
+        const subscription = this.subscriptionOf(spec, value.replayNumber);
         await this.activate(subscription, undefined);
         // Publishers' edges judge what to store by the identity in the subscription.
         if (JSON.stringify(userFields(value.identity)) !== JSON.stringify(identity))
@@ -249,12 +247,7 @@ export class Subscriptions {
 }
 
 /** Without what differs from one connection of the same user to the next. */
-function userFields({
-  tenant,
-  username,
-  commonName,
-  policies,
-  isFromPasswordFile,
-}: Identity): Identity {
+function userFields(identity: Identity): Identity {
+  const { tenant, username, commonName, policies, isFromPasswordFile } = identity;
   return { tenant, username, commonName, policies, isFromPasswordFile };
 }

@@ -60,10 +60,7 @@ export class Tenants {
     cluster.mesh.serve({
       countSeats: () =>
         [...this.all.values()]
-          .filter(
-            ({ settings, connectionCount }) =>
-              settings.connectionsMax !== undefined && connectionCount > 0,
-          )
+          .filter((each) => each.settings.connectionsMax !== undefined && each.connectionCount > 0)
           .map(({ name, connectionCount }): [string, number] => [name, connectionCount]),
     });
   }
