@@ -20,7 +20,7 @@ export interface GroupSubscriber {
   readonly deliveries: Deliveries;
   /** Only a persistent session has one. */
   readonly feed: InboxFeed | undefined;
-  isForbidden(filter: string): boolean;
+  readonly subscriptions: { isForbidden(text: string): boolean };
 }
 
 export interface SharedSubscription extends LocalSubscription {
@@ -120,7 +120,7 @@ export class Members {
       delivery = new TracedDelivery(this.spans, message, { clientId, filter: text, qos }, delivery);
     }
     // The dispatcher has checked too, but its edge may not have read the same rules yet.
-    if (!deliveries.mayReceive(message.topic) || session.isForbidden(text)) {
+    if (!deliveries.mayReceive(message.topic) || session.subscriptions.isForbidden(text)) {
       return deliveries.drop("not_authorized", delivery);
     }
     const retain = message.retain && member.retainAsPublished;

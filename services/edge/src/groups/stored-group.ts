@@ -1,3 +1,4 @@
+import type { Message } from "@dunlin/protocol";
 import { coalesced, type Timer } from "@dunlin/runtime";
 import {
   insist,
@@ -12,7 +13,6 @@ import type { Cluster } from "../cluster.ts";
 import type { Inboxes } from "../delivery/inboxes.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { GroupMessage } from "./group-queue.ts";
-import { groupInboxEntry } from "./inbox-entry.ts";
 import type { Rotation } from "./rotation.ts";
 
 const LAZY_SAVE_MS = 1000;
@@ -110,4 +110,10 @@ export class StoredGroup {
     this.revision = revision;
     checkpoint.onSaved();
   }
+}
+
+/** A message as it lies in a group's inbox. What a member's subscription asks for is applied later. */
+export function groupInboxEntry(message: Message, publisher: number, origin?: Origin): InboxEntry {
+  const { qos, retain } = message;
+  return { message, qos, retain, subscriptionIds: [], publisher, origin };
 }

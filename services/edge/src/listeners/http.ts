@@ -6,9 +6,8 @@ import { HttpError } from "../http-error.ts";
 import type { Peer } from "../mqtt/admit.ts";
 import type { EdgeLimits } from "../options.ts";
 import { HttpPublisher, type HttpPublisherOptions } from "./http-publish.ts";
-import type { Intake } from "./intake.ts";
+import type { Intake, Stage } from "./intake.ts";
 import { PUBLISH_PATH } from "./publish-request.ts";
-import type { Stage } from "./stage.ts";
 import { webPageProblem } from "./web-pages.ts";
 import { serveWebSocket, type WebSocketOptions } from "./websocket.ts";
 

@@ -1,3 +1,4 @@
+import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Identity } from "@dunlin/access";
 import type { Message } from "@dunlin/protocol";
@@ -13,3 +14,6 @@ export interface Intake {
   /** For a client that has no session. Resolves when a PUBACK would be sent. */
   publishFor(identity: Identity, message: Message, traceparent?: string): Promise<Published>;
 }
+
+/** A layer of a listener: it takes a socket, and hands it to the next when its part is done. */
+export type Stage = (socket: Socket, peer: Peer) => void;

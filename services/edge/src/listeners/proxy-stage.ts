@@ -1,6 +1,6 @@
 import type { Logger } from "@dunlin/telemetry";
+import type { Stage } from "./intake.ts";
 import { parseProxyHeader } from "./proxy-header.ts";
-import type { Stage } from "./stage.ts";
 
 /** Takes the client's address from the PROXY header that must open each connection. */
 export function proxyStage(timeoutMs: number, log: Logger, next: Stage): Stage {

@@ -12,7 +12,7 @@ import {
 import { gauge, type Logger, type Metric } from "@dunlin/telemetry";
 import type { Peer } from "../mqtt/admit.ts";
 import type { EdgeLimits, TlsOptions } from "../options.ts";
-import type { Stage } from "./stage.ts";
+import type { Stage } from "./intake.ts";
 import { SESSION_MS_MAX, TlsSessions } from "./tls-sessions.ts";
 
 /**

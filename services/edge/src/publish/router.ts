@@ -11,7 +11,7 @@ import {
 } from "@dunlin/wire";
 import type { Directory } from "../groups/directory.ts";
 import type { Dispatcher } from "../groups/dispatcher.ts";
-import { groupInboxEntry } from "../groups/inbox-entry.ts";
+import { groupInboxEntry } from "../groups/stored-group.ts";
 import { Attribute } from "../observe/attributes.ts";
 import type { Stats } from "../observe/stats.ts";
 import { traceRemaining } from "../observe/traced-delivery.ts";

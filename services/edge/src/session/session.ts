@@ -253,10 +253,6 @@ export class Session {
     return this.subscriptions.forbiddenFor(topic)?.text;
   }
 
-  isForbidden(filter: string): boolean {
-    return this.subscriptions.isForbidden(filter);
-  }
-
   fail(cause: unknown): void {
     this.client.fail(cause);
   }
