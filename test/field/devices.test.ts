@@ -5,7 +5,7 @@ import { generate } from "mqtt-packet";
 import { expect } from "vitest";
 import type { Client } from "../support/client.ts";
 import { sharingCluster } from "../support/fixtures.ts";
-import { END, numbered, restOfReplay, texts } from "../support/messages.ts";
+import { acknowledgeInTurn, END, numbered, restOfReplay, texts } from "../support/messages.ts";
 import { LOOPBACK } from "../support/ports.ts";
 
 const test = sharingCluster();
@@ -145,3 +145,23 @@ test.for([0, 1] as const)(
     await expect.poll(copies).toEqual([]);
   },
 );
+
+test("P7 a replay has a topic whose newest value was stored, and never routed", async ({
+  connect,
+  startCluster,
+}) => {
+  const cluster = await startCluster({ edges: 1 });
+  const [edge] = cluster.edges;
+  const topicOf = (index: number) => `lamps/${String(index).padStart(3, "0")}`;
+  await (await connect(edge!)).publishAll(topicOf, numbered(300), { retain: true });
+  const device = await connect(edge!, { manualAcks: true, properties: { receiveMaximum: 1 } });
+  await device.subscribe("lamps/#");
+
+  // As if its publisher's edge had died straight after this write.
+  const last = (await cluster.store.records("retained")).find(({ data }) =>
+    data.includes(topicOf(299)),
+  );
+  await cluster.store.write(last!.subject, last!.data);
+
+  expect(await acknowledgeInTurn(device, 300)).toEqual(numbered(300));
+});

@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import QuickLRU from "quick-lru";
 import type { Message, QoS } from "@dunlin/protocol";
 import {
   allEnded,
@@ -20,6 +21,11 @@ import type { SubscribedSession, Subscription, Subscriptions } from "./subscript
 
 const PAGE_TOPICS_MAX = 256;
 const PAGE_BYTES_MAX = 256 * 1024;
+/** How long a value that was retained after SUBACK gets to arrive live, before it is replayed. */
+const LIVE_WAIT_MS_MAX = 1000;
+const LIVE_POLL_MS = 10;
+/** Up to twice as many are kept. The client may get a forgotten topic's value twice. */
+const LIVE_TOPICS_KEPT = 1024;
 
 export interface ReplayDeps {
   readonly scope: Scope;
@@ -45,6 +51,8 @@ interface ReplayItem {
   /** Undefined until it is fetched, and again once it is not to be sent. */
   message: Message | undefined;
   isSuperseded: boolean;
+  /** Whether its value was retained after SUBACK, and so should come live. */
+  isLate: boolean;
   qos: QoS;
   /** Set ahead of sending only for a persistent session, which records it first. */
   packetId: number;
@@ -71,6 +79,8 @@ export class Replay implements Source, Transfer {
   /** For the topics of those resends, a digest of the payload that the client was last given. */
   private readonly lastGiven = new Map<string, string | undefined>();
   private readonly copyRevisions = new Set<number>();
+  /** The topics whose values have come live while the replay has been running. */
+  private liveTopics: QuickLRU<string, true> | undefined;
   private isRunning = false;
 
   constructor(
@@ -171,6 +181,7 @@ export class Replay implements Source, Transfer {
       await this.replayPage(next);
     }
     this.session.deliveries.onRetained = undefined;
+    this.liveTopics = undefined;
     this.isRunning = false;
   }
 
@@ -229,7 +240,16 @@ export class Replay implements Source, Transfer {
       return { wanted, after: isLast ? undefined : topics.at(-1)?.[0] };
     });
     const items = wanted.map(([item]) => item).filter((item) => item.message !== undefined);
-    await this.offerPage(items, qos, () => this.due.advance(due, after));
+    // A late value never comes live if its publisher's edge died between storing and routing it.
+    const hasCome = ({ isLate, message }: ReplayItem): boolean =>
+      isLate && this.liveTopics?.has(message!.topic) === true;
+    const isAwaited = (): boolean => items.some((item) => item.isLate && !hasCome(item));
+    await this.deps.scope.waitWhile(isAwaited, LIVE_WAIT_MS_MAX, LIVE_POLL_MS);
+    await this.offerPage(
+      items.filter((item) => !hasCome(item)),
+      qos,
+      () => this.due.advance(due, after),
+    );
   }
 
   /** A persistent session first stores what it would have to resend. */
@@ -262,8 +282,9 @@ export class Replay implements Source, Transfer {
       this.page.set(item.key, item);
       try {
         const entry = await this.deps.store.retained.get(item.key, bytes);
-        const isDue = entry && entry.revision <= revisionMax && entry.value.message.payloadSize > 0;
-        if (isDue) item.message = entry.value.message;
+        if (entry === undefined || entry.value.message.payloadSize === 0) return;
+        item.message = entry.value.message;
+        item.isLate = entry.revision > revisionMax;
       } catch (error) {
         if (!(error instanceof FormatError)) throw error;
         this.deps.scope.log.error({ cause: error.message }, "a retained message was not replayed");
@@ -288,6 +309,7 @@ export class Replay implements Source, Transfer {
 
   /** The client has a live value for this topic, which what we fetched could be older than (P7). */
   private supersede(message: Message): void {
+    (this.liveTopics ??= new QuickLRU({ maxSize: LIVE_TOPICS_KEPT })).set(message.topic, true);
     if (this.page.size + this.lastGiven.size === 0) return;
     const key = keys.retained(this.session.tenant, message.topic);
     if (this.lastGiven.has(key)) this.lastGiven.set(key, digestOf(message));
@@ -346,6 +368,7 @@ function newItem(key: string, subscriptionId: number): ReplayItem {
     isResend: false,
     message: undefined,
     isSuperseded: false,
+    isLate: false,
     qos: 0,
     packetId: 0,
     isReleased: false,
