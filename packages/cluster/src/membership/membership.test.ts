@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { Scope } from "@dunlin/runtime";
 import type { Bucket, Entry } from "@dunlin/store";
 import { createLogger } from "@dunlin/telemetry";
+import { keys } from "@dunlin/wire";
 import { SeededRandom, VirtualClock } from "../../../runtime/src/virtual-clock.testing.ts";
 import { runMember, type Member } from "../member.ts";
 import type { Connector, Transport } from "../ports.ts";
@@ -18,7 +19,7 @@ function newCluster() {
 
   function start(role: "edge" | "matcher" = "edge") {
     const process = { isCut: false, joins: [] as Member[] };
-    const bucketIn = (scope: Scope): Pick<Bucket, "get" | "compareAndSet" | "erase"> => {
+    const bucketIn = (scope: Scope): Pick<Bucket, "get" | "keys" | "compareAndSet" | "erase"> => {
       async function request<T>(answer: () => T): Promise<T> {
         do await scope.sleep(process.isCut ? 100 : 1);
         while (process.isCut);
@@ -26,6 +27,8 @@ function newCluster() {
       }
       return {
         get: (key) => request(() => entries.get(key)),
+        keys: (filter) =>
+          request(() => [...entries.keys()].filter((key) => key.startsWith(filter.slice(0, -1)))),
         compareAndSet: (key, value, revision) =>
           request(() => {
             if ((entries.get(key)?.revision ?? 0) !== revision) return undefined;
@@ -141,4 +144,15 @@ test("a member that stops leaves the roster at once", async () => {
   await clock.advance(100);
 
   expect(edge.now().roster).toMatchObject({ matchers: [], shards: [] });
+});
+
+test("a lease with no member is erased, and no other", async () => {
+  const { clock, entries, edge } = await startPair();
+  const inUse = [...entries.keys()];
+  const [stray, { value }] = [keys.lease("gone"), entries.get(keys.lease(edge.now().id))!];
+  entries.set(stray, { key: stray, value, revision: 10_000 });
+
+  await clock.advance(2 * LEASE_MS);
+
+  expect([...entries.keys()]).toEqual(inUse);
 });

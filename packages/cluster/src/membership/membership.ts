@@ -36,8 +36,7 @@ export class Membership {
   }
 
   async join(role: Role): Promise<void> {
-    // The roster comes first: peers clear away a member with no lease, but nobody seeks a lease
-    // with no member.
+    // The roster comes first: a lease with no member is erased.
     await this.registry.change((roster) => withMember(roster, this.id, role));
     await this.renew();
     await this.refresh();
@@ -106,11 +105,14 @@ export class Membership {
 
   private async keepRenewing(): Promise<void> {
     const watchPeers = coalesced(() => this.watchPeers());
+    const tidy = coalesced(() => this.registry.eraseStrayLeases());
     for (;;) {
       await this.scope.sleep(this.leaseMs / RENEWALS_EACH_TERM);
       if (this.isLeaving) return;
       await this.renew();
       this.scope.spawn(watchPeers());
+      const [first] = this.members;
+      if (first === this.id && this.renewals % RENEWALS_EACH_TERM === 0) this.scope.spawn(tidy());
     }
   }
 

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { Records, type Bucket } from "@dunlin/store";
 import { keys, subjects, type MemberId } from "@dunlin/wire";
 import type { Transport } from "../ports.ts";
-import { EMPTY_ROSTER, rosterSchema, withoutMember, type Roster } from "./roster.ts";
+import { EMPTY_ROSTER, membersOf, rosterSchema, withoutMember, type Roster } from "./roster.ts";
 
 const leaseSchema = z.object({
   isAlive: z.boolean(),
@@ -56,6 +56,17 @@ export class Registry {
     await this.change((roster) => withoutMember(roster, id));
     await this.leases.erase(marked);
     return true;
+  }
+
+  /** A process that dies halfway through `markDead`, or joins too slowly, leaves a lease with no member. */
+  async eraseStrayLeases(): Promise<void> {
+    const found = await this.members.keys(keys.lease("*"));
+    // Read second: a member is on the roster before it has a lease.
+    const inUse = membersOf((await this.read()).roster).map(keys.lease);
+    for (const key of found.filter((each) => !inUse.includes(each))) {
+      const lease = await this.leases.get(key);
+      if (lease !== undefined) await this.leases.erase(lease.revision);
+    }
   }
 
   /** Ends the membership of a process that is known to have stopped its work. */
