@@ -135,9 +135,12 @@ export class Sweeper {
     const name = `${chore} ${key}`;
     if (this.queued.has(name)) return;
     this.queued.add(name);
-    const done = this.limiter.run(() => {
+    const done = this.limiter.run(async () => {
       this.queued.delete(name);
-      return askAnEdge(this.cluster, shardOfKey(key), chore, request);
+      await askAnEdge(this.cluster, shardOfKey(key), chore, request);
+      // An ended session's last record can be erased before the follower has seen it.
+      if (this.absences.has(key) && !(await this.store.sessions.get(key)))
+        this.absences.delete(key);
     });
     done.catch((error: unknown) => {
       if (this.cluster.scope.isOver) return;
