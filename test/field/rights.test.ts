@@ -26,6 +26,10 @@ const policy = (...filters: string[]) =>
 const passwords = new Mount({ passwords: await passwordFile("admin", "device", "thing") });
 const rules = new Mount({ acl: acl("topic +/data") });
 const policies = new Mount({ "thing.json": policy("*"), "attachments.yaml": "thing: thing\n" });
+const laggingPolicies = new Mount({
+  "thing.json": policy("*"),
+  "attachments.yaml": "thing: thing\n",
+});
 const test = sharingCluster({
   flags: {
     "password-file": passwords.path("passwords"),
@@ -144,6 +148,29 @@ test("a withdrawn right to subscribe keeps the subscription, across a reconnect 
   expect((await thing.receive()).text).toBe("waits for a member");
   await admin.publish(`${ns}/a`, END);
   expect(await thing.receiveUntil(END)).toEqual([]);
+});
+
+test("a group's message waits for a member whose edge is the last to read the rules", async ({
+  connect,
+  cluster,
+  e1,
+  ns,
+}) => {
+  const lagging = await cluster.addEdge({ flags: { "policy-dir": laggingPolicies.folder } });
+  const own = { ...as("thing"), clientId: ns, persistent: true };
+  const admin = await connect(e1, as("admin"));
+  await admin.subscribe(`$share/g/${ns}/c`); // so e1 dispatches
+  const thing = await connect(lagging, own);
+  await thing.subscribe([`$share/g/${ns}/c`, `${ns}/end`]);
+  await admin.unsubscribe(`$share/g/${ns}/c`);
+
+  await laggingPolicies.reload({ "thing.json": policy(`${ns}/end`) }, "policy-dir", [lagging]);
+  await admin.publish(`${ns}/c`, "given back");
+  await admin.publish(`${ns}/end`, END);
+  expect(await thing.receiveUntil(END)).toEqual([]);
+  await laggingPolicies.reload({ "thing.json": policy("*") }, "policy-dir", [lagging]);
+
+  expect((await thing.receive()).text).toBe("given back");
 });
 
 test("one edit that shuts out a fleet ends its connections at drain-rate", async ({

@@ -191,7 +191,7 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
   });
   scope.onEnd(
     access.onRulesChanged(() => {
-      for (const part of [tenants, readers, local, ...sessions.values(), directory])
+      for (const part of [tenants, readers, local, ...sessions.values(), directory, members])
         part.onRulesChanged();
       connections.recheckCredentials();
     }),

@@ -86,9 +86,11 @@ export class Assigner {
   /** Takes a message back from a member that will not finish it with us. */
   private reclaim(pending: GroupMessage, member: MemberState): void {
     this.assigned.delete(pending);
-    // It may be under way, and then no other member may have it [MQTT5-4.8.2-5].
     if (lowerQos(pending.message.qos, member.info.qos) < 2) this.group.queue.giveBack(pending);
+    // It may be under way, and then no other member may have it [MQTT5-4.8.2-5].
     else if (this.deps.cluster.membership.has(member.edge)) this.finish(pending);
+    // A dead edge may never have had it, and a stored message must not be lost (P2).
+    else if (pending.item !== undefined) this.group.queue.giveBack(pending);
     else this.drop(pending, "disconnected");
   }
 

@@ -163,6 +163,26 @@ describe("giving back (P8)", () => {
     expect(await happened()).toEqual(expected);
     expect(drops.counts).toEqual(counts);
   });
+
+  test("when its member's edge dies, a stored QoS 2 message goes to another member (P2)", async () => {
+    const first = await setUp([], { isStored: true });
+    const { network, assign, report, drops, happened } = first;
+    first.dispatcher.addMember("here", member(1, 0));
+    first.share("a", 2);
+    void first.dispatcher.handOver();
+    expect(await happened(5000)).toEqual(["closed"]);
+    const [dispatcher, link] = [await first.claim(), partial<Link>({ assign })];
+    network.join("there");
+    network.links.set("there", link);
+    dispatcher.addMember("there", member(1));
+    expect(await happened(100)).toEqual(["a to 1"]);
+
+    dispatcher.addMember("here", member(2));
+    network.kill("there");
+    link.isClosed = true;
+    report("a", "Gone");
+    expect([await happened(), drops.counts]).toEqual([["a to 2"], {}]);
+  });
 });
 
 describe("a full queue (P9)", () => {

@@ -50,7 +50,7 @@ export class GroupQueue {
 
   /** Call when the members or the rules have changed. */
   unpark(): void {
-    for (const pending of this.parked.takeAll())
+    for (const pending of [...this.returned.takeAll(), ...this.parked.takeAll()])
       this.returned.push({ ...pending, declined: undefined });
     this.parkedBytes = 0;
   }

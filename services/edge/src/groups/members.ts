@@ -39,6 +39,8 @@ export class Members {
   private readonly byId = new Map<number, LocalMember>();
   private readonly bySubscription = new Map<SharedSubscription, LocalMember>();
   private readonly byGroup = new Map<string, { name: GroupName; members: Set<LocalMember> }>();
+  /** Those that have given a message back because this edge's rules withhold it. */
+  private readonly forbidden = new Set<LocalMember>();
   private lastId = 0;
 
   constructor(
@@ -121,6 +123,7 @@ export class Members {
     }
     // The dispatcher has checked too, but its edge may not have read the same rules yet.
     if (!deliveries.mayReceive(message.topic) || session.subscriptions.isForbidden(text)) {
+      this.forbidden.add(local);
       return deliveries.drop("not_authorized", delivery);
     }
     const retain = message.retain && member.retainAsPublished;
@@ -133,10 +136,20 @@ export class Members {
     else session.feed!.onAssign(new GroupDelivery(report), revision, untilFinished);
   }
 
+  /** A dispatcher offers what was given back again when it hears of a member. */
+  onRulesChanged(): void {
+    const { mesh, scope } = this.cluster;
+    for (const { group, member } of this.forbidden) {
+      scope.spawn(mesh.callEdges("addMember", { group, member }));
+    }
+    this.forbidden.clear();
+  }
+
   private unlist(subscription: SharedSubscription): LocalMember {
     const local = this.bySubscription.get(subscription)!;
     this.bySubscription.delete(subscription);
     this.byId.delete(local.member.id);
+    this.forbidden.delete(local);
     const { members } = this.byGroup.get(local.group)!;
     members.delete(local);
     if (members.size === 0) this.byGroup.delete(local.group);
