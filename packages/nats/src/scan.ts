@@ -82,7 +82,10 @@ export class Scan {
       let wanted = limits.batch;
       const onMessage = (message: NatsMessage): void => {
         const status = message.status?.code;
-        if (status === NO_RESPONDERS) return this.dropConsumer();
+        // If a pull's last entries were lost, no gap shows it: only the count in its closing status.
+        const unsent = Number(message.headers?.["Nats-Pending-Messages"]);
+        const hasLostEntries = status !== undefined && unsent < wanted;
+        if (status === NO_RESPONDERS || hasLostEntries) return this.dropConsumer();
         this.isBlocked = status === 409 && wanted === limits.batch;
         if (status !== undefined) return finish();
         if (!this.accept(message, ++consumer.delivered)) return this.dropConsumer();

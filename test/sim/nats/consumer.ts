@@ -111,6 +111,8 @@ export class Consumer {
     pull.expiry?.cancel();
     this.pulls = this.pulls.filter((each) => each !== pull);
     this.usedAtMs = this.world.clock.monotonicMs();
-    if (code !== undefined) this.subscriptions.send(statusMessage(pull.inbox, code, description));
+    if (code === undefined) return;
+    const headers = code === 404 ? undefined : { "Nats-Pending-Messages": `${pull.count}` };
+    this.subscriptions.send({ ...statusMessage(pull.inbox, code, description), headers });
   }
 }

@@ -88,6 +88,19 @@ describe.for([
   });
 });
 
+test("a follower gets the last write, though it was lost on the way and none comes after", async () => {
+  const { clock, run, a, b } = await start(1);
+  const followed: string[] = [];
+  b.sessions.follow(({ key }) => followed.push(key));
+  await clock.advance(100);
+
+  b.host.loseAnswers(100);
+  await run(a.sessions.put("key", bytes("x")));
+  await clock.advance(5000);
+
+  expect(followed).toEqual(["key"]);
+});
+
 test("a seed fixes the whole history", async () => {
   const historyOf = (seed: number) => writeThrough("restart", seed, { servers: 3 });
   expect(await historyOf(1)).toEqual(await historyOf(1));

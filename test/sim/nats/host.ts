@@ -25,6 +25,10 @@ export class Host {
       client.connect((failure) => (failure ? close(failure) : resolve(client)));
     });
 
+  get isConnected(): boolean {
+    return [...this.clients].every(({ isUp }) => isUp);
+  }
+
   /** A partition. Connections stall, and each drops if its pings run out before `heal`. */
   cut(): void {
     if (this.route.isCut) return;

@@ -1,4 +1,4 @@
-// A model of NATS and JetStream, with no I/O. contract.test.ts holds it to what real servers do.
+// A model of NATS and JetStream, with no I/O. test/nats/contract.test.ts holds it to real servers.
 import type { Clock, Random } from "@dunlin/runtime";
 import { Host } from "./host.ts";
 import { JetStream } from "./jetstream.ts";
@@ -56,6 +56,14 @@ export class NatsModel {
   /** For each write or removal. Those of one stream wait for each other. */
   setDiskDelay(ms: number): void {
     this.server.jetStream.diskDelayMs = ms;
+  }
+
+  /** Nothing is written for `ms`, so that a retry can meet its own first attempt. */
+  stallDisk(ms: number): void {
+    for (const { disk } of this.server.jetStream.hosted.values()) {
+      disk.stall();
+      this.server.world.clock.after(ms, () => disk.resume());
+    }
   }
 
   /** Each stream but that of the leases refuses writes, as it would at a `max_bytes` of its own. */

@@ -5,18 +5,18 @@ import type { Dial, NatsHeaders, NatsMessage } from "@dunlin/nats";
 import { Scope, systemClock, systemRandom, systemRuntime } from "@dunlin/runtime";
 import { createLogger } from "@dunlin/telemetry";
 import { streams } from "@dunlin/wire";
-import { hasSpaceFor, readAllowance } from "../../../packages/nats/src/capacity.ts";
-import { connectToNats } from "../../../packages/nats/src/connect.ts";
-import { dialNats } from "../../../packages/nats/src/dial.ts";
-import { codes } from "../../../packages/nats/src/errors.ts";
-import { JetStream } from "../../../packages/nats/src/jetstream.ts";
-import { provision } from "../../../packages/nats/src/provision.ts";
-import { NatsStream } from "../../../packages/nats/src/stream.ts";
-import { startNatsCluster } from "../../nats/three-servers.ts";
-import { natsBinary } from "../../support/nats-source.ts";
-import { natsUrl, startNats } from "../../support/nats.ts";
-import { until } from "../../support/until.ts";
-import { NatsModel, type ModelOptions } from "./model.ts";
+import { hasSpaceFor, readAllowance } from "../../packages/nats/src/capacity.ts";
+import { connectToNats } from "../../packages/nats/src/connect.ts";
+import { dialNats } from "../../packages/nats/src/dial.ts";
+import { codes } from "../../packages/nats/src/errors.ts";
+import { JetStream } from "../../packages/nats/src/jetstream.ts";
+import { provision } from "../../packages/nats/src/provision.ts";
+import { NatsStream } from "../../packages/nats/src/stream.ts";
+import { startNatsCluster } from "./three-servers.ts";
+import { natsBinary } from "../support/nats-source.ts";
+import { natsUrl, startNats } from "../support/nats.ts";
+import { until } from "../support/until.ts";
+import { NatsModel, type ModelOptions } from "../sim/nats/model.ts";
 
 const PAYLOAD_BYTES_MAX = 2 ** 20;
 const STORAGE_BYTES_MAX = 16 * 2 ** 20;
@@ -341,6 +341,17 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
     const waiting = expectPull({ batch: 1, expires: 30e9 }, "later 7 5 0");
     await write("a", "later");
     await waiting;
+  });
+
+  test("a pull that times out says how many entries it did not send", async () => {
+    const { write, consume } = await newStream();
+    await write("a", "one");
+    const subject = `$JS.API.CONSUMER.MSG.NEXT.${await consume(1, {})}`;
+    const heard = listen("_INBOX.counted");
+
+    js.nats.client.publish(subject, bytes('{"batch":9,"expires":50000000}'), "_INBOX.counted");
+
+    await expect.poll(() => heard[1]?.headers).toMatchObject({ "Nats-Pending-Messages": "8" });
   });
 
   test("a consumer can give sizes alone, and goes when deleted or idle", async () => {
