@@ -12,7 +12,9 @@ export { BUNDLE } from "../../support/dunlin.ts";
 /** Ours, without a developer's settings or what `npm run` adds to point at this checkout. */
 export const CLEAN_ENV: NodeJS.ProcessEnv = {
   ...Object.fromEntries(
-    Object.entries(process.env).filter(([name]) => !/^(DUNLIN_|OTEL_|HELM_|npm_|NODE_)/.test(name)),
+    Object.entries(process.env).filter(
+      ([name]) => !/^(DUNLIN_|OTEL_|HELM_|npm_|NODE_(?!EXTRA_CA))/.test(name),
+    ),
   ),
   PATH: process.env
     .PATH!.split(":")
