@@ -5,7 +5,7 @@ import type { QoS } from "./history.ts";
 export interface Role extends Profile {
   readonly publishes?: {
     /** The first level of its topics. */
-    readonly root: "data" | "work" | "state";
+    readonly root: "late" | "data" | "work" | "state";
     /** Taken in turn. */
     readonly qos: readonly QoS[];
     /** The last level of a message's topic. A new topic needs a matcher; the rest are cached. */

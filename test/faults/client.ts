@@ -1,6 +1,6 @@
-import { connect, type Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import mqttPacket, { type IConnackPacket, type IPublishPacket, type Packet } from "mqtt-packet";
-import { LOOPBACK } from "../support/ports.ts";
+import type { Clock as Timers } from "@dunlin/runtime";
 import type { Clock, Connection, History, Message, QoS } from "./history.ts";
 import type { Random } from "./random.ts";
 
@@ -26,15 +26,18 @@ export interface World {
   readonly history: History;
   readonly now: Clock;
   readonly messages: Map<string, Message>;
+  readonly timers: Pick<Timers, "after" | "nextTurn">;
   /** Where a load balancer would send a client. */
-  edges(): { name: string; port: number }[];
+  edges(): { name: string; connect(): Duplex }[];
+  /** Lets time pass until the check holds, and throws if that takes too long. */
+  until(what: string, check: () => boolean): Promise<unknown>;
 }
 
 export type Exit = "disconnect" | "drop" | "takeover";
 
 interface Line {
   readonly record: Connection;
-  readonly socket: Socket;
+  readonly socket: Duplex;
   awaitedSinceMs: number | undefined;
   pingedAtMs: number;
 }
@@ -46,6 +49,7 @@ export class Client {
   /** It stays away until then. */
   restsUntilMs = 0;
   onAccepted: (() => void) | undefined;
+  onSubscribed: (() => void) | undefined;
   /** For each publisher, when the newest message that reached this client was sent. */
   readonly heardAtMs = new Map<string, number>();
   /** When its latest live message came, and how long that had been on its way. */
@@ -57,13 +61,14 @@ export class Client {
 
   readonly #world: World;
   readonly #random: Random;
-  readonly #sockets = new Set<Socket>();
+  readonly #sockets = new Set<Duplex>();
   #line: Line | undefined;
   /** Left open at a takeover, as when a device changes networks. */
   #leftBehind: Line[] = [];
   #connectionCount = 0;
   /** Since its last CONNACK. Each makes it more patient. */
   #timeOutCount = 0;
+  #window = UNACKNOWLEDGED_MAX;
   #messageCount = 0;
   #lastPacketId = 0;
   #isSubscribed = false;
@@ -95,7 +100,7 @@ export class Client {
   }
 
   get canPublish(): boolean {
-    return this.isConnected && this.#outgoing.size < UNACKNOWLEDGED_MAX;
+    return this.isConnected && this.#outgoing.size < this.#window;
   }
 
   tick(nowMs: number): void {
@@ -168,7 +173,7 @@ export class Client {
       openedAtMs: now(),
     };
     history.connections.push(record);
-    const socket = connect({ host: LOOPBACK, port: edge.port, noDelay: true });
+    const socket = edge.connect();
     const line = { record, socket, awaitedSinceMs: now(), pingedAtMs: 0 };
     this.#line = line;
     this.#sockets.add(socket);
@@ -181,6 +186,7 @@ export class Client {
     this.#send(line, {
       cmd: "connect",
       clientId: client,
+      username: client,
       protocolVersion: version,
       clean: session !== "persistent",
       keepalive: 120,
@@ -247,11 +253,14 @@ export class Client {
     record.workedAtMs = Math.max(record.workedAtMs ?? 0, sentAtMs);
   }
 
-  #onConnack(line: Line, { sessionPresent, reasonCode, returnCode }: IConnackPacket): void {
+  #onConnack(line: Line, connack: IConnackPacket): void {
+    const { sessionPresent, reasonCode, returnCode, properties } = connack;
     if (reasonCode || returnCode) return this.#end(line, "server");
     Object.assign(line.record, { sessionPresent, acceptedAtMs: this.#world.now() });
     line.awaitedSinceMs = undefined;
     this.#timeOutCount = 0;
+    // One is kept for testing a connection that was left behind.
+    this.#window = Math.min(UNACKNOWLEDGED_MAX, (properties?.receiveMaximum ?? Infinity) - 1);
     // An old connection that acknowledges this is a second owner.
     for (const old of this.#leftBehind.splice(0)) {
       const flags = { qos: 1, retain: false, dup: false, messageId: SPARE_PACKET_ID } as const;
@@ -284,6 +293,7 @@ export class Client {
     this.#isSubscribed = true;
     const times = { requestedAtMs: this.#subscribedAtMs, grantedAtMs: now() };
     history.subscriptions.push({ session, client, filter, group, ...times });
+    this.onSubscribed?.();
   }
 
   #onPublish(line: Line, { topic, qos, retain, messageId, ...packet }: IPublishPacket): void {
@@ -292,7 +302,8 @@ export class Client {
     if (qos < 2 || !this.#unreleased.has(messageId!)) {
       const payload = packet.payload.toString();
       const connection = record.id;
-      history.deliveries.push({ connection, payload, topic, qos, isReplay: retain, atMs: now() });
+      const flags = { isReplay: retain, isResend: packet.dup };
+      history.deliveries.push({ connection, payload, topic, qos, ...flags, atMs: now() });
       this.topicsHeard.add(topic);
       const message = messages.get(payload);
       if (message && !retain) this.latest = { atMs: now(), ageMs: now() - message.sentAtMs };

@@ -1,15 +1,23 @@
-import { until } from "../support/until.ts";
+import type { Timer } from "@dunlin/runtime";
 import { AUDITORS, CAST, FIXED_TOPIC_COUNT, WILL_WATCHER, type Role } from "./cast.ts";
 import { Client, type World } from "./client.ts";
 import { Random } from "./random.ts";
 
 const TICK_MS = 20;
-/** Nine publishers send 180 messages a second, in bursts, so that batches are put to the test. */
-const BURST_MESSAGES = 5;
-const BURST_INTERVAL_MS = 250;
 const LAG_MS_MAX = 1000;
+const RECENT_MS = 250;
 const REST_MS_MAX = 1500;
 const FIXED_TOPICS = Array.from({ length: FIXED_TOPIC_COUNT }, (_, n) => `state/fixed/${n}`);
+
+export interface Traffic {
+  readonly cast: readonly Role[];
+  /** Publishers send in bursts, so that batches are put to the test. */
+  readonly burstMessages: number;
+  readonly burstIntervalMs: number;
+}
+
+/** Nine publishers send 180 messages a second. */
+const FULL_TRAFFIC: Traffic = { cast: CAST, burstMessages: 5, burstIntervalMs: 250 };
 
 interface Actor {
   readonly role: Role;
@@ -25,21 +33,31 @@ export class Fleet {
   readonly #world: World;
   readonly #seed: string;
   readonly #actors: Actor[] = [];
-  readonly #timer = setInterval(() => this.#tick(), TICK_MS);
+  readonly #traffic: Traffic;
+  #timer: Timer | undefined;
   #isPublishing = false;
   #isMoving = false;
 
-  constructor(world: World, seed: string) {
+  constructor(world: World, seed: string, traffic = FULL_TRAFFIC) {
     this.#world = world;
     this.#seed = seed;
+    this.#traffic = traffic;
+    this.#tick();
   }
 
   async start(): Promise<void> {
     await this.#join([WILL_WATCHER]);
     const [fixer] = await this.#join([{ id: "fixer", session: "persistent" }]);
-    for (const topic of FIXED_TOPICS) fixer!.client.publish(() => topic, 1, true);
-    await until("the fixed topics to be retained", () => fixer!.client.unacknowledgedCount === 0);
-    await this.#join(CAST);
+    for (const topic of FIXED_TOPICS) {
+      if (!fixer!.client.canPublish)
+        await this.#world.until("room to publish", () => fixer!.client.canPublish);
+      fixer!.client.publish(() => topic, 1, true);
+    }
+    await this.#world.until(
+      "the fixed topics to be retained",
+      () => fixer!.client.unacknowledgedCount === 0,
+    );
+    await this.#join(this.#traffic.cast);
     for (const { role, client } of this.#actors) {
       if (role.habit !== "sleeper") continue;
       client.restsUntilMs = Infinity;
@@ -61,8 +79,9 @@ export class Fleet {
       if (client.isSlow && client.isConnected) client.leave("disconnect");
       client.isSlow = false;
     }
-    await until("every client to be connected, with all its messages acknowledged", () =>
-      this.#actors.every(({ client }) => client.isReady && client.unacknowledgedCount === 0),
+    await this.#world.until(
+      "every client to be connected, with all its messages acknowledged",
+      () => this.#actors.every(({ client }) => client.isReady && client.unacknowledgedCount === 0),
     );
     await this.#join(AUDITORS);
   }
@@ -97,26 +116,40 @@ export class Fleet {
   }
 
   close(): void {
-    clearInterval(this.#timer);
+    this.#timer?.cancel();
     for (const { client } of this.#actors) client.close();
   }
 
+  /** It connects whatever state the cluster is in. Every publisher sends as its SUBACK comes (P1). */
+  addLatecomer(role: Role): void {
+    this.#add(role).client.onSubscribed = () => {
+      if (this.#isPublishing) this.#actors.forEach((each) => this.#burst(each, this.#world.now()));
+    };
+  }
+
+  #add(role: Role): Actor {
+    const random = new Random(`${this.#seed} ${role.id}`);
+    const client = new Client(this.#world, role, random);
+    client.isSlow = role.habit === "slow";
+    if (client.isSlow) this.#world.history.slowClients.push(role.id);
+    if (role.habit === "device")
+      client.onAccepted = () =>
+        client.canPublish && client.publish(() => `status/${role.id}`, 1, true);
+    const actor = { role, client, random, burstsAtMs: 0, movesAtMs: Infinity, sentCount: 0 };
+    this.#actors.push(actor);
+    return actor;
+  }
+
   async #join(roles: readonly Role[]): Promise<Actor[]> {
-    const actors = roles.map((role) => {
-      const random = new Random(`${this.#seed} ${role.id}`);
-      const client = new Client(this.#world, role, random);
-      client.isSlow = role.habit === "slow";
-      if (client.isSlow) this.#world.history.slowClients.push(role.id);
-      if (role.habit === "device")
-        client.onAccepted = () => client.publish(() => `status/${role.id}`, 1, true);
-      return { role, client, random, burstsAtMs: 0, movesAtMs: Infinity, sentCount: 0 };
-    });
-    this.#actors.push(...actors);
-    await until("the clients to subscribe", () => actors.every(({ client }) => client.isReady));
+    const actors = roles.map((role) => this.#add(role));
+    await this.#world.until("the clients to subscribe", () =>
+      actors.every(({ client }) => client.isReady),
+    );
     return actors;
   }
 
   #tick(): void {
+    this.#timer = this.#world.timers.after(TICK_MS, () => this.#tick());
     const nowMs = this.#world.now();
     // Publishers wait for a subscriber that is catching up, so a slow machine gets less traffic.
     const mayPublish = this.#isPublishing && !this.#actors.some((a) => isCatchingUp(a, nowMs));
@@ -133,10 +166,10 @@ export class Fleet {
     if (!role.publishes) return;
     const { root, qos, leafOf } = role.publishes;
     const topicOf = (number: number) => `${root}/${role.id}/${leafOf(number)}`;
-    for (let i = 0; i < BURST_MESSAGES && client.canPublish; i++) {
+    for (let i = 0; i < this.#traffic.burstMessages && client.canPublish; i++) {
       client.publish(topicOf, qos[actor.sentCount++ % qos.length]!, root === "state");
     }
-    actor.burstsAtMs = nowMs + BURST_INTERVAL_MS * random.between(0.5, 1.5);
+    actor.burstsAtMs = nowMs + this.#traffic.burstIntervalMs * random.between(0.5, 1.5);
   }
 
   #move(actor: Actor, nowMs: number): void {
@@ -149,7 +182,7 @@ export class Fleet {
     if (exit !== "takeover") client.restsUntilMs = nowMs + random.between(0, REST_MS_MAX);
     this.#planMove(actor);
     // In the next turn, when what it has written has left.
-    setImmediate(() => client.isConnected && client.leave(exit));
+    this.#world.timers.nextTurn(() => client.isConnected && client.leave(exit));
   }
 
   #planMove(actor: Actor): void {
@@ -164,7 +197,7 @@ function hears({ subscribes }: Role, { id, publishes }: Role): boolean {
 }
 
 function isCatchingUp({ client: { isSlow, latest } }: Actor, nowMs: number): boolean {
-  return !isSlow && latest.ageMs > LAG_MS_MAX && nowMs - latest.atMs < BURST_INTERVAL_MS;
+  return !isSlow && latest.ageMs > LAG_MS_MAX && nowMs - latest.atMs < RECENT_MS;
 }
 
 function hasReplay({ role, client }: Actor): boolean {

@@ -57,6 +57,8 @@ export interface Delivery {
   readonly topic: string;
   readonly qos: QoS;
   isReplay: boolean;
+  /** Its DUP flag. */
+  readonly isResend?: boolean;
   readonly atMs: number;
 }
 
@@ -90,16 +92,27 @@ export interface Drop {
   readonly count: number;
 }
 
+/** A CONNECT that gave another user's client id, whose session is persistent. */
+export interface Intrusion {
+  readonly client: string;
+  readonly edge: string;
+  readonly openedAtMs: number;
+  acceptedAtMs?: number;
+}
+
 export class History {
   readonly connections: Connection[] = [];
   readonly subscriptions: Subscription[] = [];
   readonly messages: Message[] = [];
   readonly deliveries: Delivery[] = [];
   readonly faults: Fault[] = [];
+  readonly intrusions: Intrusion[] = [];
   deaths: Death[] = [];
   drops: Drop[] = [];
   /** Errors in the logs, and processes that ended unasked. */
   errors: string[] = [];
+  /** What the cluster still held once every session, subscription and value had been removed. */
+  leftovers: string[] = [];
   /** Clients that withhold their acknowledgements. */
   readonly slowClients: string[] = [];
   /** What was sent until then met no fault, and no client on the move. */

@@ -35,12 +35,12 @@ export function readOptions(): Options {
   };
 }
 
-function count(text: string): number {
+export function count(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give whole numbers from 1.");
   return Number(text);
 }
 
-function seedList(text: string): string[] {
+export function seedList(text: string): string[] {
   return text.split(",").flatMap((item) => {
     if (item === "rollout") return [item];
     const [first, last = first] = item.split("-").map(count) as [number, number?];

@@ -1,4 +1,7 @@
+import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { systemClock } from "@dunlin/runtime";
+import { LOOPBACK } from "../support/ports.ts";
 import { until } from "../support/until.ts";
 import { check, type Violation } from "./checker/check.ts";
 import { Deployment } from "./deployment.ts";
@@ -46,7 +49,13 @@ export class Run {
     this.#options = options;
     this.#random = new Random(options.seed);
     this.#deployment = new Deployment(options.leaseMs, this.#now);
-    const world = { history: this.#history, now: this.#now, messages: new Map() };
+    const world = {
+      history: this.#history,
+      now: this.#now,
+      messages: new Map(),
+      timers: systemClock,
+      until,
+    };
     this.#fleet = new Fleet({ ...world, edges: () => this.#edges() }, options.seed);
   }
 
@@ -73,13 +82,16 @@ export class Run {
     return { history: this.#history, violations, logs: this.#deployment.logs() };
   }
 
-  #edges(): { name: string; port: number }[] {
+  #edges() {
     const damage = this.#damage;
     const isNoticed = damage && this.#now() - damage.struckAtMs > HEALTH_CHECK_MS;
     return this.#deployment
       .serving("edge")
       .filter(({ name }) => !(isNoticed && damage.targets.includes(name)))
-      .map(({ name, process }) => ({ name, port: process.port }));
+      .map(({ name, process }) => ({
+        name,
+        connect: () => connect({ host: LOOPBACK, port: process.port, noDelay: true }),
+      }));
   }
 
   async #inflict(kind: FaultKind): Promise<Fault> {

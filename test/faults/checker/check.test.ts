@@ -143,6 +143,17 @@ breaks("P7 stale replay", "it comes after a newer live value", (s) => {
   s.replay(sub, old);
   s.end(sub, "disconnect");
 });
+allows("an unacknowledged replay is resent after a newer value, which then comes again", (s) => {
+  const old = s.publish({ retain: true, qos: 1 });
+  const sub = s.subscribe("sub", { isPersistent: true });
+  s.replay(sub, old);
+  const newer = s.publish({ retain: true, qos: 1 });
+  s.deliver(sub, newer);
+  s.end(sub, "drop");
+  const resumed = s.resume(sub);
+  Object.assign(s.replay(resumed, old), { isResend: true });
+  s.deliver(resumed, newer);
+});
 breaks("P7 stale value", "an old will covers a returned device's state", (s) => {
   s.end(s.publisher, "drop");
   s.publish({ topic: "status/pub", retain: true, sentOn: [s.resume(s.publisher).id] });
@@ -175,6 +186,25 @@ allows("a QoS 1 message is dealt again when its member leaves", (s) => {
   s.end(one, "drop");
   s.deliver(other, message);
 });
+allows("a member gets a message in a session that ends before its SUBACK", (s) => {
+  const [one] = s.members();
+  s.end(one, "drop");
+  s.deliver(s.connect("one"), s.publish());
+});
+function repeatInGroup(s: Story, isPersistent: boolean, hasDeath: boolean) {
+  const [one, other] = s.members({ isPersistent });
+  const message = s.publish({ qos: 2 });
+  s.deliver(one, message);
+  s.fault("edge9", hasDeath ? "killed" : undefined);
+  s.deliver(other, message);
+}
+allows("a clean member's QoS 2 comes again after an edge dies", (s) =>
+  repeatInGroup(s, false, true),
+);
+breaks("P8 duplicate", "a persistent member's does", (s) => repeatInGroup(s, true, true));
+breaks("P8 duplicate", "a clean member's does with no death", (s) =>
+  repeatInGroup(s, false, false),
+);
 breaks("P8 uneven shares", "one member gets everything", (s) => {
   const [one] = s.members();
   s.deliver(one, s.publish(), s.publish(), s.publish(), s.publish());
@@ -211,6 +241,16 @@ breaks("P10 needless death", "a NATS outage kills an edge", (s) => {
 breaks("P10 needless disconnection", "a NATS outage ends a connection", (s) => {
   s.fault();
   s.end(s.publisher, "server");
+});
+breaks("P10 left behind", "a record outlives its session", (s) => {
+  s.history.leftovers.push("a subscription");
+});
+
+breaks("P12 stolen session", "another user is let in under its client id", (s) => {
+  s.history.intrusions.push({ client: "sub", edge: "edge1", acceptedAtMs: 1 });
+});
+allows("another user is refused", (s) => {
+  s.history.intrusions.push({ client: "sub", edge: "edge1" });
 });
 
 test.for(cases)("%s", ([, verdict, tell]) => {

@@ -23,7 +23,7 @@ const RULES = [
   checkHealing,
 ];
 
-/** Judges a history, which ends with every client connected and at rest, against P1 to P10. */
+/** Judges a history, which ends with every client connected and at rest, against the promises. */
 export function check(history: History): Violation[] {
   const facts = new Facts(history);
   return RULES.flatMap((rule) => [...rule(facts)]);

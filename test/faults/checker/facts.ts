@@ -60,6 +60,12 @@ export class Facts {
     );
   }
 
+  /** When the faults that were under way at that time had passed. */
+  calmAfter(atMs: number): number {
+    const begun = this.history.faults.filter(({ struckAtMs }) => struckAtMs <= atMs);
+    return Math.max(atMs, ...begun.map(({ endedAtMs = Infinity }) => endedAtMs));
+  }
+
   /** The fault that was aimed at a process when it died. */
   causeOf({ process, atMs }: Death) {
     return this.history.faults.find(

@@ -24,19 +24,37 @@ export function* checkGroups(facts: Facts): Violations {
     for (const receipt of receipts) {
       const earlier = taken.get(receipt.message) ?? [];
       taken.set(receipt.message, [...earlier, receipt]);
-      if (earlier.length === 0 || earlier.some((each) => mayRepeat(facts, each, receipt))) continue;
+      const isExcused = (each: Receipt) =>
+        mayRepeat(facts, each, receipt) || wasInDoubt(facts, each, receipt);
+      if (earlier.length === 0 || earlier.some(isExcused)) continue;
       const evidence = [sent(receipt.message), got(earlier[0]!), got(receipt)];
       yield { promise: "P8", rule: "duplicate", evidence };
     }
 
+    // A member can be given messages before its SUBACK, and then lose its session without one.
+    const clients = new Set(feeds.map(({ client }) => client));
+    const given = facts.history.deliveries.filter((each) => clients.has(facts.on(each).client));
+    const heard = new Set(given.map(({ payload }) => payload));
     const matches = matcherOf(feeds[0]!.filter);
     for (const message of facts.history.messages) {
-      if (taken.has(message) || !matches(message.topic) || !isOwed(facts, feeds, message)) continue;
+      if (heard.has(message.id) || !matches(message.topic) || !isOwed(facts, feeds, message))
+        continue;
       const evidence = [sent(message), `no member of ${group} got it`];
       yield { promise: "P8", rule: "loss", evidence, isOwed: true };
     }
     yield* checkShares(facts, feeds);
   }
+}
+
+/**
+ * A clean member stores nothing, so after a dispatcher's death nobody knows whether it got a stored
+ * message. Sending it again is the choice that loses nothing.
+ */
+function wasInDoubt(facts: Facts, earlier: Receipt, { message, atMs }: Receipt): boolean {
+  const deaths = facts.deathsBetween(message.sentAtMs, atMs);
+  return (
+    !facts.on(earlier).isPersistent && deaths.some(({ process }) => process.startsWith("edge"))
+  );
 }
 
 /** A group of clean sessions is owed a message only if a member outlasted it, and no edge crashed. */

@@ -4,7 +4,7 @@ import type { Facts, Violations } from "./facts.ts";
 import { FAREWELL_MS } from "./owners.ts";
 
 /** Reasons that say only that nobody was there. */
-const ABSENCES = ["disconnected", "group_has_no_members"];
+const ABSENCES = ["disconnected", "group_has_no_members", "clean_start"];
 
 export function* checkDrops(facts: Facts): Violations {
   const { drops, slowClients } = facts.history;
@@ -40,6 +40,8 @@ export function* checkHealing(facts: Facts): Violations {
     yield { promise: "P10", rule: "stuck", evidence };
   }
   for (const error of errors) yield { promise: "P10", rule: "error", evidence: [error] };
+  for (const each of facts.history.leftovers)
+    yield { promise: "P10", rule: "left behind", evidence: [each] };
   for (const death of deaths.filter((each) => facts.causeOf(each) === undefined)) {
     const evidence = [`${death.process} was ${death.cause} ${at(death.atMs)}, with no fault on it`];
     yield { promise: "P10", rule: "needless death", evidence };

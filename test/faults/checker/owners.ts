@@ -1,4 +1,4 @@
-// P5 and P6.
+// P5, P6 and P12.
 import type { Connection, Delivery } from "../history.ts";
 import { at, got, lived } from "./evidence.ts";
 import { groupBy, matcherOf, type Facts, type Receipt, type Violations } from "./facts.ts";
@@ -21,6 +21,11 @@ export function* checkOwners(facts: Facts): Violations {
     }
   }
   yield* checkLateWills(facts);
+  for (const { client, edge, acceptedAtMs } of facts.history.intrusions) {
+    if (acceptedAtMs === undefined) continue;
+    const evidence = [`${edge} let another user have the session of ${client} ${at(acceptedAtMs)}`];
+    yield { promise: "P12", rule: "stolen session", evidence };
+  }
 }
 
 /** A will is routed before the next CONNACK, so it is ahead of all that the next connection sends. */
@@ -68,7 +73,9 @@ function mayFire(facts: Facts, connection: Connection, { atMs }: Delivery): bool
   if (endedBy === "disconnect") {
     // With a reason code, the edge had ended the connection before it read the DISCONNECT.
     if (connection.reasonCode !== undefined) return true;
-    return facts.lostEdge(connection, Math.min(atMs, endedAtMs + FAREWELL_MS));
+    // Nor can an edge withdraw it while a fault keeps it from the store.
+    const storedByMs = facts.calmAfter(endedAtMs) + FAREWELL_MS;
+    return facts.lostEdge(connection, Math.min(atMs, storedByMs));
   }
   if (endedAtMs <= atMs && (endedBy === "drop" || acceptedAtMs === undefined)) return true;
   return (

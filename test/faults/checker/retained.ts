@@ -26,7 +26,8 @@ function* checkReplay(facts: Facts, feed: Feed, messages: Message[], all: Delive
   for (const [index, delivery] of all.entries()) {
     const message = facts.messages.get(delivery.payload);
     if (!delivery.isReplay || message === undefined) continue;
-    const before = all[index - 1];
+    // MQTT demands the resend of what a session has not acknowledged, however old it is.
+    const before = delivery.isResend ? undefined : all[index - 1];
     if (kept !== undefined && message.number < kept.number) {
       const evidence = [sent(kept), subscribed(feed), got(delivery), sent(message)];
       yield { promise: "P7", rule: "stale replay", evidence };

@@ -66,8 +66,8 @@ export class Story {
     for (const message of messages) this.#hand(to, message);
   }
 
-  replay(to: Connection, message: Message): void {
-    this.#hand(to, message).isReplay = true;
+  replay(to: Connection, message: Message) {
+    return Object.assign(this.#hand(to, message), { isReplay: true });
   }
 
   deliverWill(to: Connection, { id, client }: Connection) {
