@@ -58,6 +58,12 @@ interface InFlight {
   readonly observer: DeliveryObserver | undefined;
 }
 
+/**
+ * Once a Map has aged, V8 rehashes it in old space, where the dead tables keep their values alive.
+ * That can nearly double the cost of a message, so a busy Map is copied after this many uses.
+ */
+export const MAP_RENEWAL_USES = 1024;
+
 /** Never written to. It spares a Map for each client that is sent nothing to acknowledge. */
 const NONE_IN_FLIGHT = new Map<number, InFlight>();
 
@@ -286,6 +292,7 @@ export class Deliveries implements Subscriber, BacklogOwner {
   private finish(packetId: number): void {
     this.inflight.get(packetId)!.observer?.onFinished();
     this.inflight.delete(packetId);
+    if (packetId % MAP_RENEWAL_USES === 0) this.inflight = new Map(this.inflight);
     this.window.onAcknowledged();
   }
 

@@ -5,6 +5,7 @@ import type { Spans } from "@dunlin/telemetry";
 import { keys, type GroupName } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import type { Report } from "../delivery/group-delivery.ts";
+import { MAP_RENEWAL_USES } from "../delivery/deliveries.ts";
 import { Attribute } from "../observe/attributes.ts";
 import type { DropReason } from "../observe/drop-reason.ts";
 import type { Drops } from "../observe/drops.ts";
@@ -39,7 +40,8 @@ export interface AssignedGroup {
 /** Assigns a group's messages to members with room, and holds each until its member is done (P8). */
 export class Assigner {
   /** Messages that are with a member, oldest first. */
-  private readonly assigned = new Map<GroupMessage, MemberState>();
+  private assigned = new Map<GroupMessage, MemberState>();
+  private returnedCount = 0;
   /** QoS 2 messages that are still being moved into persistent members' inboxes. */
   private readonly moves = new Set<Promise<void>>();
 
@@ -133,6 +135,7 @@ export class Assigner {
       if (this.assigned.get(pending) !== member) return;
       if (link?.isClosed) return this.reclaim(pending, member);
       this.assigned.delete(pending);
+      if (++this.returnedCount % MAP_RENEWAL_USES === 0) this.assigned = new Map(this.assigned);
       if (outcome === Outcome.Done) return this.finish(pending);
       if (outcome === Outcome.Declined) (pending.declined ??= new Set()).add(member);
       this.group.queue.giveBack(pending);
