@@ -82,15 +82,16 @@ function newTrace(flags = "01") {
 
 test("one message is one tree across processes, in protobuf and JSON", async ({ connect, ns }) => {
   const topic = `${ns}/a`;
+  // It leaves first. If its route changed during the lookup, the lookup would rightly be repeated.
+  const away = await connect(e2, { clientId: "away", persistent: true });
+  await away.subscribe(topic);
+  await away.disconnect();
   const far = await connect(e2, { clientId: "far", manualAcks: true });
   await far.subscribe(`${ns}/+`);
   await (
     await connect(e1, { clientId: "small", properties: { maximumPacketSize: 100 } })
   ).subscribe(topic);
   await (await connect(e1, { clientId: "worker" })).subscribe(`$share/crew/${topic}`);
-  const away = await connect(e2, { clientId: "away", persistent: true });
-  await away.subscribe(topic);
-  await away.disconnect();
 
   const { properties, spans, paths } = newTrace();
   await (await connect(e1)).publish(topic, SECRET.repeat(9), { retain: true, properties });
