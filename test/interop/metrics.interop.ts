@@ -1,14 +1,21 @@
 import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
+import { ANY_TLS_PORTS } from "../access/helpers.ts";
+import { Mount } from "../access/mount.ts";
+import { createAuthority } from "../access/pki.ts";
 import { adminUrl, scrape } from "../operations/admin.ts";
 import { test } from "../support/fixtures.ts";
+
+// Only an edge with a certificate has its expiry as a metric.
+const mount = new Mount({ ...(await (await createAuthority("ours")).issue("broker")) });
+const flags = { ...ANY_TLS_PORTS, "tls-cert": mount.path("cert"), "tls-key": mount.path("key") };
 
 test("promtool accepts each role's metrics, and the docs list them all", async ({
   startCluster,
   connect,
 }) => {
-  const cluster = await startCluster({ edges: 1 });
+  const cluster = await startCluster({ edges: 1, flags });
   const client = await connect(cluster.edges[0]!, { properties: { maximumPacketSize: 100 } });
   await client.subscribe("a");
   await client.publish("a", "x".repeat(200));
