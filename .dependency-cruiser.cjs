@@ -23,6 +23,7 @@ const edgeLayers = [
   "groups",
   "delivery",
   "routing",
+  "journal",
   "tenants",
   "observe",
 ];

@@ -37,7 +37,6 @@ async function startModel(servers: number, version: ModelOptions["version"]): Pr
     version,
     payloadBytesMax: PAYLOAD_BYTES_MAX,
     storageBytesMax: STORAGE_BYTES_MAX,
-    resurrectsRemovedKeys: true,
   });
   const killAndRestart = async () => model.restart(50);
   return { dial: model.host("a").dial, natsUrls: ["model"], killAndRestart, close: async () => {} };

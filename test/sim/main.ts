@@ -13,11 +13,10 @@ const options = new Command("npm run test:sim --")
       .argParser(seedList)
       .default(seedList("1-100"), "1-100"),
   )
-  .option("--resurrect", "let a restart of NATS bring removed keys back, as a real one can")
   .option("--events", "print each seed's settings, faults and logs")
   .option("--breakages [names...]", "break the product on purpose, and expect a seed to notice")
   .parse()
-  .opts<{ seeds: string[]; events?: true; resurrect?: true; breakages?: true | string[] }>();
+  .opts<{ seeds: string[]; events?: true; breakages?: true | string[] }>();
 
 process.setSourceMapsEnabled(true);
 const results = await (options.breakages ? tryBreakages(options.breakages) : playSeeds());
@@ -30,7 +29,7 @@ async function playSeeds(): Promise<boolean[]> {
   const [results, startedAtMs] = [[] as boolean[], performance.now()];
   const totals = { faults: 0, messages: 0, deliveries: 0 };
   for (const seed of options.seeds) {
-    const outcome = await new Simulation(seed, options.resurrect).play();
+    const outcome = await new Simulation(seed).play();
     const { history, violations, digest } = outcome;
     if (options.events) console.dir(outcome.scenario, { depth: 4, breakLength: 200 });
     if (options.events) console.log(outcome.events.map(describeEvent).join("\n"));

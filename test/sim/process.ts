@@ -56,12 +56,19 @@ export class SimProcess {
     this.clock = new ProcessClock(around.clock, (error) => this.#crashOn(error));
     this.clock.offsetMs = Math.round((random.fraction() - 0.5) * 2 * scenario.skewMsMax);
     this.host = around.nats.host(name);
-    const nats = { natsUrls: scenario.natsUrls, natsToken: undefined, storeReplicas: undefined };
+    const nats = {
+      natsUrls: scenario.natsUrls,
+      natsToken: undefined,
+      storeReplicas: undefined,
+      storePartitions: scenario.partitions,
+    };
     const options = {
       clock: this.clock,
       random: new SeededRandom(random.fraction() * 2 ** 32),
       log: this.#logger(),
       leaseMs: scenario.leaseMs,
+      release: "simulated",
+      memoryBytesMax: 2 ** 30,
       connect: natsConnector(nats, scenario.leaseMs, this.host.dial),
     };
     this.service =

@@ -38,13 +38,14 @@ export function drawScenario(seed: string) {
   return {
     edges: pick(1, 2, 3, 3),
     matchers: pick(1, 2, 3),
+    partitions: pick(1, 2, 3, 5),
     leaseMs: pick(2000, 3000, 5000),
     skewMsMax: pick(0, 50, 5000, 3_600_000),
     natsUrls: Array.from({ length: servers }, (_, at) => `nats-${at}`),
     nats: {
       servers,
       version: pick("2.10", "2.15"),
-      payloadBytesMax: pick(64 * KiB, MiB),
+      payloadBytesMax: pick(12 * KiB, 64 * KiB, MiB),
       replicaLagMsMax: servers > 1 ? pick(0, 20) : 0,
     },
     sockets: {
@@ -85,9 +86,8 @@ function drawEdge(random: Random): Omit<WiringOptions, "access"> {
       subscriptionsMax: 100_000,
       outboxBytesMax: 32 * MiB,
       outboxBudgetBytes: 512 * MiB,
-      // Small enough that inboxes are measured, and too large for any to fill.
-      inboxBytesMax: pick(MiB, 1024 * MiB),
-      inboxOverflow: "end-session",
+      inboxBytesMax: 1024 * MiB,
+      inboxOverflow: "drop-newest",
       storeBytesMax: undefined,
       sessionExpirySecondsMax: undefined,
       keepAliveSecondsMax: undefined,

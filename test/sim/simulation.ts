@@ -9,7 +9,7 @@ import { Random } from "../faults/random.ts";
 import { SimCluster } from "./cluster.ts";
 import { FAULTS, type FaultKind } from "./faults.ts";
 import { intrude } from "./intruder.ts";
-import { findLeftovers } from "./leftovers.ts";
+import { findLeftovers, findStoredLeftovers } from "./leftovers.ts";
 import { NatsModel } from "./nats/model.ts";
 import type { SimProcess } from "./process.ts";
 import { BEACON_TOPIC_COUNT, drawScenario, type Scenario } from "./scenario.ts";
@@ -48,15 +48,12 @@ export class Simulation {
   #unfinishedCount = 0;
   #latecomerCount = 0;
 
-  constructor(seed: string, resurrectsRemovedKeys = false) {
+  constructor(seed: string) {
     const scenario = drawScenario(seed);
     const [clock, history, random] = [this.#clock, this.#history, new SeededRandom(Number(seed))];
     this.#scenario = scenario;
     this.#random = new Random(`faults ${seed}`);
-    const nats = (this.#nats = new NatsModel(clock, random, {
-      ...scenario.nats,
-      resurrectsRemovedKeys,
-    }));
+    const nats = (this.#nats = new NatsModel(clock, random, scenario.nats));
     const note = (who: string, what: string) => this.#note(who, what);
     this.#cluster = new SimCluster({ clock, random, nats, scenario, history, note });
     this.#world = {
@@ -222,8 +219,11 @@ export class Simulation {
       ),
     );
 
-    const leftovers = () => (history.leftovers = findLeftovers(this.#cluster, this.#nats));
+    const leftovers = () =>
+      (history.leftovers = findLeftovers(this.#cluster, this.#nats, this.#scenario.partitions));
     await this.#until(() => leftovers()[0]).catch(() => {}); // the judge reports them
+    await this.#clock.advance(LINGER_MS);
+    history.leftovers.push(...(await findStoredLeftovers(this.#nats, this.#scenario.partitions)));
     history.drops.length = dropCount;
   }
 

@@ -35,6 +35,7 @@ export type Figures = z.infer<typeof figures>;
 
 const memberStatus = z.object({
   id: z.string(),
+  release: z.string().describe("The version of Dunlin that it runs."),
   host: z.string(),
   joinedAtMs: timeMs,
   memoryBytes: count,
@@ -54,6 +55,7 @@ export type EdgeStatus = z.infer<typeof edgeStatus>;
 
 export const matcherStatus = memberStatus.extend({
   shards: count,
+  partitions: count.describe("Of the journal, that it serves."),
   filters: count,
   retainedTopics: count,
 });

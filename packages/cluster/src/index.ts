@@ -8,5 +8,6 @@ export {
 } from "./member.ts";
 export { Membership } from "./membership/membership.ts";
 export { readRoster } from "./membership/registry.ts";
-export { membersOf, type Roster } from "./membership/roster.ts";
+export { membersOf, type Roster, withLeaver, withOwner } from "./membership/roster.ts";
+export { askPartition, askPartitions, askShards } from "./owners.ts";
 export { type Connector, type LeaseConnection, type Transport } from "./ports.ts";

@@ -8,7 +8,7 @@ import {
   type SpanExport,
   type WatchedSpan,
 } from "@dunlin/telemetry";
-import { MEMBER_ID_LENGTH, randomId, type MemberId } from "@dunlin/wire";
+import { FormatError, FORMATS, MEMBER_ID_LENGTH, randomId, type MemberId } from "@dunlin/wire";
 import { Mesh } from "./links/mesh.ts";
 import { Membership } from "./membership/membership.ts";
 import { Registry } from "./membership/registry.ts";
@@ -22,6 +22,8 @@ const POLL_MS = 20;
 export interface ClusterOptions extends Runtime {
   readonly connect: Connector;
   readonly leaseMs: number;
+  /** Its version, as operators know it. */
+  readonly release: string;
   readonly spanExport?: SpanExport | undefined;
 }
 
@@ -138,7 +140,11 @@ async function join(
   const lease = await options.connect(`${role} ${id}`, scope, isFirst);
   const membership = new Membership(id, scope, lease.members, lease.transport, options.leaseMs);
   const { transport, storage } = await lease.connectData(id, () => membership.hasLease());
-  await membership.join(role).catch((error: unknown) => {
+  const profile = { release: options.release, formats: FORMATS };
+  const newcomer = { role, profile, partitionCount: storage.journals.length };
+  await membership.join(newcomer).catch((error: unknown) => {
+    if (error instanceof FormatError)
+      throw new StartupError(`The store cannot be opened: ${error.message}.`);
     if (!(error instanceof StoreRefusal)) throw error;
     throw new StartupError(
       "NATS has no room even for a lease: free some storage, or raise the limits of the account or its servers.",

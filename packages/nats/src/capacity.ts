@@ -39,7 +39,7 @@ export async function accountFullness(
 ): Promise<number> {
   const read = (): Promise<Allowance> => readAllowance(jetStream, replicas);
   const { usedBytes, bytesMax, streamBytesMax } = await jetStream.request(
-    streams.inboxes.name,
+    streams.retained.name,
     read,
   );
   // 2.10 holds all of an account's streams together to the limit for one.
@@ -47,7 +47,7 @@ export async function accountFullness(
 }
 
 /**
- * Whether the servers that hold the inboxes could store `totalBytes`, of which `usedBytes` are there.
+ * Whether the servers that hold our streams could store `totalBytes`, of which `usedBytes` are there.
  * Undefined if NATS lets us make no probe, as when the account has all its streams.
  */
 export function hasSpaceFor(
@@ -55,7 +55,7 @@ export function hasSpaceFor(
   usedBytes: number,
   totalBytes: number,
 ): Promise<boolean | undefined> {
-  const { name } = streams.inboxes;
+  const { name } = streams.retained;
   const { client, domain } = jetStream.nats;
   return jetStream.request(name, async () => {
     const replicas = (await jetStream.streamInfo(name)).config.num_replicas;

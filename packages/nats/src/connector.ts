@@ -1,7 +1,7 @@
 import type { Connector, LeaseConnection, Transport } from "@dunlin/cluster";
 import type { Scope } from "@dunlin/runtime";
 import type { Storage } from "@dunlin/store";
-import { streams, subjects } from "@dunlin/wire";
+import { journalStream, streams, subjects } from "@dunlin/wire";
 import { accountFullness, hasSpaceFor } from "./capacity.ts";
 import type { Dial } from "./client.ts";
 import { connectToNats, type Nats } from "./connect.ts";
@@ -9,7 +9,7 @@ import { dialNats } from "./dial.ts";
 import { JetStream } from "./jetstream.ts";
 import type { NatsOptions } from "./options.ts";
 import { seekQuorumOnFailure, stayInReach } from "./partition.ts";
-import { findJetStream, provision } from "./provision.ts";
+import { findJetStream, provisionMembers, provisionStore } from "./provision.ts";
 import { NatsStream } from "./stream.ts";
 
 const REQUEST_TIMEOUT_MS = 3000;
@@ -32,16 +32,20 @@ export function natsConnector(
       1.5 * timeoutMs,
     );
     if (isFirst) await findJetStream(setUp);
-    await provision(setUp, options.storeReplicas);
+    await provisionMembers(setUp, options.storeReplicas);
 
     const connectData: LeaseConnection["connectData"] = async (id, hasLease) => {
+      const partitionCount = await provisionStore(setUp, options);
       const purpose = { name: `dunlin ${name}`, pingIntervalMs: 2000, logsOutages: false };
       const nats = await connectToNats(dial, options, purpose, scope);
       stayInReach(nats, ofLease, subjects.echo(id), scope);
-      // Sessions, subscriptions and groups must not queue behind messages.
-      const control = new JetStream(nats, scope, REQUEST_TIMEOUT_MS, hasLease);
-      const bulk = new JetStream(nats, scope, REQUEST_TIMEOUT_MS, hasLease);
-      return { transport: transportOn(nats, scope), storage: storageOn(control, bulk) };
+      // The journals must not queue behind retained values.
+      const ofJournals = new JetStream(nats, scope, REQUEST_TIMEOUT_MS, hasLease);
+      const ofBuckets = new JetStream(nats, scope, REQUEST_TIMEOUT_MS, hasLease);
+      return {
+        transport: transportOn(nats, scope),
+        storage: storageOn(ofJournals, ofBuckets, partitionCount),
+      };
     };
     return {
       transport: transportOn(ofLease, scope),
@@ -51,13 +55,14 @@ export function natsConnector(
   };
 }
 
-function storageOn(control: JetStream, bulk: JetStream): Storage {
+function storageOn(ofJournals: JetStream, bulk: JetStream, partitionCount: number): Storage {
   return {
-    inboxes: new NatsStream(bulk, streams.inboxes),
+    journals: Array.from(
+      { length: partitionCount },
+      (_, partition) => new NatsStream(ofJournals, journalStream(partition)),
+    ),
     retained: new NatsStream(bulk, streams.retained),
-    sessions: new NatsStream(control, streams.sessions),
-    subscriptions: new NatsStream(control, streams.subscriptions),
-    groups: new NatsStream(control, streams.groups),
+    groups: new NatsStream(bulk, streams.groups),
     capacity: {
       accountFullness: (replicas, ourBytes) => accountFullness(bulk, replicas, ourBytes),
       hasSpaceFor: (usedBytes, totalBytes) => hasSpaceFor(bulk, usedBytes, totalBytes),

@@ -15,6 +15,8 @@ export interface NatsOptions {
   readonly natsDomain?: string | undefined;
   /** Copies of each stream. Unset: three on a NATS cluster, one on a single server. */
   readonly storeReplicas: number | undefined;
+  /** For a new store. Unset: twelve if its streams have replicas, else one. */
+  readonly storePartitions?: number | undefined;
 }
 
 export function serverUrls({ natsUrls }: NatsOptions): URL[] {

@@ -1,15 +1,24 @@
 import type { StreamConfig, StreamInfo } from "@nats-io/jetstream";
 import { StartupError } from "@dunlin/runtime";
-import { streams, type StreamName } from "@dunlin/wire";
+import { journalStream, streams, type StreamName } from "@dunlin/wire";
 import type { Nats } from "./connect.ts";
 import { codes, hasCode } from "./errors.ts";
 import type { JetStream } from "./jetstream.ts";
+import type { NatsOptions } from "./options.ts";
 import { NoResponders } from "./requests.ts";
 import { maxBytesFor } from "./reservation.ts";
 import { BRIEF_MS, GATHERING_MS, SetupError } from "./setup-errors.ts";
 
 /** How long a repeated write is recognised. The server holds each id in memory for this long. */
 const DUPLICATE_WINDOW_NS = 30e9;
+/** It divides evenly among 1, 2, 3, 4, 6 or 12 matchers, and among three servers. */
+const CLUSTER_PARTITIONS = 12;
+const PARTITIONS_FIELD = "dunlin_partitions";
+/**
+ * A revision that this limit removes can come back after `kill -9`, once the newer ones are gone. So
+ * where keys are removed, the limit is never reached: we erase each older revision ourselves.
+ */
+export const BUCKET_HISTORY = 64;
 
 /**
  * For a process that has never reached JetStream. To one that has, the same silence is an outage,
@@ -38,36 +47,67 @@ function absenceOf({ client: { info }, domain }: Nats): SetupError | undefined {
   );
 }
 
-/** Creates the streams that are missing. Those that exist stay as their operator has them. */
-export async function provision(jetStream: JetStream, replicas: number | undefined): Promise<void> {
+/** Creates the members bucket if it is missing. It comes first, since the others are sized by it. */
+export function provisionMembers(
+  jetStream: JetStream,
+  replicas: number | undefined,
+): Promise<StreamConfig> {
   if ((replicas ?? 1) > 1 && isSurelySingle(jetStream.nats)) throw singleServer(replicas!);
-  for (const stream of Object.values(streams)) {
-    const { sealed, deny_delete } = await ensure(jetStream, stream, replicas);
-    if (sealed || deny_delete) {
-      throw new StartupError(
-        `The stream ${stream.name} forbids deleting: remove it, and let Dunlin create its own.`,
-      );
-    }
+  return ensure(jetStream, streams.members, replicas);
+}
+
+/**
+ * Creates the other streams that are missing, and resolves with the number of partitions. Those that
+ * exist stay as their operator has them.
+ */
+export async function provisionStore(
+  jetStream: JetStream,
+  { storeReplicas, storePartitions }: Pick<NatsOptions, "storeReplicas" | "storePartitions">,
+): Promise<number> {
+  const { num_replicas } = await ensure(jetStream, streams.retained, storeReplicas);
+  await ensure(jetStream, streams.groups, storeReplicas);
+  const wanted = storePartitions ?? (num_replicas > 1 ? CLUSTER_PARTITIONS : 1);
+  // Whoever creates the first journal decides for all.
+  const count = partitionCountOf(await ensure(jetStream, journalStream(0), storeReplicas, wanted));
+  for (let partition = 1; partition < count; partition++) {
+    await ensure(jetStream, journalStream(partition), storeReplicas, count);
   }
+  return count;
+}
+
+/** Takes the configuration of any journal. */
+export function partitionCountOf({ name, metadata }: StreamConfig): number {
+  const count = Number(metadata?.[PARTITIONS_FIELD]);
+  if (Number.isInteger(count) && count > 0) return count;
+  throw new StartupError(
+    `The stream ${name} has lost its ${PARTITIONS_FIELD} metadata: put it back.`,
+  );
 }
 
 /** Resolves with the stream's configuration, having created it if it was missing. */
-export function ensure(
+export async function ensure(
   jetStream: JetStream,
   stream: StreamName,
   replicas: number | undefined,
+  partitionCount = 1,
 ): Promise<StreamConfig> {
-  return jetStream.request(stream.name, async () => {
+  const config = await jetStream.request(stream.name, async () => {
     const found = await findStream(jetStream, stream.name);
     if (found !== undefined) return found.config;
+    const copies = replicas ?? (isSurelySingle(jetStream.nats) ? 1 : 3);
     try {
-      return await create(jetStream, stream, replicas ?? (isSurelySingle(jetStream.nats) ? 1 : 3));
+      return await create(jetStream, stream, copies, partitionCount);
     } catch (error) {
       if (!hasCode(error, codes.notClustered)) throw error;
       if (replicas !== undefined) throw singleServer(replicas);
-      return create(jetStream, stream, 1);
+      return create(jetStream, stream, 1, partitionCount);
     }
   });
+  if (!config.sealed && !(stream.kind === "log" ? config.deny_purge : config.deny_delete))
+    return config;
+  throw new StartupError(
+    `The stream ${stream.name} forbids deleting: remove it, and let Dunlin create its own.`,
+  );
 }
 
 /** Otherwise only JetStream's refusal tells: behind a leaf node may be one server or several. */
@@ -92,21 +132,28 @@ async function create(
   jetStream: JetStream,
   stream: StreamName,
   replicas: number,
+  partitionCount: number,
 ): Promise<StreamConfig> {
-  const config = configOf(stream, replicas);
+  const config = configOf(stream, replicas, partitionCount);
   const operation = `STREAM.CREATE.${stream.name}`;
   try {
     return (await jetStream.call<StreamInfo>(operation, config)).config;
   } catch (error) {
     if (!hasCode(error, codes.needsMaxBytes)) throw error;
-    const max_bytes = await maxBytesFor(jetStream, stream, replicas);
+    const max_bytes = await maxBytesFor(jetStream, stream, replicas, partitionCount);
     return (await jetStream.call<StreamInfo>(operation, { ...config, max_bytes })).config;
   }
 }
 
 // The KV library's buckets forbid deleting by revision, which is how we remove without markers.
 // There is no max_bytes unless the account demands it, so that the streams can share all the room.
-function configOf({ name, prefix, kind }: StreamName, replicas: number): Partial<StreamConfig> {
+function configOf(
+  stream: StreamName,
+  replicas: number,
+  partitionCount: number,
+): Partial<StreamConfig> {
+  const { name, prefix, kind } = stream;
+  const history = stream === streams.members ? 1 : BUCKET_HISTORY;
   return {
     name,
     subjects: [`${prefix}>`],
@@ -115,6 +162,8 @@ function configOf({ name, prefix, kind }: StreamName, replicas: number): Partial
     discard: "new",
     allow_direct: false,
     duplicate_window: DUPLICATE_WINDOW_NS,
-    ...(kind === "bucket" && { max_msgs_per_subject: 1, allow_rollup_hdrs: true }),
+    ...(kind === "bucket"
+      ? { max_msgs_per_subject: history, allow_rollup_hdrs: true }
+      : { metadata: { [PARTITIONS_FIELD]: `${partitionCount}` } }),
   };
 }

@@ -1,5 +1,5 @@
-// For an account that demands max_bytes of each stream. Each has room of its own, so full inboxes
-// take none from leases or sessions.
+// For an account that demands max_bytes of each stream. Each has room of its own, so full journals
+// take none from leases.
 import type { ApiPaged, StreamInfo } from "@nats-io/jetstream";
 import { CAPACITY_PROBE, streams, type StreamName } from "@dunlin/wire";
 import { canReserve, readAllowance } from "./capacity.ts";
@@ -9,12 +9,11 @@ import { BRIEF_MS, SetupError } from "./setup-errors.ts";
 const PARTS = new Map<StreamName, number>([
   [streams.members, 1],
   [streams.groups, 3],
-  [streams.subscriptions, 12],
-  [streams.sessions, 16],
   [streams.retained, 32],
-  [streams.inboxes, 64],
 ]);
-const PART_COUNT = [...PARTS.values()].reduce((a, b) => a + b);
+/** For all the journals together. */
+const JOURNAL_PARTS = 92;
+const PART_COUNT = [...PARTS.values()].reduce((a, b) => a + b, JOURNAL_PARTS);
 
 /** Of what the account has free. */
 const TAKEN_SHARE = 0.8;
@@ -27,6 +26,7 @@ export async function maxBytesFor(
   jetStream: JetStream,
   stream: StreamName,
   replicas: number,
+  partitionCount: number,
 ): Promise<number> {
   // The members bucket is made first, so processes that start together all take their sizes from it.
   const first =
@@ -35,7 +35,7 @@ export async function maxBytesFor(
     first !== undefined && first.config.max_bytes > 0
       ? first.config.max_bytes
       : Math.floor((await totalBytes(jetStream, replicas)) / PART_COUNT);
-  return partBytes * PARTS.get(stream)!;
+  return Math.floor(partBytes * (PARTS.get(stream) ?? JOURNAL_PARTS / partitionCount));
 }
 
 async function totalBytes(jetStream: JetStream, replicas: number): Promise<number> {

@@ -12,14 +12,9 @@ const PULL_BYTES = 4 * 1024 * 1024;
 /** A pull that is silent for this long went to a consumer that a restart or an election took. */
 const SILENCE_MS_MAX = 2 * PULL_EXPIRY_MS;
 
-export interface Scanned extends Pick<Stream, "next" | "usage"> {
+export interface Scanned extends Pick<Stream, "next"> {
   readonly jetStream: JetStream;
   readonly names: StreamName;
-}
-
-interface Options extends ScanOptions {
-  /** Called whenever an entry was the stream's last as it left the server. */
-  readonly onHead?: () => void;
 }
 
 /**
@@ -37,22 +32,15 @@ export class Scan {
 
   constructor(
     private readonly stream: Scanned,
-    private readonly options: Options,
+    private readonly options: ScanOptions,
   ) {}
 
-  /**
-   * Reads what the stream holds now, and no more. False if it stopped short because `hasEnough`
-   * said so, which is asked between pulls, with the last revision read.
-   */
-  static async once(stream: Scanned, options: ScanOptions): Promise<boolean> {
+  /** Reads what the stream holds now, and no more. */
+  static async once(stream: Scanned, options: ScanOptions): Promise<void> {
     const scan = new Scan(stream, options);
     scan.cursor = Math.max((options.from ?? 0) - 1, 0);
     try {
-      while (!scan.isAtHead && (await scan.hasMore())) {
-        if (options.hasEnough?.(scan.cursor)) return false;
-        await scan.pull({ no_wait: true });
-      }
-      return true;
+      while (!scan.isAtHead && (await scan.hasMore())) await scan.pull({ no_wait: true });
     } finally {
       scan.dropConsumer();
     }
@@ -60,7 +48,7 @@ export class Scan {
 
   /** Asks the leader, since a consumer may sit on a replica that lags. */
   async hasMore(): Promise<boolean> {
-    return (await this.stream.next(this.options.key ?? ">", this.cursor + 1)) !== undefined;
+    return (await this.stream.next(">", this.cursor + 1)) !== undefined;
   }
 
   rewind(): void {
@@ -117,11 +105,10 @@ export class Scan {
     const bytes = Number(message.headers?.["Nats-Msg-Size"] ?? message.data.length);
     try {
       if (bytes === 0 && isMarker(headerText(message))) this.options.onRemoval?.(key);
-      else this.options.onEntry(entry, bytes);
+      else this.options.onEntry(entry);
     } catch (error) {
       this.stream.jetStream.scope.report(error);
     }
-    if (this.isAtHead) this.options.onHead?.();
     return true;
   }
 
@@ -129,11 +116,10 @@ export class Scan {
     const { jetStream, names } = this.stream;
     const from = this.cursor;
     const wanted = {
-      ...(this.options.key && { filter_subject: names.prefix + this.options.key }),
       deliver_policy: "by_start_sequence",
       opt_start_seq: from + 1,
       ack_policy: "none",
-      headers_only: this.options.sizesOnly,
+      headers_only: this.options.keysOnly,
       inactive_threshold: 30e9,
       num_replicas: 1,
       mem_storage: true,

@@ -1,5 +1,4 @@
 import type { StreamInfo } from "@nats-io/jetstream";
-import QuickLRU from "quick-lru";
 import type { Bucket, Entry, Follower, Log, ScanOptions, Usage } from "@dunlin/store";
 import { writePrefix, type StreamName } from "@dunlin/wire";
 import { codes } from "./errors.ts";
@@ -9,13 +8,11 @@ import { isMarker } from "./markers.ts";
 import { NoResponders } from "./requests.ts";
 import { Scan } from "./scan.ts";
 import { SetupError, SETTLING_MS } from "./setup-errors.ts";
-import { Write, type Conflict } from "./write.ts";
+import { Write, type Expectation } from "./write.ts";
 
-/** Up to twice as many are kept. The next put to a forgotten key costs one more request. */
-const REMEMBERED_KEYS = 32_768;
-/** A key that others rewrite this fast would starve us. */
-const OVERTAKEN_PUTS_MAX = 5;
 const IN_FLIGHT_RETRY_MS = 5;
+/** About the size of a journal's record. */
+const RECORD_BYTES = 128 * 1024;
 
 interface EntryOrMarker extends Entry {
   readonly isMarker?: true;
@@ -27,10 +24,6 @@ interface GetReply {
 
 /** A KV bucket or a log. Every read goes to the stream's leader: direct gets can be stale. */
 export class NatsStream implements Bucket, Log {
-  writtenBytes = 0;
-  /** The revision of our last put to each key. */
-  private readonly lastPuts = new QuickLRU<string, number>({ maxSize: REMEMBERED_KEYS });
-
   constructor(
     readonly jetStream: JetStream,
     readonly names: StreamName,
@@ -40,11 +33,11 @@ export class NatsStream implements Bucket, Log {
     return this.names.name;
   }
 
-  scan(options: ScanOptions): Promise<boolean> {
+  scan(options: ScanOptions): Promise<void> {
     return Scan.once(this, options);
   }
 
-  follow(onEntry: (entry: Entry) => void, onRemoval?: (key: string) => void): Follower {
+  follow(onEntry: (entry: Entry) => void, onRemoval: (key: string) => void): Follower {
     return new BucketFollower(this, onEntry, onRemoval);
   }
 
@@ -57,44 +50,27 @@ export class NatsStream implements Bucket, Log {
     return this.read({ next_by_subj: this.names.prefix + key, seq: Math.max(revision, 1) }, 0);
   }
 
-  /**
-   * Replaces whatever the key holds. If others keep overtaking it, it counts as made just before
-   * the last of their writes, which began after it did: nobody could tell the difference.
-   */
-  async put(key: string, value: Buffer): Promise<void> {
-    const write = this.newWrite(key, value);
-    let expected = this.lastPuts.get(key) ?? 0;
-    for (let overtaken = 0, newest = 0; overtaken < OVERTAKEN_PUTS_MAX;) {
-      const answer = await this.jetStream.request(
-        this.name,
-        () => this.attempt(write, expected),
-        value.length,
-      );
-      if (typeof answer === "number") return void this.lastPuts.set(key, answer);
-      const { found = expected } = answer;
-      if (found === expected) await this.jetStream.scope.sleep(IN_FLIGHT_RETRY_MS);
-      else if (found > newest) [newest, overtaken] = [found, overtaken + 1];
-      expected = found;
-    }
+  at(revision: number): Promise<Entry | undefined> {
+    return this.read({ seq: revision }, RECORD_BYTES);
   }
 
-  append(key: string, bytes: number, build: () => Buffer): Promise<number> {
-    let write: Write | undefined;
-    const attempt = (): Promise<unknown> => this.attempt((write ??= this.newWrite(key, build())));
-    // It expects nothing, so it meets no conflict.
-    return this.jetStream.request(this.name, attempt, bytes) as Promise<number>;
+  async append(key: string, value: Buffer, lastRevision: number): Promise<boolean> {
+    const write = this.newWrite(key, value);
+    for (;;) {
+      if ((await this.send(write, { ofStream: lastRevision })) !== undefined) return true;
+      // The rival may be our own earlier attempt, whose answer was lost, or still be on its way.
+      const next = await this.next(">", lastRevision + 1);
+      if (next !== undefined) return next.revision === lastRevision + 1 && next.value.equals(value);
+      await this.jetStream.scope.sleep(IN_FLIGHT_RETRY_MS);
+    }
   }
 
   async compareAndSet(key: string, value: Buffer, revision: number): Promise<number | undefined> {
     const write = this.newWrite(key, value);
     const triedSinceMs = this.jetStream.scope.clock.monotonicMs();
     for (let expected = revision; ;) {
-      const answer = await this.jetStream.request(
-        this.name,
-        () => this.attempt(write, expected),
-        value.length,
-      );
-      if (typeof answer === "number") return answer;
+      const written = await this.send(write, { ofKey: expected });
+      if (written !== undefined) return written;
       // The rival may be our own earlier attempt, whose answer was lost, or still be on its way.
       const last = await this.last(key, 0);
       const current = last?.isMarker ? undefined : last;
@@ -113,15 +89,9 @@ export class NatsStream implements Bucket, Log {
     await this.call("MSG.DELETE", { seq: revision, no_erase: true }, codes.nothingToDelete);
   }
 
-  async purge(key: string, before: number): Promise<number | undefined> {
-    if (before <= 1) return 0; // which to the server would mean everything
-    const request = { filter: this.names.prefix + key, seq: before };
-    let attempts = 0;
-    const { purged } = await this.jetStream.request(this.name, () => {
-      attempts++;
-      return this.jetStream.call<{ purged: number }>(`STREAM.PURGE.${this.name}`, request);
-    });
-    return attempts === 1 ? purged : undefined;
+  async trim(before: number): Promise<void> {
+    // To the server, 1 or less would mean everything.
+    if (before > 1) await this.call("PURGE", { seq: before });
   }
 
   async keys(pattern: string): Promise<string[]> {
@@ -153,9 +123,11 @@ export class NatsStream implements Bucket, Log {
     );
   }
 
-  private attempt(write: Write, expected?: number): Promise<number | Conflict> {
-    this.writtenBytes += write.value.length;
-    return write.attempt(expected).catch(this.explainFailure);
+  /** Resolves with the new revision, or undefined after a conflict. */
+  private send(write: Write, expected: Expectation): Promise<number | undefined> {
+    const attempt = (): Promise<number | undefined> =>
+      write.attempt(expected).catch(this.explainFailure);
+    return this.jetStream.request(this.name, attempt, write.value.length);
   }
 
   /** A write finds no responder during an election, but also when its stream has been deleted. */

@@ -1,4 +1,4 @@
-import { StoreRefusal, TooLarge } from "@dunlin/store";
+import { StoreRefusal } from "@dunlin/store";
 import { codes, isRefusal, JetStreamError } from "./errors.ts";
 import type { JetStream } from "./jetstream.ts";
 
@@ -7,15 +7,13 @@ const HEADER_BYTES = 256;
 
 const ID_BYTES = 10;
 
-export interface Conflict {
-  /** The key's revision. Undefined while another write to it is still being replicated. */
-  readonly found: number | undefined;
-}
+/** The last revision of the whole stream, or that of the key, which is 0 if it must be absent. */
+export type Expectation = { readonly ofStream: number } | { readonly ofKey: number };
 
 /**
  * One write, over all its attempts. An unanswered attempt can lie in a frozen server or a stalled
  * link until after newer writes, and must then fail. One that names a revision does, since none is
- * used twice. Any other shares an id with its retries, and the server stores each id once.
+ * used twice. One that creates a key shares an id with its retries, and the server stores each id once.
  */
 export class Write {
   private id: string | undefined;
@@ -26,16 +24,19 @@ export class Write {
     readonly value: Buffer,
   ) {}
 
-  /** Resolves with the new revision. `expected` is the key's revision, or 0 if it must be absent. */
-  async attempt(expected?: number): Promise<number | Conflict> {
+  /** Resolves with the new revision, or undefined if things are not as expected. */
+  async attempt(expected: Expectation): Promise<number | undefined> {
     const { jetStream, subject, value, id: idInDoubt } = this;
     if (value.length + HEADER_BYTES > jetStream.nats.payloadBytesMax) {
-      throw new TooLarge(`${value.length} bytes are more than NATS's max_payload allows`);
+      throw new StoreRefusal(`${value.length} bytes are more than NATS's max_payload allows`);
     }
-    if (!expected) this.id ??= jetStream.scope.random.hex(ID_BYTES);
     const headers: Record<string, string> = {};
+    if ("ofStream" in expected) headers["Nats-Expected-Last-Sequence"] = `${expected.ofStream}`;
+    else {
+      headers["Nats-Expected-Last-Subject-Sequence"] = `${expected.ofKey}`;
+      if (expected.ofKey === 0) this.id ??= jetStream.scope.random.hex(ID_BYTES);
+    }
     if (this.id !== undefined) headers["Nats-Msg-Id"] = this.id;
-    if (expected !== undefined) headers["Nats-Expected-Last-Subject-Sequence"] = `${expected}`;
 
     const { seq, error } = await jetStream.ask<{ seq: number }>(subject, value, headers);
     if (error === undefined) {
@@ -44,11 +45,7 @@ export class Write {
       this.id = jetStream.scope.random.hex(ID_BYTES);
       throw new Error("the write was not stored");
     }
-    if (codes.conflict.includes(error.err_code)) {
-      this.id = idInDoubt;
-      const digits = /wrong last sequence: (\d+)/.exec(error.description)?.[1];
-      return { found: digits === undefined ? undefined : Number(digits) };
-    }
+    if (codes.conflict.includes(error.err_code)) return void (this.id = idInDoubt);
     const cause = new JetStreamError(error);
     throw isRefusal(cause) ? new StoreRefusal("the store is full", { cause }) : cause;
   }

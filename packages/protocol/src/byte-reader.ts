@@ -43,6 +43,20 @@ export class ByteReader {
     return value;
   }
 
+  uint(): number {
+    let value = 0;
+    for (let scale = 1, byte = 0x80; byte >= 0x80; scale *= 0x80) {
+      byte = this.u8();
+      value += (byte & 0x7f) * scale;
+    }
+    return value;
+  }
+
+  /** A view, like `slice`. */
+  sized(): Buffer {
+    return this.slice(this.uint());
+  }
+
   /** Any text, unchecked. A client's strings go through `readString` instead. */
   text(): string {
     const start = this.skip(this.u16());

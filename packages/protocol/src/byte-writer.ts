@@ -1,3 +1,4 @@
+import { ByteReader } from "./byte-reader.ts";
 import { copyBytes, NO_BYTES } from "./bytes.ts";
 import { TEXT_BYTES_MAX, VARINT_MAX, varintSize } from "./wire.ts";
 
@@ -59,6 +60,18 @@ export class ByteWriter {
     this.#buffer[at] = value;
   }
 
+  /** Like `varint`, for any safe integer that is not negative. */
+  uint(value: number): void {
+    for (; value > VARINT_MAX; value = Math.floor(value / 0x80)) this.u8((value % 0x80) | 0x80);
+    this.varint(value);
+  }
+
+  /** Bytes, after their length. */
+  sized(source: Buffer): void {
+    this.uint(source.length);
+    this.append(source);
+  }
+
   /** UTF-8, after its length in two bytes. */
   text(value: string): void {
     const size = Buffer.byteLength(value);
@@ -86,6 +99,12 @@ export class ByteWriter {
 
   append(source: Buffer): void {
     this.copy(source, 0, source.length);
+  }
+
+  /** Reads back what was written from `start` on. */
+  readerFrom(start: number): ByteReader {
+    if (this.#runEnd !== 0) this.#flushRun();
+    return new ByteReader(this.#buffer, start, this.#filled);
   }
 
   /** Returns all that was written and starts afresh. The result is never written to again. */

@@ -5,7 +5,13 @@ export { NEVER_EXPIRES, type Connect } from "./connect.ts";
 export { createMessage, type MessageFields } from "./create-message.ts";
 export type { Disconnect } from "./disconnect.ts";
 export { Message } from "./message.ts";
-export { decodeMessage, encodeMessage, readMessage, writeMessage } from "./message-codec.ts";
+export {
+  decodeMessage,
+  encodedSize,
+  encodeMessage,
+  readMessage,
+  writeMessage,
+} from "./message-codec.ts";
 export { PacketEncoder, type Connack } from "./packet-encoder.ts";
 export { PacketStream, type PacketHandler, type StreamLimits } from "./packet-stream.ts";
 export { Property } from "./property-rules.ts";

@@ -17,7 +17,7 @@ import { ABSENT, Properties } from "./properties.ts";
 import { Place, Property } from "./property-rules.ts";
 import { malformed } from "./protocol-error.ts";
 import { ANY_LEVELS, decodeTopic } from "./topic-name.ts";
-import { QOS_FLAGS, RETAIN_FLAG, type QoS } from "./wire.ts";
+import { QOS_FLAGS, RETAIN_FLAG, varintSize, type QoS } from "./wire.ts";
 
 const EXPIRES_FLAG = 0b1000;
 const FLAGS_MAX = 0b1111;
@@ -32,6 +32,13 @@ export function writeMessage(writer: ByteWriter, message: Message): void {
   writer.varint(message.payloadSize);
   writer.copy(message.bytes, message.topicStart, message.topicEnd);
   writer.copy(message.bytes, message.propertiesStart, message.end);
+}
+
+/** How many bytes `writeMessage` writes. */
+export function encodedSize(message: Message): number {
+  const expiryBytes = message.expiryOffset === ABSENT ? 0 : 8;
+  const sizeBytes = varintSize(message.propertiesSize) + varintSize(message.payloadSize) + 2;
+  return 1 + expiryBytes + sizeBytes + message.size;
 }
 
 /** A view of the reader's bytes. Throws a `ProtocolError` rather than return a damaged message. */

@@ -21,6 +21,14 @@ export class Queue<T> {
     this.items.push(item);
   }
 
+  /** Adds an item in front of those at the end for which `isLater` holds. */
+  insert(item: T, isLater: (other: T) => boolean): void {
+    const { items } = this;
+    let at = items.length;
+    for (; at > this.head && isLater(items[at - 1]!); at--) items[at] = items[at - 1];
+    items[at] = item;
+  }
+
   shift(): T | undefined {
     if (this.length === 0) return undefined;
     const item = this.items[this.head];

@@ -1,12 +1,12 @@
-export { dropBefore, measureBacklog } from "./backlog.ts";
-export { type InboxEntry } from "./inbox-batch.ts";
-export { InboxReader, type IndexGate, type OpenItem, type Taken } from "./inbox-reader.ts";
-export { findOverflow } from "./inbox-size.ts";
-export { type AppendWaiter, type Growth, InboxWriter } from "./inbox-writer.ts";
-export { insist } from "./insist.ts";
-export { type Origin } from "./origin.ts";
+export { Deposed, Journal } from "./log/journal.ts";
+export { Loader } from "./log/loader.ts";
+export { RecordCache } from "./log/record-cache.ts";
+export { MANIFEST_KEY } from "./log/record.ts";
+export { type EdgeLinks } from "./owner/outputs.ts";
+export { Partition, type PartitionListener } from "./owner/partition.ts";
 export {
   type Bucket,
+  type Capacity,
   type Entry,
   type Follower,
   type Log,
@@ -14,25 +14,13 @@ export {
   type Storage,
   StoreRefusal,
   type Stream,
-  TooLarge,
   type Usage,
 } from "./ports.ts";
 export { Quota } from "./quota.ts";
 export { Records } from "./records.ts";
-export { ReplayCopies } from "./replay-copies.ts";
-export { decodeRetained, type Retained, RetainedStore } from "./retained.ts";
-export {
-  type Assignee,
-  type Ending,
-  type GroupRecord,
-  type InboxProgress,
-  newSessionState,
-  NO_PROGRESS,
-  type ReceivedState,
-  type ReplayState,
-  type SessionRecord,
-  type SessionState,
-  type SubscriptionRecord,
-} from "./schemas.ts";
+export { decodeRetained, encodeRetained, type Retained } from "./retained.ts";
 export { expiresAtMs, nextDueAtMs, willDueAtMs } from "./session-deadlines.ts";
-export { openStore, type Store, storedSubscriptions } from "./store.ts";
+export { type UnannouncedRoute } from "./state/entries.ts";
+export { type Inbox, INBOX_PACKET_IDS } from "./state/inbox.ts";
+export { memoryBytesOf } from "./state/sizes.ts";
+export { PartitionState, type StoredSession, userFields } from "./state/state.ts";

@@ -12,9 +12,20 @@ const SPARE_SHARE = 0.25;
 /** Of a limit that NATS states: the account's, or a stream's max_bytes. */
 const FULLNESS_MAX = 0.8;
 const REPROVE_MS = 10_000;
+/** From this share of the limit on, and then when full, the journals are cleaned at this share of garbage. */
+const PRESSED_FROM = 0.5;
+const GARBAGE_SHARE_PRESSED = 0.3;
+const GARBAGE_SHARE_FULL = 0.08;
+
+/** What the quota needs of the journals' owners. */
+export interface Journals {
+  /** What they have stored for this process. */
+  readonly writtenBytes: number;
+  clean(garbageShare: number): void;
+}
 
 /**
- * Keeps inboxes and retained messages from filling the store. Leases and sessions need the rest:
+ * Keeps messages from filling the store. Leases, sessions and cleaning need the rest:
  * if they could not be written, the cluster would stop, and nobody could empty an inbox.
  */
 export class Quota {
@@ -29,37 +40,41 @@ export class Quota {
     private readonly scope: Scope,
     private readonly capacity: Capacity,
     private readonly streams: readonly Stream[],
+    private readonly journals: Journals,
     private readonly bytesMax: number | undefined,
   ) {
     scope.spawn(this.watch());
   }
 
   private async watch(): Promise<never> {
-    const { scope } = this;
+    const { scope, journals } = this;
     for (;;) {
-      const dueAtBytes = this.writtenBytes + CHECK_AFTER_BYTES;
+      const dueAtBytes = journals.writtenBytes + CHECK_AFTER_BYTES;
       const usages = await Promise.all(this.streams.map((stream) => stream.usage()));
       const bytes = usages.reduce((sum, usage) => sum + usage.bytes, 0);
-      const isFull = !(await this.allows(bytes, usages));
+      const usedShare = await this.usedShare(bytes, usages);
+      const isFull = usedShare >= 1 || !(await this.hasDiskFor(bytes, usages));
+      if (isFull) journals.clean(GARBAGE_SHARE_FULL);
+      else if (usedShare >= PRESSED_FROM) journals.clean(GARBAGE_SHARE_PRESSED);
       if (isFull && !this.isFull) {
         scope.log.warn({ bytes }, "the store is full, so publishes that need it are refused");
       } else if (this.isFull && !isFull) {
         scope.log.info({ bytes }, "the store has room again");
       }
       this.isFull = isFull;
-      await scope.waitWhile(() => this.writtenBytes < dueAtBytes, CHECK_INTERVAL_MS, GLANCE_MS);
+      await scope.waitWhile(() => journals.writtenBytes < dueAtBytes, CHECK_INTERVAL_MS, GLANCE_MS);
     }
   }
 
-  private get writtenBytes(): number {
-    return this.streams.reduce((sum, stream) => sum + stream.writtenBytes, 0);
+  /** Of the nearest limit that anyone has stated. */
+  private async usedShare(bytes: number, usages: Usage[]): Promise<number> {
+    const ofAccount = await this.capacity.accountFullness(usages[0]!.replicas, bytes);
+    const fullness = Math.max(ofAccount, ...usages.map((usage) => usage.bytes / usage.bytesMax));
+    return Math.max(fullness / FULLNESS_MAX, bytes / (this.bytesMax ?? Infinity));
   }
 
-  private async allows(bytes: number, usages: Usage[]): Promise<boolean> {
-    if (usages.some((usage) => usage.bytes >= usage.bytesMax * FULLNESS_MAX)) return false;
-    const fullness = await this.capacity.accountFullness(usages[0]!.replicas, bytes);
-    if (fullness >= FULLNESS_MAX) return false;
-    if (this.bytesMax !== undefined) return bytes < this.bytesMax;
+  private async hasDiskFor(bytes: number, usages: Usage[]): Promise<boolean> {
+    if (this.bytesMax !== undefined) return true;
     // NATS has set that much aside for them.
     if (usages.every((usage) => usage.bytesMax < Infinity)) return true;
     if (bytes < this.provenBytes) return true;

@@ -1,11 +1,12 @@
 import type { ZodType } from "zod";
-import { checkFormatVersion, decoding, FORMAT_VERSION } from "@dunlin/wire";
+import { checkFormatVersion, decoding, writtenVersion, type FormatName } from "@dunlin/wire";
 import type { Bucket, Entry } from "./ports.ts";
 
 /** A KV bucket of JSON records, each of which starts with its format version. */
 export class Records<T extends object> {
   constructor(
     readonly bucket: Bucket,
+    private readonly format: FormatName,
     private readonly schema: ZodType<T>,
   ) {}
 
@@ -14,28 +15,20 @@ export class Records<T extends object> {
     return entry && this.decode(entry);
   }
 
-  put(key: string, record: T): Promise<void> {
-    return this.bucket.put(key, encode(record));
-  }
-
   compareAndSet(key: string, record: T, revision: number): Promise<number | undefined> {
-    return this.bucket.compareAndSet(key, encode(record), revision);
-  }
-
-  erase(revision: number): Promise<void> {
-    return this.bucket.erase(revision);
+    return this.bucket.compareAndSet(key, encodeRecord(this.format, record), revision);
   }
 
   decode({ key, revision, value }: Entry): Entry<T> {
     const what = `record ${key} in ${this.bucket.name}`;
     return decoding(what, () => {
       const json = JSON.parse(value.toString()) as { v?: unknown };
-      checkFormatVersion(json.v, what);
+      checkFormatVersion(this.format, json.v, what);
       return { key, revision, value: this.schema.parse(json) };
     });
   }
 }
 
-function encode(record: object): Buffer {
-  return Buffer.from(JSON.stringify({ v: FORMAT_VERSION, ...record }));
+export function encodeRecord(format: FormatName, record: object): Buffer {
+  return Buffer.from(JSON.stringify({ v: writtenVersion(format), ...record }));
 }

@@ -1,5 +1,5 @@
 import { NEVER_EXPIRES } from "@dunlin/protocol";
-import type { SessionRecord } from "./schemas.ts";
+import type { SessionRecord } from "@dunlin/wire";
 
 /** When a session that has no connection ends. */
 export function expiresAtMs(record: SessionRecord): number {
@@ -15,7 +15,7 @@ export function willDueAtMs(record: SessionRecord): number {
 
 /** When a session that has no connection next needs an edge's attention. */
 export function nextDueAtMs(record: SessionRecord): number {
-  if (record.discarded !== undefined || record.connection !== undefined) return 0;
+  if (record.connection !== undefined) return 0;
   return Math.min(willDueAtMs(record), expiresAtMs(record));
 }
 

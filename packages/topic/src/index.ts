@@ -5,6 +5,7 @@ export {
   mix,
   SHARD_COUNT,
   shardOfFilter,
+  partitionOf,
   shardOfKey,
   shardsOfTopic,
 } from "./shards.ts";
@@ -15,4 +16,4 @@ export {
   parseSubscriptionFilter,
   topicProblem,
 } from "./syntax.ts";
-export { TopicIndex } from "./topic-index.ts";
+export { keyOf as sortKeyOf, TopicIndex } from "./topic-index.ts";

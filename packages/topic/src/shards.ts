@@ -40,6 +40,11 @@ export function shardOfKey(key: string): number {
   return shardOf(hashOf(key));
 }
 
+/** The journal partition of a session, a group or a retained topic. Stored data depends on this. */
+export function partitionOf(key: string, partitionCount: number): number {
+  return partitionCount === 1 ? 0 : (hashOfText(key) >>> 0) % partitionCount;
+}
+
 /** 32 well-mixed bits. */
 export function hashOfText(text: string): number {
   return mix(hashOf(text));

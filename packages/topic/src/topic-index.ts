@@ -127,7 +127,8 @@ function successor(key: string): string {
   return key + SEPARATOR;
 }
 
-function keyOf(topic: string): string {
+/** Topics are in the order of these keys. */
+export function keyOf(topic: string): string {
   return topic.split("/").join(SEPARATOR); // Unlike replaceAll, join gives a flat string to keep.
 }
 

@@ -13,3 +13,7 @@ export function takes<Request>(schema: z.ZodType<Request>): {
 } {
   return { gives: <Answer>() => ({ schema }) as Call<Request, Answer> };
 }
+
+/** The answer of a matcher that no longer has those shards or that partition. The caller asks again. */
+export const MOVED = "moved";
+export type Moved = typeof MOVED;

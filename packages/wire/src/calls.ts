@@ -1,19 +1,21 @@
 // What members ask of each other. A call travels on a link, so it arrives once and in order with
 // messages, and needs no time-out: it is answered, or the callee leaves the roster.
 import { z } from "zod";
-import type { Identity } from "@dunlin/access";
-import type { QoS } from "@dunlin/protocol";
 import type { FinishedSpan } from "@dunlin/telemetry";
-import { takes } from "./call.ts";
+import { takes, type Moved } from "./call.ts";
+import { partitionCalls } from "./journal/calls.ts";
 import type { MemberId } from "./names.ts";
 import { operatorCalls } from "./operator-calls.ts";
+import {
+  principal,
+  storedRoute,
+  type EdgeRoute,
+  type Matches,
+  type ScopedFilter,
+} from "./routes.ts";
 
 const text = z.string();
 const number = z.number();
-
-export type ScopedFilter = [tenant: string, filter: string];
-/** An edge's interest in a filter: for its own subscribers, or for its members of a share group. */
-export type EdgeRoute = [tenant: string, filter: string, group: string | null];
 
 /** For the long lists of busy calls. `z.array` copies each item: 220 ns for a route, against 17. */
 function listOf<Item>(what: string, isItem: (item: unknown) => boolean): z.ZodType<Item[]> {
@@ -45,54 +47,14 @@ const topics = z
   );
 export type Topics = z.infer<typeof topics>;
 
-export const identitySchema = z.object({
-  tenant: text,
-  username: text.optional(),
-  commonName: text.optional(),
-  policies: z.array(text).readonly().optional(),
-  expiresAtMs: number.optional(),
-  isFromPasswordFile: z.boolean().optional(),
-} satisfies Record<keyof Identity, z.ZodType>);
-
-/** Who a subscriber is, so that any edge can apply the rules to it. */
-const principal = z.object({ clientId: text, identity: identitySchema });
-export type Principal = z.infer<typeof principal>;
-
-/** A persistent session whose subscription matches. */
-export type InboxTarget = [
-  inbox: string,
-  qos: QoS,
-  noLocal: boolean,
-  retainAsPublished: boolean,
-  subscriptionId: number,
-  principal: Principal,
-];
-
-/** A share group whose filter matches. `storedQos` is the highest among its persistent members. */
-export type GroupTarget = [
-  group: string,
-  isOnline: boolean,
-  storedQos: QoS,
-  storedMembers: Principal[],
-];
-
-export interface Targets {
-  edges?: MemberId[];
-  inboxes?: InboxTarget[];
-  groups?: GroupTarget[];
-}
-
-/** Each matching filter's targets are given once, however many of the topics it matches. */
-export interface Matches {
-  readonly filters: Targets[];
-  /** How many filters each topic matches. */
-  readonly counts: number[];
-  /** Which those are, for one topic after another. */
-  readonly indexes: number[];
-}
-
 const groupName = z.object({ tenant: text, shareName: text, filter: text });
 export type GroupName = z.infer<typeof groupName>;
+
+const overflow = z.object({
+  owner: z.union([z.object({ tenant: text, clientId: text }), groupName]),
+  count: number,
+});
+export type Overflow = z.infer<typeof overflow>;
 
 const groupMember = principal.extend({
   /** Unique on its edge. */
@@ -105,7 +67,7 @@ const groupMember = principal.extend({
   /** How many unacknowledged messages it may hold. */
   window: number,
   /** Set for a persistent session. */
-  inbox: text.optional(),
+  inbox: number.optional(),
 });
 export type GroupMember = z.infer<typeof groupMember>;
 
@@ -136,10 +98,6 @@ const span: z.ZodType<FinishedSpan> = z.object({
   error: text.optional(),
 });
 
-/** The answer to a call made under an epoch that has passed. The caller asks the new owner. */
-export const MOVED = "moved";
-export type Moved = typeof MOVED;
-
 /** The answer of an edge that is stopping, and so takes no new work. The caller asks another. */
 export const DRAINING = "draining";
 export type Draining = typeof DRAINING;
@@ -161,18 +119,14 @@ const matcherCalls = {
   lookUp: takes(inEpoch.extend({ topics, traces: texts })).gives<Matches | Moved>(),
   hasFilterUnder: takes(inEpoch.extend({ tenant: text, level: text })).gives<boolean | Moved>(),
   changeRoutes: takes(inEpoch.extend({ changes: routeChanges })).gives<null | Moved>(),
-  /** Returns once the trie reflects every subscription stored before the call. */
-  loadSubscriptions: takes(inEpoch).gives<null | Moved>(),
+  /** From a partition's owner. One whose term has passed is ignored. */
+  changeStoredRoutes: takes(
+    inEpoch.extend({ partition: number, term: number, routes: z.array(storedRoute) }),
+  ).gives<null | Moved>(),
   /** Whether a group has a persistent member at QoS 1 or 2, and so a backlog to keep. */
   isGroupStored: takes(inEpoch.extend({ filter, group: text })).gives<boolean | Moved>(),
-  /** Whether each filter matches a retained topic. The revision means what it does in `listRetained`. */
-  hasRetained: takes(filters).gives<{ found: boolean[]; revision: number }>(),
-  listRetained: takes(z.object({ filter, after: text.optional(), countMax: number })).gives<{
-    topics: [topic: string, bytes: number][];
-    done: boolean;
-    /** Whatever is retained later than this revision reaches the caller as a live message. */
-    revision: number;
-  }>(),
+  /** Does nothing. But its frame brings the caller's roster, by which the callee gives up partitions. */
+  followRoster: takes(z.null()).gives<null>(),
 };
 
 const edgeCalls = {
@@ -183,18 +137,18 @@ const edgeCalls = {
   }>(),
   invalidate: takes(filters).gives<null>(),
 
-  /** Returns once this edge's writes to these inboxes, begun before the call, have ended. */
-  drainInboxes: takes(texts).gives<null>(),
-  /** Each inbox with its newest revision. */
-  inboxesGrew: takes(z.array(z.tuple([text, number]))).gives<null>(),
-
   /** Closes a connection, and returns once it has let go of its session. */
   releaseSession: takes(z.object({ claim: number, cause: releaseCause })).gives<null>(),
   /** Whether a claim has a connection. If that is ending, it first waits for the session to be let go. */
   isSessionInUse: takes(number).gives<boolean>(),
   /** Does what is due for a session with no connection: its will, its expiry. */
   tendSession: takes(dueSession).gives<null | Draining>(),
-  discardInbox: takes(text).gives<null | Draining>(),
+  /** Ends a session whose inbox is full, if it still has that inbox. */
+  endOverflowing: takes(z.object({ session: text, inbox: number })).gives<null | Draining>(),
+  /** Counts and logs messages that full inboxes have dropped. */
+  reportOverflows: takes(z.array(overflow)).gives<null>(),
+  /** Whether this edge is stopping. */
+  isDraining: takes(z.null()).gives<boolean>(),
 
   /** Whether this edge dispatches the group. Waits out a claim or a handover under way. */
   holdsGroup: takes(text).gives<boolean>(),
@@ -204,8 +158,6 @@ const edgeCalls = {
   listMembers: takes(text).gives<GroupMember[]>(),
   addMember: takes(z.object({ group: text, member: groupMember })).gives<boolean>(),
   removeMember: takes(z.object({ group: text, id: number })).gives<null>(),
-  /** Disconnects the member with this id, which is holding up its group. */
-  evictMember: takes(number).gives<null>(),
   /** Sees that a group has a dispatcher, which removes the group if no member is left. */
   tendGroup: takes(groupName).gives<null | Draining>(),
 
@@ -219,7 +171,7 @@ const edgeCalls = {
   reportSpans: takes(z.array(z.tuple([text, span]))).gives<null>(),
 };
 
-const calls = { ...matcherCalls, ...edgeCalls, ...operatorCalls };
+const calls = { ...matcherCalls, ...partitionCalls, ...edgeCalls, ...operatorCalls };
 
 type Calls = typeof calls;
 export type CallName = keyof Calls;

@@ -1,4 +1,4 @@
-import { checkFormatVersion, FORMAT_VERSION, FormatError } from "./format.ts";
+import { checkFormatVersion, FormatError, writtenVersion } from "./format.ts";
 import { MEMBER_ID_LENGTH, type MemberId } from "./names.ts";
 
 export const FrameKind = {
@@ -35,7 +35,7 @@ export const FRAME_HEADER_BYTES = SENDER_AT + MEMBER_ID_LENGTH;
 
 export function encodeFrame({ sender, rosterRevision, frame }: Envelope): Buffer {
   const bytes = Buffer.allocUnsafe(FRAME_HEADER_BYTES + frame.body.length);
-  bytes[0] = FORMAT_VERSION;
+  bytes[0] = writtenVersion("link");
   bytes[1] = frame.kind;
   bytes[2] = Number(frame.wantsAnswer);
   bytes.writeUIntBE(rosterRevision, 3, 6);
@@ -49,7 +49,7 @@ export function encodeFrame({ sender, rosterRevision, frame }: Envelope): Buffer
 }
 
 export function decodeFrame(bytes: Buffer): Envelope {
-  checkFormatVersion(bytes[0], "a frame from a peer");
+  checkFormatVersion("link", bytes[0], "a frame from a peer");
   if (bytes.length < FRAME_HEADER_BYTES) throw new FormatError("a frame from a peer is cut short");
   return {
     sender: bytes.toString("latin1", SENDER_AT, FRAME_HEADER_BYTES),

@@ -1,3 +1,4 @@
+export { MOVED, type Moved } from "./call.ts";
 export {
   type Answer,
   type CallName,
@@ -6,24 +7,15 @@ export {
   DRAINING,
   type Draining,
   type DueSession,
-  type EdgeRoute,
   type GroupMember,
   type GroupName,
-  type GroupTarget,
   type Handlers,
-  identitySchema,
-  type InboxTarget,
-  type Matches,
-  MOVED,
-  type Moved,
-  type Principal,
+  type Overflow,
   type ReleaseCause,
-  type ScopedFilter,
-  type Targets,
   type Topics,
   type TraceWatch,
 } from "./calls.ts";
-export { checkFormatVersion, decoding, FORMAT_VERSION, FormatError } from "./format.ts";
+export * from "./format.ts";
 export {
   decodeFrame,
   encodeFrame,
@@ -34,7 +26,9 @@ export {
 } from "./frame.ts";
 export {
   apiPrefix,
+  bucket,
   CAPACITY_PROBE,
+  journalStream,
   keys,
   MEMBER_ID_LENGTH,
   type MemberId,
@@ -49,8 +43,12 @@ export {
   type ClientSearch,
   type ConnectedClient,
   type Hypothesis,
-  type InboxPlace,
-  type ListedGroup,
   type TenantPaging,
 } from "./operator-calls.ts";
-export { BatchReader, BatchWriter, type RecordHandler } from "./records.ts";
+export { BatchReader, BatchWriter, type InboxPlace, type RecordHandler } from "./records.ts";
+export * from "./journal/calls.ts";
+export * from "./journal/fields.ts";
+export * from "./journal/outputs.ts";
+export * from "./journal/requests.ts";
+export type * from "./routes.ts";
+export * from "./stored.ts";

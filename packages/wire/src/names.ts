@@ -40,24 +40,23 @@ export interface StreamName {
   readonly kind: "bucket" | "log";
 }
 
-function bucket(name: string): StreamName {
+export function bucket(name: string): StreamName {
   return { name: `KV_dunlin_${name}`, prefix: `$KV.dunlin_${name}.`, kind: "bucket" };
 }
 
 export const streams = {
   members: bucket("members"),
   retained: bucket("retained"),
-  sessions: bucket("sessions"),
-  subscriptions: bucket("subscriptions"),
   groups: bucket("groups"),
-  inboxes: { name: "dunlin_inboxes", prefix: "dunlin.v1.inbox.", kind: "log" },
 } as const satisfies Record<string, StreamName>;
+
+export function journalStream(partition: number): StreamName {
+  const name = `dunlin_journal_${partition}`;
+  return { name, prefix: `dunlin.v1.journal.${partition}.`, kind: "log" };
+}
 
 /** An empty stream that exists for a moment, to learn whether the store has room. */
 export const CAPACITY_PROBE = "dunlin_capacity_probe";
-
-const DISCARD = "discard.";
-const GROUP_INBOX = "group.";
 
 export const keys = {
   roster: "roster",
@@ -65,23 +64,4 @@ export const keys = {
   retained: (tenant: string, topic: string) => token(tenant, topic),
   session: (tenant: string, clientId: string) => token(tenant, clientId),
   group: (tenant: string, shareName: string, filter: string) => token(tenant, shareName, filter),
-
-  /** An inbox is named for one incarnation of a session, so that a later one starts empty. */
-  newSessionInbox: (session: string, random: Random) => `${session}.${randomId(random)}`,
-  sessionOfInbox: (inbox: string) => inbox.slice(0, inbox.indexOf(".")),
-  replayCopies: (inbox: string) => `${inbox}.replay`,
-  groupInbox: (group: string) => GROUP_INBOX + group,
-  groupOfInbox: (inbox: string) => after(GROUP_INBOX, inbox),
-
-  subscription: (inbox: string, text: string) => `${inbox}.${token(text)}`,
-  subscriptionsOf: (inbox: string) => `${inbox}.*`,
-  inboxOfSubscription: (key: string) => key.slice(0, key.lastIndexOf(".")),
-
-  /** In the sessions bucket: an ended incarnation whose data is still to be removed. */
-  discard: (inbox: string) => DISCARD + inbox,
-  inboxOfDiscard: (key: string) => after(DISCARD, key),
 } as const;
-
-function after(prefix: string, key: string): string | undefined {
-  return key.startsWith(prefix) ? key.slice(prefix.length) : undefined;
-}

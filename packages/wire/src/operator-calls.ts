@@ -10,57 +10,26 @@ const paging = z.object({ after: text.optional(), limit: number });
 const clientName = z.object({ tenant: text, clientId: text });
 export type ClientName = z.infer<typeof clientName>;
 
-const tenantPaging = paging.extend({ tenant: text });
+export const tenantPaging = paging.extend({ tenant: text });
 export type TenantPaging = z.infer<typeof tenantPaging>;
 
 /** `search` is in lower case. */
-const clientSearch = tenantPaging.extend({ search: text });
+export const clientSearch = tenantPaging.extend({ search: text });
 export type ClientSearch = z.infer<typeof clientSearch>;
 
 /** A message that might be published. */
 const hypothesis = z.object({ tenant: text, topic: text, qos: number, from: text.optional() });
 export type Hypothesis = z.infer<typeof hypothesis>;
 
-/** How far an inbox has been read: where its next message is, and those before it that are open. */
-const inboxPlace = z.object({
-  inbox: text,
-  revision: number,
-  offset: number,
-  /** Index, revision and offset. */
-  open: z.array(z.tuple([number, number, number], z.unknown())),
-});
-export type InboxPlace = z.infer<typeof inboxPlace>;
-
-export interface ListedGroup {
-  readonly group: string;
-  readonly shareName: string;
-  readonly filter: string;
-  readonly dispatcher: string | undefined;
-  readonly backlog: views.Backlog;
-}
-
 export interface ConnectedClient {
   readonly connection: views.Connection;
   readonly subscriptions: views.Subscription[];
-  readonly place: InboxPlace | undefined;
 }
 
 /** Where a call takes a bare string and no comment says otherwise, that is the tenant. */
 export const operatorCalls = {
   // To a matcher.
   matcherStatus: takes(z.null()).gives<views.MatcherStatus>(),
-  countStored: takes(text).gives<{ offlineSessions: number; retainedTopics: number }>(),
-  listOffline: takes(clientSearch).gives<views.Page<views.OfflineSession>>(),
-  /** The tenants that have an offline session with this client id. */
-  findOffline: takes(text).gives<string[]>(),
-  listGroups: takes(tenantPaging).gives<views.Page<ListedGroup>>(),
-  measureInbox: takes(inboxPlace).gives<views.Backlog>(),
-  pageRetained: takes(tenantPaging.extend({ filter: text.optional() })).gives<
-    views.Page<[topic: string, bytes: number]>
-  >(),
-  browseRetained: takes(tenantPaging.extend({ parent: text.optional() })).gives<
-    views.Page<views.TopicNode>
-  >(),
 
   // To an edge.
   edgeStatus: takes(z.null()).gives<views.EdgeStatus>(),

@@ -29,15 +29,21 @@ const Kind = {
   Mark: 9,
   /** The MQTT version of the relayed packets that follow it in the batch. */
   Version: 10,
+  /** Requests to a partition's owner, or its outputs. */
+  Journal: 11,
 } as const;
 
 const FIRST_VERSION = 4;
 
+/** An inbox, and an index in it. */
+export type InboxPlace = readonly [inbox: number, index: number];
+
 export interface RecordHandler {
   onPublish(tenant: string, message: Message, nowMs: number): void;
-  onShare(requestId: number, group: string, publisher: number, message: Message): void;
+  onShare(group: string, publisher: number, after: InboxPlace, message: Message): void;
   onAssign(requestId: number, member: number, message: Message, nowMs: number): void;
-  onInboxAssign(requestId: number, member: number, revision: number, untilFinished: boolean): void;
+  onInboxAssign(requestId: number, member: number, index: number, untilFinished: boolean): void;
+  onJournal(partition: number, term: number, bytes: Buffer): void;
   onOutcome(requestId: number, outcome: number): void;
   onCall(requestId: number, call: unknown): void;
   onAnswer(requestId: number, answer: unknown): void;
@@ -71,11 +77,13 @@ export class BatchWriter {
     writeRelayed(writer, message);
   }
 
-  share(requestId: number, group: string, publisher: number, message: Message): void {
+  share(group: string, publisher: number, after: InboxPlace, message: Message): void {
     this.trace(message);
-    this.begin(Kind.Share, requestId);
+    this.writer.u8(Kind.Share);
     this.writer.text(group);
     this.writer.u32(publisher);
+    this.writer.uint(after[0]);
+    this.writer.uint(after[1]);
     writeMessage(this.writer, message);
   }
 
@@ -86,11 +94,18 @@ export class BatchWriter {
     writeMessage(this.writer, message);
   }
 
-  inboxAssign(requestId: number, member: number, revision: number, untilFinished: boolean): void {
+  inboxAssign(requestId: number, member: number, index: number, untilFinished: boolean): void {
     this.begin(Kind.InboxAssign, requestId);
     this.writer.f64(member);
-    this.writer.f64(revision);
+    this.writer.f64(index);
     this.writer.u8(Number(untilFinished));
+  }
+
+  journal(partition: number, term: number, bytes: Buffer): void {
+    this.writer.u8(Kind.Journal);
+    this.writer.uint(partition);
+    this.writer.uint(term);
+    this.writer.sized(bytes);
   }
 
   outcome(requestId: number, outcome: number): void {
@@ -171,11 +186,18 @@ export class BatchReader {
       case Kind.Publish:
         return handler.onPublish(this.tenant, this.message(), nowMs);
       case Kind.Share:
-        return handler.onShare(reader.u32(), reader.text(), reader.u32(), this.message());
+        return handler.onShare(
+          reader.text(),
+          reader.u32(),
+          [reader.uint(), reader.uint()],
+          this.message(),
+        );
       case Kind.Assign:
         return handler.onAssign(reader.u32(), reader.f64(), this.message(), nowMs);
       case Kind.InboxAssign:
         return handler.onInboxAssign(reader.u32(), reader.f64(), reader.f64(), reader.u8() === 1);
+      case Kind.Journal:
+        return handler.onJournal(reader.uint(), reader.uint(), reader.sized());
       case Kind.Outcome:
         return handler.onOutcome(reader.u32(), reader.u8());
       case Kind.Call:

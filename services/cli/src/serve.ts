@@ -13,7 +13,7 @@ import { keepToken, makeToken, needsOwnToken } from "./admin/token/own-token.ts"
 import { announce, type Ports } from "./announce.ts";
 import type { Context } from "./context.ts";
 import { limitHeapGrowth } from "./heap-growth.ts";
-import { clusterOptions, edgeOptions } from "./settings/options.ts";
+import { edgeOptions, matcherOptions } from "./settings/options.ts";
 
 /** Runs an edge, a matcher or (a broker) both in this process, and resolves when they are ready. */
 export async function serve(role: "edge" | "matcher" | "broker", context: Context): Promise<Ports> {
@@ -63,7 +63,7 @@ export async function serve(role: "edge" | "matcher" | "broker", context: Contex
   if (spanExport) lifecycle.onStop(() => spanExport.stop());
 
   let ports: Ports = { adminPort: admin.port };
-  if (role !== "edge") add(startMatcher({ ...clusterOptions(settings, log), spanExport }));
+  if (role !== "edge") add(startMatcher({ ...matcherOptions(settings, log), spanExport }));
   if (role !== "matcher") {
     edge = await startEdge({ ...edgeOptions(settings, log), spanExport });
     add(edge);

@@ -1,18 +1,22 @@
+import type { Membership } from "@dunlin/cluster";
 import type { Scope } from "@dunlin/runtime";
 import { DRAINING, type Draining } from "@dunlin/wire";
 import type { Directory } from "./groups/directory.ts";
 import type { Connections } from "./mqtt/connections.ts";
 import type { EdgeOptions } from "./options.ts";
 
+const MATCHER_WAIT_MS = 2000;
+
 /** Graceful shutdown: takes no new work, disconnects clients at a set rate, hands over groups. */
 export class Drain {
   /** Set once clients are no longer accepted. */
   isStopping = false;
-  private isDraining = false;
+  isDraining = false;
   private readonly unfinished = new Set<Promise<unknown>>();
 
   constructor(
     private readonly scope: Scope,
+    private readonly membership: Pick<Membership, "roster">,
     private readonly options: EdgeOptions["drain"],
     private readonly connections: Pick<Connections, "count" | "closeAll">,
     private readonly directory: Pick<Directory, "handOverAll">,
@@ -42,8 +46,18 @@ export class Drain {
     // A load balancer goes on sending clients until it has seen readiness fail.
     if (delayMs > 0) await this.scope.sleep(delayMs);
     this.isStopping = true;
+    await Promise.race([this.letGo(connectionsPerSecond), this.whenUnaided()]);
+  }
+
+  private async letGo(connectionsPerSecond: number): Promise<void> {
     await this.connections.closeAll(connectionsPerSecond);
     await Promise.allSettled(this.unfinished);
     await this.directory.handOverAll();
+  }
+
+  /** With no matcher, no session can be let go. The next one will see to them, as after a crash. */
+  private async whenUnaided(): Promise<void> {
+    do await this.scope.sleep(MATCHER_WAIT_MS);
+    while (this.membership.roster.matchers.length > 0);
   }
 }

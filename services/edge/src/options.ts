@@ -1,8 +1,9 @@
 import type { Access } from "@dunlin/access";
 import type { ClusterOptions } from "@dunlin/cluster";
+import type { InboxLimits } from "@dunlin/wire";
 import type { ListenerName } from "./listener-names.ts";
 
-export interface EdgeLimits {
+export interface EdgeLimits extends InboxLimits {
   readonly packetBytesMax: number;
   readonly connectTimeoutMs: number;
   readonly connectBytesMax: number;
@@ -11,9 +12,7 @@ export interface EdgeLimits {
   /** Bytes waiting to be written to one connection, and to all of them together. */
   readonly outboxBytesMax: number;
   readonly outboxBudgetBytes: number;
-  readonly inboxBytesMax: number;
-  readonly inboxOverflow: "end-session" | "drop-oldest";
-  /** Inboxes and retained messages together. Unset: most of what the NATS account allows. */
+  /** The journals and the retained bucket together. Unset: most of what the NATS account allows. */
   readonly storeBytesMax: number | undefined;
   readonly sessionExpirySecondsMax: number | undefined;
   readonly keepAliveSecondsMax: number | undefined;

@@ -1,4 +1,4 @@
-import { Outcome, type Traffic } from "@dunlin/cluster";
+import type { Traffic } from "@dunlin/cluster";
 import type { Spans } from "@dunlin/telemetry";
 import type { Directory } from "./groups/directory.ts";
 import type { Members } from "./groups/members.ts";
@@ -12,7 +12,7 @@ export function edgeTraffic(
   local: Pick<LocalSubscribers, "deliver">,
   directory: Pick<Directory, "dispatchers">,
   members: Pick<Members, "onAssign" | "onInboxAssign">,
-): Traffic {
+): Omit<Traffic, "onJournal"> {
   return {
     onPublish(tenant, message, nowMs) {
       const span =
@@ -21,15 +21,14 @@ export function edgeTraffic(
       local.deliver(topics.get(tenant, message.topic), message, "", nowMs);
       span?.end();
     },
-    onShare(from, requestId, group, publisher, message) {
-      const dispatcher = directory.dispatchers.get(group);
-      from.report(requestId, dispatcher?.onShare(publisher, message) ?? Outcome.Gone);
+    onShare(group, publisher, after, message) {
+      directory.dispatchers.get(group)?.onShare(publisher, after, message);
     },
     onAssign(from, requestId, member, message, nowMs) {
       members.onAssign(member, message, (outcome) => from.report(requestId, outcome), nowMs);
     },
-    onInboxAssign(from, requestId, member, revision, untilFinished) {
-      members.onInboxAssign(member, revision, untilFinished, (outcome) =>
+    onInboxAssign(from, requestId, member, index, untilFinished) {
+      members.onInboxAssign(member, index, untilFinished, (outcome) =>
         from.report(requestId, outcome),
       );
     },

@@ -2,16 +2,17 @@
 // type lists what it uses. A call to a higher layer is passed as a function.
 import type { Member, RoleWork } from "@dunlin/cluster";
 import { KeyedMutex, Limiter, RateLimiters } from "@dunlin/runtime";
-import { openStore, Quota } from "@dunlin/store";
+import { Quota } from "@dunlin/store";
 import { edgeMetrics } from "./admin/metrics.ts";
 import { Operations } from "./admin/operations.ts";
 import { Sys } from "./admin/sys.ts";
 import { Budget } from "./delivery/budget.ts";
-import { Inboxes } from "./delivery/inboxes.ts";
 import { Transfers } from "./delivery/transfers.ts";
 import { Drain } from "./drain.ts";
 import { Directory } from "./groups/directory.ts";
 import { Members } from "./groups/members.ts";
+import { Journals } from "./journal/journals.ts";
+import { RetainedStore } from "./journal/retained.ts";
 import type { Intake } from "./listeners/intake.ts";
 import type { AdmitDeps } from "./mqtt/admit.ts";
 import { Connections } from "./mqtt/connections.ts";
@@ -32,8 +33,6 @@ import { Lookups } from "./routing/lookups.ts";
 import { Matchers } from "./routing/matchers.ts";
 import { TopicCache } from "./routing/topic-cache.ts";
 import { Claims } from "./session/claims.ts";
-import { discardInbox } from "./session/discard.ts";
-import { Overflows } from "./session/overflows.ts";
 import { Presence } from "./session/presence.ts";
 import { SessionStore } from "./session/session-store.ts";
 import { Session, type SessionDeps } from "./session/session.ts";
@@ -61,16 +60,9 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
   const limits = withinPayloadLimit(options.limits, cluster);
   const { receiveMaximum, subscriptionsMax, topicLevelsMax } = limits;
   const queuedBytesMax = limits.outboxBytesMax;
-  const store = openStore(storage);
-  const quota = new Quota(
-    scope,
-    storage.capacity,
-    [storage.inboxes, storage.retained],
-    limits.storeBytesMax,
-  );
 
   // The outside world and the settings. None of the edge's own parts belongs here.
-  const ports = { cluster, scope, clock, random, spans, store, access, limits };
+  const ports = { cluster, scope, clock, random, spans, access, limits };
 
   // observe/ and tenants/
   const tenants = new Tenants(cluster, access);
@@ -78,6 +70,12 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
   const drops = new Drops(scope, (name) => tenants.get(name).stats, history);
   const denials = new Denials(scope);
   const tracer = new Tracer(scope, spans, options.spanExport, tracing);
+
+  // journal/
+  const journals = new Journals(cluster, limits);
+  const retained = new RetainedStore(cluster, journals, storage.retained);
+  const streams = [...storage.journals, storage.retained];
+  const quota = new Quota(scope, storage.capacity, streams, journals, limits.storeBytesMax);
 
   // routing/
   const matchers = new Matchers(cluster);
@@ -92,15 +90,14 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
   // delivery/ and groups/
   const budget = new Budget(limits.outboxBudgetBytes);
   const transfers = new Transfers(limits.outboxBudgetBytes);
-  const inboxes = new Inboxes(cluster, store, (growth) => overflows.onGrowth(growth));
-  const groupDeps = { ...ports, inboxes, matchers, budget, drops, queuedBytesMax, shareStrategy };
+  const groupDeps = { ...ports, journals, matchers, budget, drops, queuedBytesMax, shareStrategy };
   const directory: Directory = new Directory({
     ...groupDeps,
     assignLocally: (id, message, onOutcome, nowMs) =>
       members.onAssign(id, message, onOutcome, nowMs),
   });
   const members = new Members(cluster, spans, directory);
-  mesh.traffic = edgeTraffic(spans, topics, local, directory, members);
+  mesh.takeTraffic(edgeTraffic(spans, topics, local, directory, members));
 
   // publish/
   const readers = new StoredReaders(access, drops, denials);
@@ -111,10 +108,10 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     readers,
     quota,
     spans,
-    inboxes: inboxes.writer,
+    journals,
     tracedDeliveriesMax: tracing.deliveriesMax,
   });
-  const retainer = new Retainer(store.retained, quota, membership, drops, spans);
+  const retainer = new Retainer(retained, quota, drops, spans);
   const unsettled = { bytes: 0, bytesMax: limits.outboxBudgetBytes / 2 };
   const lease = membership;
   const pipeline = { scope, lease, topics, lookups, tracer, retainer, router, unsettled };
@@ -126,22 +123,35 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
   // session/
   const sessions = new Map<string, Session>();
   const presence = new Presence({ clock, tenants, matchers, publisher, drops, topicLevelsMax });
-  const claims = new Claims(cluster, store);
-  const sessionStore = new SessionStore({ ...ports, claims, presence, publisher, sessionOwner });
-  const discarding = { store, announcer, inboxes, drops };
-  const overflows: Overflows = new Overflows({ ...ports, ...discarding, sessionStore, directory });
+  const claims = new Claims(cluster, journals);
+  const sessionStore = new SessionStore({
+    ...ports,
+    journals,
+    drops,
+    claims,
+    presence,
+    publisher,
+    sessionOwner,
+  });
   const sessionDeps: SessionDeps = {
     ...ports,
     sessions,
     sessionStore,
     presence,
     delivery: { clock, queuedBytesMax, budget, drops, denials },
-    feed: { scope, spans, store, inboxes, transfers },
+    feed: { spans, journals, transfers },
     ingress: { ...publishing, receiveMaximum },
-    requests: { matchers, denials },
-    replay: { ...ports, quota, matchers, transfers, limiter: new Limiter(REPLAY_PAGES_AT_ONCE) },
+    requests: { retained, denials },
+    replay: {
+      scope,
+      journals,
+      retained,
+      quota,
+      transfers,
+      limiter: new Limiter(REPLAY_PAGES_AT_ONCE),
+    },
     subscriptions: {
-      store,
+      journals,
       local,
       members,
       announcer,
@@ -170,6 +180,8 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
   const operations = new Operations({
     ...ports,
     ...observing,
+    journals,
+    retained,
     matchers,
     announcer,
     local,
@@ -183,10 +195,16 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
   });
   const measured = { ...observing, lookups, router, budget, unsettled, directory, quota, access };
 
-  const drain = new Drain(scope, options.drain, connections, directory);
+  const drain = new Drain(scope, membership, options.drain, connections, directory);
   mesh.serve({
     tendSession: (due) => drain.unlessDraining(() => sessionStore.handleDue(due)),
-    discardInbox: (inbox) => drain.unlessDraining(() => discardInbox(discarding, inbox)),
+    endOverflowing: ({ session, inbox }) =>
+      drain.unlessDraining(() => sessionStore.endOverflowing(session, inbox)),
+    reportOverflows: (overflows) => {
+      for (const { owner, count } of overflows) drops.countNamed("inbox_full", owner, count);
+      return null;
+    },
+    isDraining: () => drain.isDraining,
     tendGroup: (name) => drain.unlessDraining(() => directory.find(name)),
   });
   scope.onEnd(
@@ -197,7 +215,7 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     }),
   );
 
-  const isReady = (): boolean => membership.roster.matchers.length > 0;
+  const isReady = (): boolean => journals.hasOpened && membership.roster.matchers.length > 0;
   return {
     operations,
     transfers,

@@ -1,1 +1,1 @@
-export { startMatcher } from "./matcher.ts";
+export { type MatcherOptions, startMatcher } from "./matcher.ts";

@@ -1,28 +1,42 @@
-import { runMember, type ClusterOptions } from "@dunlin/cluster";
-import { openStore } from "@dunlin/store";
+import { runMember, type ClusterOptions, type Member } from "@dunlin/cluster";
 import type { Service } from "@dunlin/telemetry";
-import { AdminCalls } from "./admin-calls.ts";
-import { RetainedIndex } from "./retained-index.ts";
+import { BucketWatch } from "./journal/bucket-watch.ts";
+import { servePartitionCalls } from "./journal/calls.ts";
+import { Ownership } from "./journal/ownership.ts";
 import { RouteTrie } from "./route-trie.ts";
 import { Shards } from "./shards.ts";
-import { StoredRoutes } from "./stored-routes.ts";
-import { Sweeper } from "./sweeper.ts";
+import { Status } from "./status.ts";
 
-export function startMatcher(options: ClusterOptions): Service {
-  return runMember("matcher", options, ({ storage, spans, scope, membership, mesh }) => {
+export interface MatcherOptions extends ClusterOptions {
+  /** For all of its partitions together. Past it, what would take more is refused. */
+  readonly memoryBytesMax: number;
+  /** No partition is loaded until this resolves. It brings an older store up to date. */
+  readonly prepareStore?: (member: Member) => Promise<void>;
+}
+
+export function startMatcher(options: MatcherOptions): Service {
+  return runMember("matcher", options, (member) => {
+    const { storage, spans, scope, membership, mesh, transport } = member;
     const cluster = { scope, membership, mesh };
-    const store = openStore(storage);
     const trie = new RouteTrie();
-    const shards = new Shards(cluster, spans, trie, new StoredRoutes(cluster, store, trie));
-    const retained = new RetainedIndex(cluster, storage.retained);
-    new Sweeper(cluster, store);
-    const admin = new AdminCalls(cluster, store, trie, retained);
+    const shards = new Shards(cluster, spans, trie);
+    const ownership: Ownership = new Ownership({
+      cluster,
+      storage,
+      payloadBytesMax: transport.payloadBytesMax,
+      memoryBytesMax: options.memoryBytesMax,
+      prepared: options.prepareStore?.(member) ?? Promise.resolve(),
+      onServing: () => watch.restart(),
+    });
+    const watch = new BucketWatch(cluster, storage, ownership.served);
+    servePartitionCalls(mesh, ownership);
+    const status = new Status(cluster, ownership, trie);
     return {
-      isReady: () => shards.isLoaded,
-      metrics: () => [...shards.metrics(), ...retained.metrics(), ...admin.metrics()],
+      isReady: () => shards.isLoaded && ownership.isSettled,
+      metrics: () => [...shards.metrics(), ...status.metrics()],
       windDownMs: () => 0,
-      // All of it is soft state: leaving the roster is the handover.
-      windDown: () => Promise.resolve(),
+      // The shards are soft state: for them, leaving the roster is the handover.
+      windDown: () => ownership.handOver(),
     };
   });
 }

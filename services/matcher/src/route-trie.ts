@@ -76,18 +76,6 @@ export class RouteTrie {
     }
   }
 
-  /** For keys whose filters are not known, so it takes a pass over the trie. */
-  removeKeys(keys: ReadonlySet<string>): [tenant: string, filter: string, Subscriber][] {
-    const removed: [string, string, Subscriber][] = [];
-    for (const [tenant, filter, subscribers] of this.trie.entries()) {
-      for (const subscriber of each(subscribers)) {
-        if (keys.has(subscriber.key)) removed.push([tenant, filter, subscriber]);
-      }
-    }
-    for (const [tenant, filter, { key }] of removed) this.remove(tenant, filter, key);
-    return removed;
-  }
-
   match({ tenants, names }: Topics): Matches {
     const matches: Matches = { filters: [], counts: [], indexes: [] };
     const known = new Map<Subscribers, number>();

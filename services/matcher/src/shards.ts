@@ -1,11 +1,18 @@
+import { askPartition } from "@dunlin/cluster";
 import { coalesced } from "@dunlin/runtime";
 import { gauge, type Metric, type Spans } from "@dunlin/telemetry";
 import { shardOfFilter } from "@dunlin/topic";
-import { MOVED, type EdgeRoute, type MemberId, type Moved } from "@dunlin/wire";
+import {
+  keys,
+  MOVED,
+  type EdgeRoute,
+  type MemberId,
+  type Moved,
+  type StoredRoute,
+} from "@dunlin/wire";
 import type { Cluster } from "./cluster.ts";
 import { keptShards, ownershipOf, type Ownership } from "./owned-shards.ts";
 import type { RouteTrie, Subscriber } from "./route-trie.ts";
-import type { StoredRoutes } from "./stored-routes.ts";
 
 /** This matcher's shards of the trie. It loads those that it gains, and answers only once it has. */
 export class Shards {
@@ -19,7 +26,6 @@ export class Shards {
     private readonly cluster: Cluster,
     spans: Spans,
     private readonly trie: RouteTrie,
-    private readonly stored: StoredRoutes,
   ) {
     const { membership, mesh, scope } = cluster;
     membership.onEdgeLoss(() => this.forgetDeadEdges());
@@ -43,14 +49,15 @@ export class Shards {
           for (const [route, isWanted] of changes) this.change(edge, route, isWanted);
           return null;
         }),
-      loadSubscriptions: async ({ epoch }) => {
-        await this.stored.caughtUp();
-        return this.inEpoch(epoch, () => null);
-      },
-      isGroupStored: async ({ epoch, filter, group }) => {
-        await this.stored.caughtUp();
-        return this.inEpoch(epoch, () => this.trie.storedQos(...filter, group) > 0);
-      },
+      changeStoredRoutes: ({ epoch, partition, term, routes }) =>
+        this.inEpoch(epoch, () => {
+          // A later owner may have announced newer changes already.
+          if (membership.roster.partitions[partition]?.term !== term) return null;
+          for (const route of routes) this.changeStored(partition, route);
+          return null;
+        }),
+      isGroupStored: ({ epoch, filter, group }) =>
+        this.inEpoch(epoch, () => this.trie.storedQos(...filter, group) > 0),
     });
   }
 
@@ -85,14 +92,15 @@ export class Shards {
     const gained = [...owned.keys()].filter((shard) => !kept.has(shard));
     const startedAtMs = this.cluster.scope.clock.monotonicMs();
 
-    this.stored.narrowTo(kept);
     if (kept.size < this.loaded.size) {
       this.trie.removeFilters((tenant, filter) => !kept.has(shardOfFilter(tenant, filter)));
     }
     if (gained.length > 0) {
       // Asking the edges also tells them of this epoch, so none goes on using the old owner.
       await Promise.all(roster.edges.map((edge) => this.loadRoutes(edge, gained)));
-      await this.stored.widenTo(new Set(owned.keys()));
+      await Promise.all(
+        roster.partitions.map((_, partition) => this.loadStored(partition, gained)),
+      );
     }
     this.loaded = owned;
     this.loadedEpoch = roster.epoch;
@@ -109,6 +117,44 @@ export class Shards {
       for (const route of page?.routes ?? []) this.change(edge, route, true);
       if (page?.done !== false) return;
     }
+  }
+
+  private async loadStored(partition: number, shards: number[]): Promise<void> {
+    for (let isFirst = true; ; isFirst = false) {
+      const page = await askPartition(this.cluster, partition, "listStoredRoutes", {
+        shards,
+        isFirst,
+      });
+      for (const route of page.routes) this.changeStored(partition, route);
+      if (page.done) return;
+    }
+  }
+
+  private changeStored(
+    partition: number,
+    { tenant, filter, inbox, text, subscriber }: StoredRoute,
+  ): void {
+    const key = text === filter ? `${partition}:${inbox}` : `${partition}:${inbox} ${text}`;
+    if (subscriber === undefined) return this.trie.remove(tenant, filter, key);
+    const { session, principal, subscription } = subscriber;
+    const { shareName, qos, noLocal, retainAsPublished, subscriptionId } = subscription;
+    this.trie.add(
+      tenant,
+      filter,
+      shareName === undefined
+        ? {
+            key,
+            kind: "inbox",
+            target: [session, inbox, qos, noLocal, retainAsPublished, subscriptionId, principal],
+          }
+        : {
+            key,
+            kind: "stored-member",
+            group: keys.group(tenant, shareName, filter),
+            qos,
+            principal,
+          },
+    );
   }
 
   private change(edge: MemberId, [tenant, filter, group]: EdgeRoute, isWanted: boolean): void {

@@ -23,7 +23,6 @@ export class NatsModel {
       servers: options.servers ?? 1,
       payloadBytesMax: options.payloadBytesMax ?? 2 ** 20,
       storageBytesMax: options.storageBytesMax ?? 2 ** 40,
-      resurrectsRemovedKeys: options.resurrectsRemovedKeys ?? false,
       replicaLagMsMax: options.replicaLagMsMax ?? 0,
     };
     const subscriptions = new Subscriptions();

@@ -96,7 +96,7 @@ export class Stream {
 
     if (replaced !== undefined) {
       this.remove(replaced);
-      if (this.world.resurrectsRemovedKeys) append(this.overwritten, replaced);
+      append(this.overwritten, replaced);
     }
     if (headers?.["Nats-Rollup"] === "sub") this.purge(subject, Infinity);
     const seq = ++this.lastSeq;

@@ -10,8 +10,6 @@ export interface ModelOptions {
   readonly payloadBytesMax?: number;
   /** `max_file_store`. Beyond it every stream refuses writes, that of the leases too. */
   readonly storageBytesMax?: number;
-  /** Whether a restart brings back an overwritten value of a key that has since been removed. */
-  readonly resurrectsRemovedKeys?: boolean;
   /** How far a consumer of a replicated stream may lag behind the leader. Default: 0. */
   readonly replicaLagMsMax?: number;
 }

@@ -3,6 +3,7 @@ import {
   BatchReader,
   BatchWriter,
   type Frame,
+  type InboxPlace,
   type MemberId,
   type RecordHandler,
 } from "@dunlin/wire";
@@ -21,18 +22,19 @@ export interface Receipt {
   release(): void;
 }
 
-/** What an edge does with the messages that reach it. A request id of 0 asks for no outcome. */
+/** What a member does with the messages that reach it. */
 export interface Traffic {
   onPublish(tenant: string, message: Message, nowMs: number): void;
-  onShare(from: Link, requestId: number, group: string, publisher: number, message: Message): void;
+  onShare(group: string, publisher: number, after: InboxPlace, message: Message): void;
   onAssign(from: Link, requestId: number, member: number, message: Message, nowMs: number): void;
   onInboxAssign(
     from: Link,
     requestId: number,
     member: number,
-    revision: number,
+    index: number,
     untilFinished: boolean,
   ): void;
+  onJournal(from: MemberId, partition: number, term: number, bytes: Buffer): void;
 }
 
 export interface LinkHost {
@@ -62,7 +64,8 @@ export class Link {
   ) {
     const handler: RecordHandler = {
       onPublish: (tenant, message, nowMs) => host.traffic.onPublish(tenant, message, nowMs),
-      onShare: (...fields) => host.traffic.onShare(this, ...fields),
+      onShare: (...fields) => host.traffic.onShare(...fields),
+      onJournal: (...fields) => host.traffic.onJournal(peer, ...fields),
       onAssign: (...fields) => host.traffic.onAssign(this, ...fields),
       onInboxAssign: (...fields) => host.traffic.onInboxAssign(this, ...fields),
       onOutcome: (requestId, outcome) => resolveWaiter(this.outcomes, requestId, outcome),
@@ -93,15 +96,14 @@ export class Link {
     if (receipt !== undefined) this.batchReceipts.push(receipt);
   }
 
-  /** A message for a share group that the peer dispatches. */
-  share(
-    group: string,
-    publisher: number,
-    message: Message,
-    onOutcome: ((outcome: number) => void) | undefined,
-  ): void {
-    const requestId = onOutcome === undefined ? 0 : this.track(this.outcomes, onOutcome);
-    this.open().share(requestId, group, publisher, message);
+  /** A QoS 0 message for a share group that the peer dispatches. It follows those stored before `after`. */
+  share(group: string, publisher: number, after: InboxPlace, message: Message): void {
+    this.open().share(group, publisher, after, message);
+  }
+
+  /** Requests to a partition's owner, or its outputs. */
+  journal(partition: number, term: number, bytes: Buffer): void {
+    this.open().journal(partition, term, bytes);
   }
 
   /** A group's message for one of its members on the peer. */
@@ -110,16 +112,16 @@ export class Link {
   }
 
   /**
-   * Like `assign`, for a message that is in the member's inbox at this revision. The outcome
+   * Like `assign`, for a message that is in the member's inbox at this index. The outcome
    * comes when it has been sent or, with `untilFinished`, acknowledged.
    */
   assignByInbox(
     member: number,
-    revision: number,
+    index: number,
     untilFinished: boolean,
     onOutcome: (outcome: number) => void,
   ): void {
-    this.open().inboxAssign(this.track(this.outcomes, onOutcome), member, revision, untilFinished);
+    this.open().inboxAssign(this.track(this.outcomes, onOutcome), member, index, untilFinished);
   }
 
   /** Resolves when the peer has all that was sent so far, or has left. */
@@ -136,7 +138,7 @@ export class Link {
   }
 
   report(requestId: number, outcome: number): void {
-    if (requestId !== 0 && !this.isClosed) this.open().outcome(requestId, outcome);
+    if (!this.isClosed) this.open().outcome(requestId, outcome);
   }
 
   /** `onAnswer` gets undefined if the peer leaves first. */

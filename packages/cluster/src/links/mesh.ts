@@ -34,11 +34,12 @@ const NO_TRAFFIC: Traffic = {
   onShare: refuseTraffic,
   onAssign: refuseTraffic,
   onInboxAssign: refuseTraffic,
+  onJournal: refuseTraffic,
 };
 
 /** A link to every member of the roster. The link to ourselves does not cross NATS. */
 export class Mesh implements LinkHost {
-  traffic = NO_TRAFFIC;
+  readonly traffic = { ...NO_TRAFFIC };
   readonly bodyBytesMax: number;
   private readonly links = new Map<MemberId, Link>();
   private readonly handlers = new Map<string, AnyHandler>();
@@ -73,6 +74,10 @@ export class Mesh implements LinkHost {
     for (const [name, handler] of Object.entries(handlers)) {
       this.handlers.set(name, handler as AnyHandler);
     }
+  }
+
+  takeTraffic(handlers: Partial<Traffic>): void {
+    Object.assign(this.traffic, handlers);
   }
 
   /** Resolves with undefined if the peer leaves before it answers. */

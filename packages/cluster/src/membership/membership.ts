@@ -1,9 +1,9 @@
-import { coalesced, deferred, type Scope } from "@dunlin/runtime";
+import { coalesced, deferred, StartupError, type Scope } from "@dunlin/runtime";
 import type { Bucket } from "@dunlin/store";
-import { keys, subjects, type MemberId } from "@dunlin/wire";
+import { findMismatch, keys, subjects, type MemberId } from "@dunlin/wire";
 import type { Transport } from "../ports.ts";
 import { Registry } from "./registry.ts";
-import { EMPTY_ROSTER, membersOf, withMember, type Role, type Roster } from "./roster.ts";
+import { EMPTY_ROSTER, membersOf, withMember, type Newcomer, type Roster } from "./roster.ts";
 
 const RENEWALS_EACH_TERM = 8;
 
@@ -35,9 +35,13 @@ export class Membership {
     this.registry = new Registry(members, transport);
   }
 
-  async join(role: Role): Promise<void> {
+  get release(): string {
+    return this.roster.profiles[this.id]!.release;
+  }
+
+  async join(newcomer: Newcomer): Promise<void> {
     // The roster comes first: a lease with no member is erased.
-    await this.registry.change((roster) => withMember(roster, this.id, role));
+    await this.registry.change((roster) => withMember(checked(roster), this.id, newcomer));
     await this.renew();
     await this.refresh();
     this.scope.signal.throwIfAborted();
@@ -49,6 +53,12 @@ export class Membership {
     this.isLeaving = true;
     this.renewedAtMs = -Infinity;
     await this.registry.remove(this.id);
+  }
+
+  /** Resolves when our own view of the roster has the change. */
+  async changeRoster(edit: (roster: Roster) => Roster): Promise<void> {
+    await this.registry.change(edit);
+    await this.refresh();
   }
 
   /** False once peers could have marked us dead. Until it is true again we must not act. */
@@ -165,4 +175,16 @@ export class Membership {
     this.scope.log.warn("the cluster marked this process dead; it rejoins under a new id");
     this.scope.end();
   }
+}
+
+/** Members that cannot read each other's frames would wait for each other for ever. */
+function checked(roster: Roster): Roster {
+  for (const { release, formats } of Object.values(roster.profiles)) {
+    const format = findMismatch(formats);
+    if (format === undefined) continue;
+    throw new StartupError(
+      `A member of the cluster runs release ${release}, which shares no version of the ${format} format with this one: see docs/upgrading.md.`,
+    );
+  }
+  return roster;
 }

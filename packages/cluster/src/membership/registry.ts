@@ -16,7 +16,7 @@ export interface RosterVersion {
 }
 
 export async function readRoster(members: Bucket): Promise<RosterVersion> {
-  const entry = await new Records(members, rosterSchema).get(keys.roster);
+  const entry = await new Records(members, "roster", rosterSchema).get(keys.roster);
   return { revision: entry?.revision ?? 0, roster: entry?.value ?? EMPTY_ROSTER };
 }
 
@@ -29,8 +29,8 @@ export class Registry {
     private readonly members: Bucket,
     private readonly transport: Transport,
   ) {
-    this.leases = new Records(members, leaseSchema);
-    this.rosters = new Records(members, rosterSchema);
+    this.leases = new Records(members, "lease", leaseSchema);
+    this.rosters = new Records(members, "roster", rosterSchema);
   }
 
   read(): Promise<RosterVersion> {
@@ -54,7 +54,7 @@ export class Registry {
     const marked = await this.leases.compareAndSet(keys.lease(id), mark, revision);
     if (marked === undefined) return false;
     await this.change((roster) => withoutMember(roster, id));
-    await this.leases.erase(marked);
+    await this.members.erase(marked);
     return true;
   }
 
@@ -65,7 +65,7 @@ export class Registry {
     const inUse = membersOf((await this.read()).roster).map(keys.lease);
     for (const key of found.filter((each) => !inUse.includes(each))) {
       const lease = await this.leases.get(key);
-      if (lease !== undefined) await this.leases.erase(lease.revision);
+      if (lease !== undefined) await this.members.erase(lease.revision);
     }
   }
 

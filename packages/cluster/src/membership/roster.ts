@@ -1,57 +1,144 @@
-// Who is in the cluster, and which matcher owns which shard. It is one record, changed only by
-// compare-and-set, so every process sees the same rosters in the same order.
+// Who is in the cluster, and which matcher owns which shard and which partition. It is one record,
+// changed only by compare-and-set, so every process sees the same rosters in the same order.
 import { z } from "zod";
 import { SHARD_COUNT } from "@dunlin/topic";
 import type { MemberId } from "@dunlin/wire";
 
+/** What a member says of itself. `formats` has the oldest and newest version that it reads of each. */
+const profileSchema = z.object({
+  release: z.string(),
+  formats: z.record(z.string(), z.tuple([z.number(), z.number()]).readonly()),
+});
+
+const partitionSchema = z.object({
+  owner: z.string().optional(),
+  /** Rises with each new owner. */
+  term: z.number(),
+  /** Who is to own it. That matcher loads it first, and then makes itself the owner. */
+  heir: z.string().optional(),
+});
+
 export const rosterSchema = z.object({
   edges: z.array(z.string()),
   matchers: z.array(z.string()),
+  /** Matchers that are stopping, and so are nobody's heir. */
+  leaving: z.array(z.string()),
+  profiles: z.record(z.string(), profileSchema),
   /** Rises whenever the matchers change. */
   epoch: z.number(),
   /** For each shard, its owner and the epoch since which it has been so. Empty with no matcher. */
   shards: z.array(z.tuple([z.string(), z.number()])),
+  partitions: z.array(partitionSchema),
 });
 
+export type Profile = z.infer<typeof profileSchema>;
 export type Roster = z.infer<typeof rosterSchema>;
 export type Role = "edge" | "matcher";
 
-export const EMPTY_ROSTER: Roster = { edges: [], matchers: [], epoch: 0, shards: [] };
+export interface Newcomer {
+  readonly role: Role;
+  readonly profile: Profile;
+  readonly partitionCount: number;
+}
+
+export const EMPTY_ROSTER: Roster = {
+  edges: [],
+  matchers: [],
+  leaving: [],
+  profiles: {},
+  epoch: 0,
+  shards: [],
+  partitions: [],
+};
 
 export function membersOf(roster: Roster): MemberId[] {
   return [...roster.edges, ...roster.matchers];
 }
 
-export function withMember(roster: Roster, id: MemberId, role: Role): Roster {
+export function withMember(roster: Roster, id: MemberId, newcomer: Newcomer): Roster {
   if (membersOf(roster).includes(id)) return roster;
-  if (role === "edge") return { ...roster, edges: [...roster.edges, id] };
-  return withMatchers(roster, [...roster.matchers, id]);
+  const { role, profile, partitionCount: length } = newcomer;
+  const joined = {
+    ...roster,
+    profiles: { ...roster.profiles, [id]: profile },
+    partitions: Array.from({ length }, (_, at) => roster.partitions[at] ?? { term: 0 }),
+  };
+  if (role === "edge") return { ...joined, edges: [...roster.edges, id] };
+  return withMatchers(joined, [...roster.matchers, id]);
 }
 
 export function withoutMember(roster: Roster, id: MemberId): Roster {
+  if (!membersOf(roster).includes(id)) return roster;
   const isOther = (each: MemberId): boolean => each !== id;
-  if (roster.edges.includes(id)) return { ...roster, edges: roster.edges.filter(isOther) };
-  if (roster.matchers.includes(id)) return withMatchers(roster, roster.matchers.filter(isOther));
-  return roster;
+  const profiles = Object.fromEntries(
+    Object.entries(roster.profiles).filter(([each]) => isOther(each)),
+  );
+  const left = { ...roster, profiles, leaving: roster.leaving.filter(isOther) };
+  if (roster.edges.includes(id)) return { ...left, edges: roster.edges.filter(isOther) };
+  return withMatchers(left, roster.matchers.filter(isOther));
 }
 
-/** Shares the shards equally and moves as few as it can, since each move costs a rebuild. */
+/** Has a stopping matcher's partitions go to the others. */
+export function withLeaver(roster: Roster, id: MemberId): Roster {
+  if (!roster.matchers.includes(id) || roster.leaving.includes(id)) return roster;
+  return withHeirs({ ...roster, leaving: [...roster.leaving, id] });
+}
+
+/** Makes a matcher the owner of those of these partitions of which it is still the heir. */
+export function withOwner(roster: Roster, id: MemberId, loaded: readonly number[]): Roster {
+  const partitions = roster.partitions.map((each, at) =>
+    loaded.includes(at) && each.heir === id && each.owner !== id
+      ? { ...each, owner: id, term: each.term + 1 }
+      : each,
+  );
+  return partitions.every((each, at) => each === roster.partitions[at])
+    ? roster
+    : { ...roster, partitions };
+}
+
 function withMatchers(roster: Roster, matchers: MemberId[]): Roster {
   const epoch = roster.epoch + 1;
-  if (matchers.length === 0) return { ...roster, matchers, epoch, shards: [] };
+  const owners = shareOut(SHARD_COUNT, matchers, (shard) => roster.shards[shard]?.[0]);
+  const shards = owners.map((owner, shard): [MemberId, number] =>
+    owner === roster.shards[shard]?.[0] ? roster.shards[shard] : [owner, epoch],
+  );
+  return withHeirs({ ...roster, matchers, epoch, shards });
+}
 
+function withHeirs(roster: Roster): Roster {
+  const { matchers, leaving } = roster;
+  const staying = matchers.filter((id) => !leaving.includes(id));
+  const candidates = staying.length > 0 ? staying : matchers;
+  const heirs = shareOut(roster.partitions.length, candidates, (at) => {
+    const { owner, heir } = roster.partitions[at]!;
+    return owner !== undefined && candidates.includes(owner) ? owner : heir;
+  });
+  const partitions = roster.partitions.map(({ owner, term }, at) => ({
+    owner: matchers.find((id) => id === owner),
+    term,
+    heir: heirs[at],
+  }));
+  return { ...roster, partitions };
+}
+
+/** Shares things equally and moves as few as it can, since each move costs a load. Empty with no matcher. */
+function shareOut(
+  count: number,
+  matchers: MemberId[],
+  holderOf: (at: number) => MemberId | undefined,
+): MemberId[] {
+  if (matchers.length === 0) return [];
   const room = new Map(
-    matchers.map((id, rank) => [id, Math.ceil((SHARD_COUNT - rank) / matchers.length)]),
+    matchers.map((id, rank) => [id, Math.ceil((count - rank) / matchers.length)]),
   );
   const takeRoom = (id: MemberId): boolean => {
     const left = room.get(id) ?? 0;
     if (left > 0) room.set(id, left - 1);
     return left > 0;
   };
-  const kept = Array.from({ length: SHARD_COUNT }, (_, shard) => {
-    const current = roster.shards[shard];
-    return current && takeRoom(current[0]) ? current : undefined;
+  const kept = Array.from({ length: count }, (_, at) => {
+    const holder = holderOf(at);
+    return holder !== undefined && takeRoom(holder) ? holder : undefined;
   });
-  const shards = kept.map((each): [MemberId, number] => each ?? [matchers.find(takeRoom)!, epoch]);
-  return { ...roster, matchers, epoch, shards };
+  return kept.map((holder) => holder ?? matchers.find(takeRoom)!);
 }

@@ -1,9 +1,12 @@
+import { getHeapStatistics } from "node:v8";
 import { ConfiguredAccess } from "@dunlin/access";
 import type { ClusterOptions } from "@dunlin/cluster";
 import { LISTENERS, type EdgeOptions } from "@dunlin/edge";
+import type { MatcherOptions } from "@dunlin/matcher";
 import { natsConnector, type NatsOptions } from "@dunlin/nats";
 import { systemRuntime } from "@dunlin/runtime";
 import type { Logger, LoggerOptions } from "@dunlin/telemetry";
+import manifest from "../../../../package.json" with { type: "json" };
 import { listenersOf } from "./layout.ts";
 import type { Settings } from "./schema.ts";
 import {
@@ -29,12 +32,20 @@ export function natsOptions(settings: Settings): NatsOptions {
     ...natsCredentials(settings),
     natsDomain: settings["nats-domain"],
     storeReplicas: settings["store-replicas"],
+    storePartitions: settings["store-partitions"],
   };
 }
 
 export function clusterOptions(settings: Settings, log: Logger): ClusterOptions {
   const leaseMs = toMs(settings.lease);
-  return { ...systemRuntime(log), leaseMs, connect: natsConnector(natsOptions(settings), leaseMs) };
+  const connect = natsConnector(natsOptions(settings), leaseMs);
+  return { ...systemRuntime(log), leaseMs, release: manifest.version, connect };
+}
+
+export function matcherOptions(settings: Settings, log: Logger): MatcherOptions {
+  const memoryBytesMax =
+    settings["max-matcher-memory"] ?? Math.floor(getHeapStatistics().heap_size_limit / 2);
+  return { ...clusterOptions(settings, log), memoryBytesMax };
 }
 
 export function edgeOptions(settings: Settings, log: Logger): EdgeOptions {

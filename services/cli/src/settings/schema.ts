@@ -91,6 +91,21 @@ const cluster = {
     unset: "3 on a NATS cluster, else 1",
     description: "Copies that JetStream keeps of everything stored.",
   },
+  "store-partitions": {
+    kind: kinds.count(1, 64),
+    unset: "12 with replicas, else 1",
+    description:
+      "Partitions of a new store's journal, and so the most matchers that can share its work.",
+  },
+} satisfies Record<string, Setting>;
+
+const matcher = {
+  "max-matcher-memory": {
+    kind: kinds.size("64KiB", "256TiB"),
+    unset: "half of Node's heap limit",
+    description:
+      "Memory for one matcher's sessions, subscriptions, retained topics and waiting messages; past it, new ones are refused.",
+  },
 } satisfies Record<string, Setting>;
 
 const local = {
@@ -193,17 +208,18 @@ const limits = {
   "max-inbox-bytes": {
     kind: kinds.size("1KiB"),
     default: "1GiB",
-    description: "Bytes stored for one persistent session.",
+    description: "Bytes stored for one persistent session or share group.",
   },
   "inbox-overflow": {
-    kind: kinds.choice("end-session", "drop-oldest"),
-    default: "end-session",
+    kind: kinds.choice("drop-newest", "drop-oldest", "end-session"),
+    default: "drop-newest",
     description: "What happens when an inbox is full.",
   },
   "max-store-bytes": {
     kind: kinds.size("1KiB", "256TiB"),
     unset: "most of the store's disk",
-    description: "Inboxes and retained messages together; past it, what needs them is refused.",
+    description:
+      "The journals and the retained bucket together; past it, messages that need them are refused.",
   },
   "max-session-expiry": {
     kind: kinds.wholeSeconds(1, 0xffff_ffff),
@@ -284,6 +300,7 @@ export const groups: readonly Group[] = [
   { title: "General", commands: ["start", "edge", "matcher"], settings: general },
   { title: "Tracing and stopping", commands: ["start", "edge"], settings: operations },
   { title: "Limits", commands: ["start", "edge"], settings: limits },
+  { title: "Matchers", commands: ["start", "matcher"], settings: matcher },
 ];
 
 const all = {
@@ -297,6 +314,7 @@ const all = {
   ...general,
   ...operations,
   ...limits,
+  ...matcher,
 };
 
 export type SettingName = keyof typeof all;

@@ -1,15 +1,22 @@
 import { userOf } from "@dunlin/access";
 import { mergePages, Refusal, takePage, type views } from "@dunlin/admin";
 import { decodeMessage, ProtocolError, ReasonCode } from "@dunlin/protocol";
-import { expiresAtMs, storedSubscriptions, type SessionRecord, type Store } from "@dunlin/store";
-import { keys, type ClientName, type ClientSearch, type ConnectedClient } from "@dunlin/wire";
+import { expiresAtMs } from "@dunlin/store";
+import {
+  keys,
+  type ClientName,
+  type ClientSearch,
+  type ConnectedClient,
+  type SessionRecord,
+} from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
+import type { Journals } from "../journal/journals.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { History } from "../observe/history.ts";
 import type { Session } from "../session/session.ts";
 import type { SubscriptionSpec } from "../subscribe/subscriptions.ts";
-import { askMatcher } from "./ask-matcher.ts";
 import { viewOf } from "./messages.ts";
+import { needMatcher } from "./need-matcher.ts";
 
 const SUBSCRIPTIONS_SHOWN_MAX = 1000;
 const WILL_BYTES_SHOWN_MAX = 4096;
@@ -18,7 +25,7 @@ const PROTOCOLS = { 3: "3.1", 4: "3.1.1", 5: "5" } as const;
 export interface ClientsDeps {
   readonly cluster: Cluster;
   readonly sessions: ReadonlyMap<string, Session>;
-  readonly store: Pick<Store, "sessions" | "subscriptions">;
+  readonly journals: Pick<Journals, "ask" | "askAll" | "session" | "subscriptionsOf">;
   readonly history: Pick<History, "of">;
   readonly drops: Pick<Drops, "report">;
 }
@@ -76,19 +83,19 @@ export async function listClients(
 
 export async function showClient(deps: ClientsDeps, name: ClientName): Promise<views.Client> {
   const { tenant, clientId } = name;
-  const [[live], history, entry] = await Promise.all([
+  const key = keys.session(tenant, clientId);
+  needMatcher(deps.cluster);
+  const [[live], history, record] = await Promise.all([
     deps.cluster.mesh.callEdges("describeClient", name),
     historyOf(deps, name),
-    deps.store.sessions.get(keys.session(tenant, clientId)),
+    deps.journals.session(key),
   ]);
-  const record = entry?.value;
   const state = record?.state;
   if (!live && !state && !history.lastDisconnect) {
     throw new Refusal("missing", "No such client is connected, has a session or was seen lately.");
   }
   const subscriptions =
     live?.subscriptions ?? (await subscriptionsOf(deps, record)).map(subscriptionOf);
-  const place = live?.place ?? (state && { inbox: state.inbox, ...state.progress });
   const will = record?.will;
   return {
     clientId,
@@ -97,7 +104,7 @@ export async function showClient(deps: ClientsDeps, name: ClientName): Promise<v
     session: !live && state ? sessionOf(record, deps.cluster.scope.clock.nowMs()) : undefined,
     subscriptions: subscriptions.slice(0, SUBSCRIPTIONS_SHOWN_MAX),
     subscriptionCount: live?.connection.subscriptionCount ?? subscriptions.length,
-    inbox: place && (await askMatcher(deps.cluster, "measureInbox", place)),
+    inbox: state && (await deps.journals.ask(key, "measureInbox", state.inbox)),
     will: will && {
       ...viewOf(decodeMessage(Buffer.from(will.message, "base64")), WILL_BYTES_SHOWN_MAX),
       expiresAtMs: undefined, // its lifetime begins when it is published
@@ -133,21 +140,30 @@ export async function historyOf(deps: ClientsDeps, name: ClientName): Promise<vi
 
 /** Those of a persistent session, from the store. */
 export async function subscriptionsOf(
-  { store }: ClientsDeps,
+  { journals }: ClientsDeps,
   record: SessionRecord | undefined,
 ): Promise<SubscriptionSpec[]> {
-  if (record?.state === undefined) return [];
-  const entries = await storedSubscriptions(store, record.state.inbox);
-  return entries.map(({ value }) => ({ shareName: undefined, ...value }));
+  if (record === undefined) return [];
+  const stored = await journals.subscriptionsOf(
+    keys.session(record.tenant, record.clientId),
+    record,
+  );
+  return stored.map((each) => ({ shareName: undefined, ...each }));
+}
+
+export async function listOffline(
+  deps: ClientsDeps,
+  request: ClientSearch,
+): Promise<views.Page<views.OfflineSession>> {
+  needMatcher(deps.cluster);
+  return mergePages(await deps.journals.askAll("listOffline", request), idOf, request);
 }
 
 function describe(deps: ClientsDeps, session: Session): ConnectedClient {
-  const reader = session.feed?.reader;
   const shown = session.subscriptions.all().slice(0, SUBSCRIPTIONS_SHOWN_MAX);
   return {
     connection: connectionOf(deps, session),
     subscriptions: shown.map(subscriptionOf),
-    place: reader && { inbox: reader.inbox, ...reader.checkpoint().progress },
   };
 }
 

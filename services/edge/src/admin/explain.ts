@@ -1,11 +1,15 @@
 import type { Access } from "@dunlin/access";
 import { takePage, type Parsed, type views } from "@dunlin/admin";
-import type { SessionRecord, Store } from "@dunlin/store";
-import { keys, type ClientName, type GroupTarget, type Hypothesis } from "@dunlin/wire";
+import {
+  keys,
+  type ClientName,
+  type GroupTarget,
+  type Hypothesis,
+  type SessionRecord,
+} from "@dunlin/wire";
 import type { Matchers } from "../routing/matchers.ts";
 import type { Session } from "../session/session.ts";
 import { filterAsWritten } from "../tenants/filters.ts";
-import { askMatcher, needMatcher } from "./ask-matcher.ts";
 import {
   findSession,
   historyOf,
@@ -14,10 +18,10 @@ import {
   subscriptionsOf,
   type ClientsDeps,
 } from "./clients.ts";
+import { needMatcher } from "./need-matcher.ts";
 import { asRecipient, judge, type Candidate, type Judgement } from "./verdict.ts";
 
 export interface ExplainDeps extends ClientsDeps {
-  readonly store: ClientsDeps["store"] & Pick<Store, "groups">;
   readonly matchers: Pick<Matchers, "lookUp">;
   readonly access: Access;
 }
@@ -56,16 +60,14 @@ export async function explain(
     deps.matchers.lookUp([{ tenant, name: topic }], []),
     mesh.callEdges("listRecipients", question),
   ]);
-  const stored = targets!.flatMap(({ inboxes = [] }) =>
-    inboxes.map(([inbox]) => keys.sessionOfInbox(inbox)),
-  );
+  const stored = targets!.flatMap(({ inboxes = [] }) => inboxes.map(([session]) => session));
   const connected = new Set((await mesh.callEdges("listConnectedAmong", stored)).flat());
   const offline = [...new Set(stored)].filter((sessionKey) => !connected.has(sessionKey));
 
   const listed = online.flatMap(({ items }) => items);
   const recipients = takePage(listed, idOf, question).items;
   for (const sessionKey of offline.slice(0, limit - recipients.length)) {
-    const record = (await deps.store.sessions.get(sessionKey))?.value;
+    const record = await deps.journals.session(sessionKey);
     const recipient = record && asRecipient(await offlineCandidate(deps, record), question);
     if (recipient !== undefined) recipients.push(recipient);
   }
@@ -80,11 +82,11 @@ export async function explain(
 }
 
 async function explainGroup(
-  { store, access }: ExplainDeps,
+  { journals, access }: ExplainDeps,
   [group, isOnline, storedQos]: GroupTarget,
   { tenant, qos }: Hypothesis,
 ): Promise<views.Explanation["groups"]> {
-  const record = (await store.groups.get(group))?.value;
+  const record = (await journals.ask(group, "readGroup", group))?.value;
   if (record === undefined) return [];
   const { shareName, dispatcher } = record;
   const filter = filterAsWritten(access.tenant(tenant), record.filter);
@@ -109,12 +111,12 @@ async function judgeAbsent(
   history: views.History,
 ): Promise<Judgement> {
   const { tenant, clientId } = question;
-  const record = (await deps.store.sessions.get(keys.session(tenant, clientId)))?.value;
+  const record = await deps.journals.session(keys.session(tenant, clientId));
   if (record?.state !== undefined) return judge(await offlineCandidate(deps, record), question);
 
   const found = await Promise.all([
     deps.cluster.mesh.callEdges("findConnected", clientId),
-    askMatcher(deps.cluster, "findOffline", clientId),
+    deps.journals.askAll("findOffline", clientId),
   ]);
   const tenants = [...new Set(found.flat(2))].filter((each) => each !== tenant).sort();
   if (tenants.length > 0) {

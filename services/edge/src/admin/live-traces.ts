@@ -1,8 +1,9 @@
 import type { Parsed } from "@dunlin/admin";
-import { storedSubscriptions, type Store } from "@dunlin/store";
 import type { FinishedSpan } from "@dunlin/telemetry";
 import { keys, randomId, type TraceWatch } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
+import type { Journals } from "../journal/journals.ts";
+import { needMatcher } from "./need-matcher.ts";
 import type { Tracer } from "../observe/tracer.ts";
 import type { Session } from "../session/session.ts";
 
@@ -16,7 +17,7 @@ export interface LiveTracesDeps {
   readonly cluster: Cluster;
   readonly tracer: Pick<Tracer, "watch" | "unwatch">;
   readonly sessions: ReadonlyMap<string, Session>;
-  readonly store: Pick<Store, "sessions" | "subscriptions">;
+  readonly journals: Pick<Journals, "session" | "subscriptionsOf">;
 }
 
 /** Has every edge trace the messages that an operator asks to see, and gathers their spans. */
@@ -80,10 +81,12 @@ export class LiveTraces {
   }
 
   private async storedFilters(sessionKey: string | undefined): Promise<string[]> {
-    const { store } = this.deps;
-    const inbox = sessionKey && (await store.sessions.get(sessionKey))?.value.state?.inbox;
-    if (!inbox) return [];
-    return filtersOf((await storedSubscriptions(store, inbox)).map(({ value }) => value));
+    const { journals, cluster } = this.deps;
+    if (sessionKey === undefined) return [];
+    needMatcher(cluster);
+    return filtersOf(
+      await journals.subscriptionsOf(sessionKey, await journals.session(sessionKey)),
+    );
   }
 }
 

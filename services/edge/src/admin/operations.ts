@@ -8,9 +8,9 @@ import {
 } from "@dunlin/admin";
 import { isFailure, ReasonCode, type Message } from "@dunlin/protocol";
 import { KeyedMutex } from "@dunlin/runtime";
-import type { Store } from "@dunlin/store";
 import { filterProblem } from "@dunlin/topic";
 import { keys, type ClientName, type ClientSearch } from "@dunlin/wire";
+import type { Journals } from "../journal/journals.ts";
 import type { Connections } from "../mqtt/connections.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { Publisher } from "../publish/publisher.ts";
@@ -21,14 +21,14 @@ import type { SessionStore } from "../session/session-store.ts";
 import { filterAsRouted } from "../tenants/filters.ts";
 import type { Feed } from "./api/feed.ts";
 import { gatherTraces } from "./api/gather-traces.ts";
-import { askMatcher, needMatcher } from "./ask-matcher.ts";
-import { kickClient, listClients, serveClients, showClient } from "./clients.ts";
+import { kickClient, listClients, listOffline, serveClients, showClient } from "./clients.ts";
 import { explain, serveExplanations, type ExplainDeps } from "./explain.ts";
 import { listGroups, serveGroups, type GroupsDeps } from "./groups.ts";
 import { LiveTraces, type LiveTracesDeps } from "./live-traces.ts";
 import { messageOf, viewOf } from "./messages.ts";
+import { needMatcher } from "./need-matcher.ts";
 import { rebalance, serveRebalancing } from "./rebalance.ts";
-import { getRetained, listRetained, type RetainedDeps } from "./retained.ts";
+import { browseRetained, getRetained, listRetained, type RetainedDeps } from "./retained.ts";
 import { listTenants, serveStatus, status, type StatusDeps } from "./status.ts";
 import type { Sys } from "./sys.ts";
 
@@ -41,7 +41,7 @@ type Handlers = {
 
 export interface OperationsDeps
   extends ExplainDeps, GroupsDeps, LiveTracesDeps, RetainedDeps, StatusDeps {
-  readonly store: Store;
+  readonly journals: Journals;
   readonly sessionStore: Pick<SessionStore, "remove">;
   readonly connections: Pick<Connections, "redirect">;
   readonly local: LocalSubscribers;
@@ -72,10 +72,10 @@ export class Operations {
       listClients: (request) => listClients(deps, inLowerCase(request)),
       showClient: (name) => showClient(deps, name),
       kickClient: (name) => kickClient(deps, name).then(done),
-      listSessions: (request) => askMatcher(cluster, "listOffline", inLowerCase(request)),
+      listSessions: (request) => listOffline(deps, inLowerCase(request)),
       deleteSession: (name) => this.deleteSession(name).then(done),
       listRetained: (request) => listRetained(deps, this.withRoutedFilter(request)),
-      browseRetained: (request) => askMatcher(cluster, "browseRetained", request),
+      browseRetained: (request) => browseRetained(deps, request),
       getRetained: async ({ tenant, topic, payloadBytes }) =>
         viewOf(await getRetained(deps, tenant, topic), payloadBytes),
       deleteRetained: ({ tenant, topic }) => this.deleteRetained(tenant, topic).then(done),
@@ -97,6 +97,7 @@ export class Operations {
   }
 
   async deleteSession({ tenant, clientId }: ClientName): Promise<void> {
+    needMatcher(this.deps.cluster);
     if (await this.deps.sessionStore.remove(keys.session(tenant, clientId))) return;
     throw new Refusal("missing", "No such client has a session.");
   }

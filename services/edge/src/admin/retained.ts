@@ -1,18 +1,20 @@
-import { Refusal, type Parsed, type views } from "@dunlin/admin";
+import { mergePages, Refusal, type Parsed, type views } from "@dunlin/admin";
 import type { Message } from "@dunlin/protocol";
-import type { Store } from "@dunlin/store";
 import { keys } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
+import type { Journals } from "../journal/journals.ts";
+import type { RetainedStore } from "../journal/retained.ts";
 import type { EdgeLimits } from "../options.ts";
-import { askMatcher } from "./ask-matcher.ts";
 import { viewOf } from "./messages.ts";
+import { needMatcher } from "./need-matcher.ts";
 
 /** A page ends once it has fetched this much. */
 const PAGE_BYTES = 4 * 1024 * 1024;
 
 export interface RetainedDeps {
   readonly cluster: Cluster;
-  readonly store: Pick<Store, "retained">;
+  readonly retained: Pick<RetainedStore, "list" | "get">;
+  readonly journals: Pick<Journals, "askAll">;
   readonly limits: EdgeLimits;
 }
 
@@ -20,7 +22,8 @@ export async function listRetained(
   deps: RetainedDeps,
   request: Parsed<"listRetained">,
 ): Promise<views.Page<views.Message>> {
-  const page = await askMatcher(deps.cluster, "pageRetained", request);
+  needMatcher(deps.cluster);
+  const page = await deps.retained.list(request.tenant, request.filter, request);
   let bytesSoFar = 0;
   const wanted = page.items.filter(([, bytes]) => (bytesSoFar += bytes) - bytes < PAGE_BYTES);
   const messages = await Promise.all(
@@ -30,6 +33,29 @@ export async function listRetained(
     items: messages.flatMap((message) => (message ? viewOf(message, request.payloadBytes) : [])),
     next: wanted.length < page.items.length ? wanted.at(-1)![0] : page.next,
   };
+}
+
+/** Several partitions may have topics under one level. */
+export async function browseRetained(
+  { cluster, journals }: RetainedDeps,
+  request: Parsed<"browseRetained">,
+): Promise<views.Page<views.TopicNode>> {
+  needMatcher(cluster);
+  const pages = await journals.askAll("browseRetained", request);
+  const nodes = new Map<string, views.TopicNode>();
+  for (const node of pages.flatMap(({ items }) => items)) {
+    const { isRetained, hasChildren } = nodes.get(node.topic) ?? node;
+    nodes.set(node.topic, {
+      ...node,
+      isRetained: isRetained || node.isRetained,
+      hasChildren: hasChildren || node.hasChildren,
+    });
+  }
+  const merged = [
+    { items: [...nodes.values()] },
+    ...pages.map(({ next }) => ({ items: [], next })),
+  ];
+  return mergePages(merged, ({ topic }) => topic, { limit: request.limit });
 }
 
 export async function getRetained(
@@ -43,13 +69,13 @@ export async function getRetained(
 }
 
 async function fetchRetained(
-  { store, cluster }: RetainedDeps,
+  { retained, cluster }: RetainedDeps,
   tenant: string,
   topic: string,
   expectedBytes: number,
 ): Promise<Message | undefined> {
-  const entry = await store.retained.get(keys.retained(tenant, topic), expectedBytes);
-  const message = entry?.value.message;
+  needMatcher(cluster);
+  const message = (await retained.get(keys.retained(tenant, topic), expectedBytes))?.message;
   const nowMs = cluster.scope.clock.nowMs();
-  return message?.payloadSize === 0 || message?.isExpired(nowMs) ? undefined : message;
+  return message?.isExpired(nowMs) ? undefined : message;
 }

@@ -2,7 +2,6 @@ import { hostname } from "node:os";
 import type { Access } from "@dunlin/access";
 import { mergePages, takePage, views, type Paging } from "@dunlin/admin";
 import type { Answer, MemberId } from "@dunlin/wire";
-import manifest from "../../../../package.json" with { type: "json" };
 import type { Cluster } from "../cluster.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { Tenants } from "../tenants/tenants.ts";
@@ -28,6 +27,7 @@ export function serveStatus({ cluster, tenants, drops, access }: StatusDeps): vo
   cluster.mesh.serve({
     edgeStatus: () => ({
       id: cluster.id,
+      release: cluster.membership.release,
       host: hostname(),
       joinedAtMs,
       memoryBytes: process.memoryUsage.rss(),
@@ -78,7 +78,7 @@ export async function status({ cluster }: StatusDeps): Promise<views.Status> {
     ask("edge", roster.edges),
     ask("matcher", roster.matchers),
   ]);
-  return { version: manifest.version, atMs, edges, matchers, silent };
+  return { version: cluster.membership.release, atMs, edges, matchers, silent };
 }
 
 export async function listTenants(

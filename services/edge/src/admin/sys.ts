@@ -1,8 +1,9 @@
 import { views } from "@dunlin/admin";
 import { createMessage } from "@dunlin/protocol";
 import { batched, deferred, type Deferred } from "@dunlin/runtime";
-import type { Answer } from "@dunlin/wire";
+import type { PartitionAnswer } from "@dunlin/wire";
 import manifest from "../../../../package.json" with { type: "json" };
+import { askPartitions } from "@dunlin/cluster";
 import type { Cluster } from "../cluster.ts";
 import type { Publisher } from "../publish/publisher.ts";
 import type { Lookups } from "../routing/lookups.ts";
@@ -16,7 +17,7 @@ const INTERVAL_MS = 10_000;
 /** However many clients subscribe, reports are at least this far apart. */
 const GAP_MS = 500;
 
-interface Reading extends views.Figures, Answer<"countStored"> {
+interface Reading extends views.Figures, PartitionAnswer<"countStored"> {
   readonly peak: number;
   readonly uptimeMs: number;
 }
@@ -130,10 +131,14 @@ export class Sys {
   /** Undefined for a name that only an operator has used: publishing would make it a tenant. */
   private async read(tenant: string): Promise<Reading | undefined> {
     const { mesh, scope } = this.deps.cluster;
-    const [parts, stored] = await Promise.all([
+    const [parts, counts] = await Promise.all([
       mesh.callEdges("tenantFigures", tenant),
-      mesh.callAny("matchers", 0, "countStored", tenant),
+      askPartitions(this.deps.cluster, "countStored", tenant),
     ]);
+    const stored = counts.reduce((a, b) => ({
+      offlineSessions: a.offlineSessions + b.offlineSessions,
+      retainedTopics: a.retainedTopics + b.retainedTopics,
+    }));
     const figures = sumOf(parts);
     const peak = Math.max(
       this.deps.tenants.all.get(tenant)?.clusterPeak ?? 0,

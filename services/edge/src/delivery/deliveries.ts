@@ -1,5 +1,6 @@
 import { isFailure, ProtocolError, ReasonCode, type Message, type QoS } from "@dunlin/protocol";
 import type { Clock } from "@dunlin/runtime";
+import { INBOX_PACKET_IDS } from "@dunlin/store";
 import type { DeliveryObserver } from "../observe/delivery-observer.ts";
 import type { Denials } from "../observe/denials.ts";
 import type { DropReason } from "../observe/drop-reason.ts";
@@ -9,7 +10,6 @@ import type { Subscriber } from "../routing/subscriber.ts";
 import type { Rights } from "../tenants/rights.ts";
 import { Backlog, type BacklogOwner } from "./backlog.ts";
 import type { Budget } from "./budget.ts";
-import { INBOX_PACKET_IDS } from "./inbox-packet-ids.ts";
 import type { Source } from "./source.ts";
 import type { Window } from "./window.ts";
 
@@ -45,7 +45,7 @@ export interface PublishSink {
 /** The session that is delivered to. */
 export interface DeliveryOwner extends Sender {
   /** Only a persistent session has one. */
-  readonly inbox: string | undefined;
+  readonly inbox: number | undefined;
   readonly rights: Rights;
   /** A filter that matches the topic, if the rules now forbid every one that does. */
   forbiddenFilterFor(topic: string): string | undefined;

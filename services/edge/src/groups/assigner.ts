@@ -1,11 +1,19 @@
 import { Outcome } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
-import type { Assignee, InboxReader, Store } from "@dunlin/store";
 import type { Spans } from "@dunlin/telemetry";
-import { keys, type GroupName } from "@dunlin/wire";
+import {
+  deliveryOptions,
+  Priority,
+  Status,
+  type Assignee,
+  type GroupName,
+  type Result,
+} from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import type { Report } from "../delivery/group-delivery.ts";
 import { MAP_RENEWAL_USES } from "../delivery/deliveries.ts";
+import type { InboxReader } from "../journal/inbox-reader.ts";
+import type { Journals } from "../journal/journals.ts";
 import { Attribute } from "../observe/attributes.ts";
 import type { DropReason } from "../observe/drop-reason.ts";
 import type { Drops } from "../observe/drops.ts";
@@ -21,7 +29,7 @@ const SETTLE_POLL_MS = 10;
 export interface AssignerDeps {
   readonly cluster: Cluster;
   readonly spans: Spans;
-  readonly store: Pick<Store, "sessions" | "inboxes">;
+  readonly journals: Pick<Journals, "of">;
   readonly drops: Pick<Drops, "count">;
   /** Gives a message to a member on this edge, which needs no link. */
   assignLocally(member: number, message: Message, report: Report, nowMs: number): void;
@@ -43,7 +51,9 @@ export class Assigner {
   private assigned = new Map<GroupMessage, MemberState>();
   private returnedCount = 0;
   /** QoS 2 messages that are still being moved into persistent members' inboxes. */
-  private readonly moves = new Set<Promise<void>>();
+  private readonly moves = new Map<GroupMessage, Promise<void>>();
+  /** No message below this index is unfinished. It is looked for once in each turn that needs it. */
+  private floorIndex: number | undefined;
 
   constructor(
     private readonly deps: AssignerDeps,
@@ -53,10 +63,11 @@ export class Assigner {
   assignAll(): void {
     const { queue, rotation, stored } = this.group;
     const nowMs = this.deps.cluster.scope.clock.nowMs();
+    this.floorIndex = undefined;
     for (let entry; (entry = queue.peek()) !== undefined; queue.shift()) {
-      const { message, item } = entry;
-      if (item !== undefined && typeof item.stage === "object") {
-        this.move(entry, item.stage, undefined); // an earlier dispatcher had begun it
+      const { message, assignee } = entry;
+      if (assignee !== undefined) {
+        this.move(entry, assignee, undefined);
       } else if (message.isExpired(nowMs)) {
         this.drop(entry, "expired");
       } else {
@@ -64,7 +75,7 @@ export class Assigner {
         if (member !== undefined) this.assign(entry, member, nowMs);
         // If the last member left during this loop, the dispatcher handles the remaining messages.
         else if (rotation.size === 0 || rotation.hasCandidate(entry)) return;
-        else if (item !== undefined) queue.park(entry);
+        else if (entry.mayWait) queue.park(entry);
         else this.drop(entry, "no_member_can_take_it");
         stored.saveSoon();
       }
@@ -76,13 +87,11 @@ export class Assigner {
     const { scope } = this.deps.cluster;
     await scope.waitWhile(() => this.assigned.size > 0, SETTLE_MS_MAX, SETTLE_POLL_MS);
     for (const [pending, member] of this.assigned) this.reclaim(pending, member);
-    await Promise.all(this.moves);
+    await Promise.all(this.moves.values());
   }
 
-  private finish({ item }: GroupMessage): void {
-    if (item === undefined) return;
-    this.group.reader.finish(item);
-    this.group.stored.saveSoon();
+  private finish({ message, index }: GroupMessage): void {
+    if (message.qos > 0) this.group.reader.finish(index);
   }
 
   /** Takes a message back from a member that will not finish it with us. */
@@ -92,8 +101,7 @@ export class Assigner {
     // It may be under way, and then no other member may have it [MQTT5-4.8.2-5].
     else if (this.deps.cluster.membership.has(member.edge)) this.finish(pending);
     // A dead edge may never have had it, and a stored message must not be lost (P2).
-    else if (pending.item !== undefined) this.group.queue.giveBack(pending);
-    else this.drop(pending, "disconnected");
+    else this.group.queue.giveBack(pending);
   }
 
   private drop(pending: GroupMessage, reason: DropReason): void {
@@ -117,13 +125,17 @@ export class Assigner {
 
   private assign(pending: GroupMessage, member: MemberState, nowMs: number): void {
     const message = this.traced(pending.message, member);
-    const { id, inbox, subscriptionId, retainAsPublished } = member.info;
+    const { id, session, inbox, subscriptionId, retainAsPublished } = member.info;
     member.heldCount++;
     member.heldBytes += message.size;
     if (member.takesByInbox(message.qos)) {
       member.unsentMoveCount++;
       const retain = message.retain && retainAsPublished;
-      return this.move({ ...pending, message }, { inbox: inbox!, subscriptionId, retain }, member);
+      return this.move(
+        { ...pending, message },
+        { session, inbox: inbox!, subscriptionId, retain },
+        member,
+      );
     }
     const { cluster } = this.deps;
     const link = member.edge === cluster.id ? undefined : cluster.mesh.link(member.edge)!;
@@ -153,9 +165,9 @@ export class Assigner {
 
   private move(pending: GroupMessage, assignee: Assignee, member: MemberState | undefined): void {
     const moved = this.moveToInbox(pending, assignee, member).finally(() =>
-      this.moves.delete(moved),
+      this.moves.delete(pending),
     );
-    this.moves.add(moved);
+    this.moves.set(pending, moved);
     this.deps.cluster.scope.spawn(moved);
   }
 
@@ -165,36 +177,42 @@ export class Assigner {
     assignee: Assignee,
     member: MemberState | undefined,
   ): Promise<void> {
-    const { stored, rotation } = this.group;
-    const { message, publisher, item } = pending;
-    const { inbox, retain, subscriptionId } = assignee;
-    if (item !== undefined) item.stage = assignee;
-    await stored.save();
-    const origin = item && stored.originOf(item);
-    const subscriptionIds = idsOf(subscriptionId);
-    const moved = { message, qos: 2 as const, retain, subscriptionIds, publisher, origin };
-    const revision = await stored.append(inbox, moved);
+    const { reader, stored, rotation, name } = this.group;
+    const { message, publisher, index } = pending;
+    // The same for every dispatcher that moves this message, so the member's inbox takes it once.
+    // What lies below the floor is stored as finished along with the choice.
+    const origin = {
+      series: stored.series,
+      number: index,
+      floor: (this.floorIndex ??= this.findFloor()),
+    };
+    await reader.partition.command({ name: "assign", inbox: reader.inbox, index, assignee });
+
+    const { session, inbox, retain, subscriptionId } = assignee;
+    const partition = this.deps.journals.of(session);
+    const recipient = { inbox, options: deliveryOptions(2, retain, idsOf(subscriptionId)) };
+    const [{ status }, end] = await Promise.all([
+      new Promise<Result>((onResult) =>
+        partition.append(message, publisher, origin, Priority.Owed, [recipient], { onResult }),
+      ),
+      partition.command({ name: "locate", inbox }),
+    ]);
+    if (status === Status.Stale) this.deps.drops.count("session_ended", name);
     this.finish(pending);
 
-    if (member === undefined || !rotation.has(member)) return this.purgeIfEnded(inbox, revision);
+    if (member === undefined || !rotation.has(member)) return;
     const link = this.deps.cluster.mesh.link(member.edge)!;
-    link.assignByInbox(member.info.id, revision, false, () => {
+    link.assignByInbox(member.info.id, end.count - 1, false, () => {
       member.unsentMoveCount--;
       this.group.onChange();
     });
-    link.assignByInbox(member.info.id, revision, true, (outcome) =>
+    link.assignByInbox(member.info.id, end.count - 1, true, (outcome) =>
       this.onReturned(member, pending, outcome),
     );
   }
 
-  /** If the session ended and its inbox was purged before our write, we must remove the write. */
-  private async purgeIfEnded(inbox: string, revision: number): Promise<void> {
-    const { sessions, inboxes } = this.deps.store;
-    const session = await sessions.get(keys.sessionOfInbox(inbox));
-    if (session?.value.state?.inbox === inbox) return;
-    // If it is gone, the purge came later and has counted the drop.
-    if ((await inboxes.next(inbox, revision))?.revision !== revision) return;
-    await inboxes.erase(revision);
-    this.deps.drops.count("session_ended", this.group.name);
+  private findFloor(): number {
+    const held = [...this.assigned.keys(), ...this.moves.keys()];
+    return held.reduce((floor, { index }) => Math.min(floor, index), this.group.queue.floorIndex);
   }
 }

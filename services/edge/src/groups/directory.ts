@@ -1,7 +1,14 @@
 import type { Link } from "@dunlin/cluster";
 import type { Random } from "@dunlin/runtime";
-import { NO_PROGRESS, type GroupRecord } from "@dunlin/store";
-import { keys, randomId, type GroupName, type MemberId } from "@dunlin/wire";
+import {
+  keys,
+  NEW_INBOX,
+  randomId,
+  Status,
+  type GroupName,
+  type GroupRecord,
+  type MemberId,
+} from "@dunlin/wire";
 import type { Waiter } from "../routing/topic-cache.ts";
 import { Dispatcher, type DispatcherDeps } from "./dispatcher.ts";
 
@@ -110,10 +117,10 @@ export class Directory {
   }
 
   private async locate(group: string, name: GroupName | undefined): Promise<MemberId | undefined> {
-    const { cluster, store } = this.deps;
+    const { cluster, journals } = this.deps;
     let askedAtRevision = 0;
     for (;;) {
-      const { revision = 0, value: record } = (await store.groups.get(group)) ?? {};
+      const { revision = 0, value: record } = (await journals.ask(group, "readGroup", group)) ?? {};
       const holder = record?.dispatcher;
       const mayHold = holder !== undefined && revision !== askedAtRevision;
       if (mayHold && (await cluster.membership.isAlive(holder.edge, holder.rosterRevision))) {
@@ -129,16 +136,20 @@ export class Directory {
   }
 
   private async claim(group: string, record: GroupRecord, revision: number): Promise<boolean> {
-    const { cluster, store } = this.deps;
+    const { cluster, journals } = this.deps;
     const rival = this.claiming.get(group) ?? this.dispatchers.get(group)?.closed;
     if (rival !== undefined || this.dispatchers.has(group))
       return Promise.allSettled([rival]).then(() => false);
     const dispatcher = { edge: cluster.id, rosterRevision: cluster.membership.revision };
     const claimed = { ...record, dispatcher };
-    const attempt = store.groups.compareAndSet(group, claimed, revision).then((won) => {
-      if (won === undefined) return false;
+    const saved = journals
+      .of(group)
+      .command({ name: "saveGroup", key: group, revision, record: claimed });
+    const attempt = saved.then(({ status, revision }) => {
+      if (status !== Status.Done) return false;
+      const value = { ...claimed, inbox: record.inbox === NEW_INBOX ? revision : record.inbox };
       const onClosed = (): boolean => this.dispatchers.delete(group);
-      this.dispatchers.set(group, new Dispatcher(this.deps, group, claimed, won, onClosed));
+      this.dispatchers.set(group, new Dispatcher(this.deps, group, { revision, value }, onClosed));
       return true;
     });
     this.claiming.set(group, attempt);
@@ -155,5 +166,5 @@ export class Directory {
 }
 
 function newRecord({ tenant, shareName, filter }: GroupName, random: Random): GroupRecord {
-  return { tenant, shareName, filter, cursor: "", series: randomId(random), progress: NO_PROGRESS };
+  return { tenant, shareName, filter, cursor: "", series: randomId(random), inbox: NEW_INBOX };
 }

@@ -1,17 +1,17 @@
 import type { Access } from "@dunlin/access";
-import { Outcome } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
 import type { Timer } from "@dunlin/runtime";
-import { InboxReader, type GroupRecord, type Store } from "@dunlin/store";
-import {
-  keys,
-  type FormatError,
-  type GroupMember,
-  type GroupName,
-  type MemberId,
+import type {
+  GroupMember,
+  GroupName,
+  GroupRecord,
+  InboxPlace,
+  MemberId,
+  Versioned,
 } from "@dunlin/wire";
 import type { Backlogged, Budget } from "../delivery/budget.ts";
-import type { Inboxes } from "../delivery/inboxes.ts";
+import { InboxReader } from "../journal/inbox-reader.ts";
+import type { Journals } from "../journal/journals.ts";
 import type { EdgeOptions } from "../options.ts";
 import type { Matchers } from "../routing/matchers.ts";
 import { Assigner, type AssignedGroup, type AssignerDeps } from "./assigner.ts";
@@ -24,8 +24,7 @@ import { StoredGroup, type StoredGroupDeps } from "./stored-group.ts";
 const IDLE_MS = 1000;
 
 export interface DispatcherDeps extends AssignerDeps, StoredGroupDeps {
-  readonly store: Pick<Store, "sessions" | "inboxes" | "groups" | "lastInboxRevision">;
-  readonly inboxes: StoredGroupDeps["inboxes"] & Pick<Inboxes, "readers">;
+  readonly journals: Pick<Journals, "of" | "ask">;
   readonly matchers: Pick<Matchers, "isGroupStored">;
   readonly access: Access;
   readonly budget: Budget;
@@ -48,58 +47,43 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   /** Set until every edge has listed its members. Holds those who left, as a list may be stale. */
   private departed: Set<string> | undefined = new Set();
   private isAssignDue = false;
-  /** Set until the next round of assigning, so that the remaining members get their chance. */
-  private hasJustEvicted = false;
   private idleTimer: Timer | undefined;
 
   constructor(
     private readonly deps: DispatcherDeps,
     private readonly group: string,
-    record: GroupRecord,
-    revision: number,
+    saved: Versioned<GroupRecord>,
     private readonly onClosed: () => void,
   ) {
-    const { tenant, shareName, filter } = record;
+    const { tenant, shareName, filter, inbox, cursor } = saved.value;
     this.name = { tenant, shareName, filter };
-    const { scope } = deps.cluster;
-    const inbox = keys.groupInbox(group);
-    this.reader = new InboxReader(scope, deps.store.inboxes, inbox, record.progress, this);
-    this.rotation = new Rotation(deps.shareStrategy, record.cursor);
+    this.reader = new InboxReader(deps.journals.of(group), inbox, this);
+    this.rotation = new Rotation(deps.shareStrategy, cursor);
     this.queue = new GroupQueue(this.reader);
-    this.stored = new StoredGroup(deps, group, record, revision, this.reader, this.rotation);
+    this.stored = new StoredGroup(deps, group, saved, this.rotation);
     this.assigner = new Assigner(deps, this);
-    this.reader.sweepLeftovers();
-    deps.inboxes.readers.set(inbox, this.reader);
-    scope.spawn(this.gatherMembers());
+    deps.cluster.scope.spawn(this.gatherMembers());
   }
 
-  /** Takes a live message, and returns the outcome for its publisher. */
-  onShare(publisher: number, shared: Message): number {
+  /** Takes a QoS 0 message. Those at QoS 1 and 2 come through the group's inbox. */
+  onShare(publisher: number, after: InboxPlace, shared: Message): void {
     const { queue } = this;
-    if (queue.bytes > 0 && queue.bytes + shared.size > this.deps.queuedBytesMax) {
-      if (shared.qos === 0) this.deps.drops.count("group_queue_full", this.name);
-      // If no member can be evicted, as during a handover, the publisher is refused.
-      if (shared.qos === 0 || !this.evictLaggards()) return Outcome.Declined;
-    }
+    if (queue.bytes > 0 && queue.bytes + shared.size > this.deps.queuedBytesMax)
+      return this.deps.drops.count("group_queue_full", this.name);
     // Behind a backlog it may wait long, and should not keep its whole frame in memory.
-    const message = this.bytes === 0 ? shared : shared.detached();
-    const afterRevision = this.reader.knownRevision;
-    queue.addLive({ message, publisher, item: undefined, afterRevision, declined: undefined });
+    queue.addLive(this.bytes === 0 ? shared : shared.detached(), publisher, after);
     this.onChange();
-    return Outcome.Done;
   }
 
   /** The edge is out of queue memory, and this group is among those furthest behind. */
   freeMemory(): void {
-    this.deps.drops.count("edge_budget", this.name, this.queue.dropQos0());
-    if (this.queue.bytes > 0) this.evictLaggards();
-    if (this.rotation.size === 0 && this.closed === undefined) this.dropUnstored();
+    this.deps.drops.count("edge_budget", this.name, this.queue.dropLive());
     this.updateBudget();
   }
 
-  /** This edge is out of the cluster, and what the group had only in its memory is lost. */
+  /** This edge gives up the group, and what that had only in its memory is lost. */
   abort(): void {
-    this.deps.drops.count("disconnected", this.name, this.queue.takeUnstored().length);
+    this.deps.drops.count("disconnected", this.name, this.queue.dropLive());
   }
 
   /** False if the group is closing. */
@@ -134,17 +118,12 @@ export class Dispatcher implements AssignedGroup, Backlogged {
     this.onChange();
   }
 
-  onUnreadable(error: FormatError): void {
-    const { log } = this.deps.cluster.scope;
-    log.error({ ...this.name, cause: error.message }, "a group's backlog is stuck");
-  }
-
   /** Assigns in a microtask, so that messages given back in one batch keep their order. */
   onChange(): void {
     if (this.isAssignDue) return;
     this.isAssignDue = true;
     queueMicrotask(() => {
-      this.isAssignDue = this.hasJustEvicted = false;
+      this.isAssignDue = false;
       const { membership, scope } = this.deps.cluster;
       const hasLease = membership.hasLease();
       if (hasLease && this.departed === undefined && this.closed === undefined) this.assignOrIdle();
@@ -165,21 +144,9 @@ export class Dispatcher implements AssignedGroup, Backlogged {
     return this.close(() => Promise.resolve(true));
   }
 
-  /** Disconnects members that are too far behind (P9). Returns whether room can be expected. */
-  private evictLaggards(): boolean {
-    if (this.departed !== undefined || this.closed !== undefined) return false;
-    if (this.hasJustEvicted) return true;
-    const { mesh, scope } = this.deps.cluster;
-    const laggards = new Set(this.rotation.laggards());
-    for (const { edge, info } of laggards) scope.spawn(mesh.call(edge, "evictMember", info.id));
-    this.rotation.remove((member) => laggards.has(member));
-    this.onChange();
-    return (this.hasJustEvicted = laggards.size > 0 || this.rotation.size === 0);
-  }
-
   private dropUnstored(): void {
     if (this.departed !== undefined) return;
-    this.deps.drops.count("group_has_no_members", this.name, this.queue.takeUnstored().length);
+    this.deps.drops.count("group_has_no_members", this.name, this.queue.dropLive());
   }
 
   /** What still waits after assigning counts against the edge's budget. */
@@ -201,7 +168,6 @@ export class Dispatcher implements AssignedGroup, Backlogged {
       }
     };
     await Promise.all(membership.roster.edges.map(gather));
-    this.queue.inheritedRevision = await this.deps.store.lastInboxRevision();
     this.departed = undefined;
     this.onChange();
   }
@@ -228,18 +194,18 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   }
 
   private async shutDown(isStillNeeded: () => Promise<boolean>): Promise<void> {
-    const { cluster, inboxes } = this.deps;
-    this.reader.stop();
-    inboxes.readers.delete(this.reader.inbox);
+    const { cluster } = this.deps;
     // Links keep order, so with each edge's answer we have all that it will ever send us.
     await cluster.mesh.callEdges("forgetDispatcher", this.group);
+    await cluster.membership.whenLeased();
+    if (this.departed === undefined && this.queue.bytes > 0) this.assigner.assignAll();
     await this.assigner.recall();
-
-    if (!(await isStillNeeded())) {
-      this.dropUnstored();
-      return this.stored.remove();
+    this.reader.stop();
+    if (await isStillNeeded()) {
+      this.abort();
+      return this.stored.release();
     }
-    await Promise.all(this.queue.takeUnstored().map((pending) => this.stored.keep(pending)));
-    await this.stored.release();
+    this.dropUnstored();
+    return this.stored.remove();
   }
 }

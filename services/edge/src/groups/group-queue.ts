@@ -1,40 +1,62 @@
+import type { Message } from "@dunlin/protocol";
 import { Queue } from "@dunlin/runtime";
-import type { InboxReader, OpenItem } from "@dunlin/store";
+import type { Assignee, InboxPlace } from "@dunlin/wire";
+import type { InboxReader } from "../journal/inbox-reader.ts";
 import type { Assignable } from "./rotation.ts";
 
 const MESSAGE_BYTES = 400;
-/** The group's record lists each message of its inbox that is unfinished, and must stay small. */
-const OPEN_ITEMS_MAX = 16_384;
 const PARKED_MAX = 4096;
 const PARKED_BYTES_MAX = 16 * 1024 * 1024;
 
 /** One message of a share group, until a member has finished with it. */
 export interface GroupMessage extends Assignable {
-  /** Set if it lies in the group's inbox. */
-  readonly item: OpenItem | undefined;
-  /** For a live message, the inbox's revision when it came. Older stored messages go first (P4). */
-  readonly afterRevision: number;
+  /** At QoS 1 and 2, its index in the group's inbox. At QoS 0, that of the first one to follow it (P4). */
+  readonly index: number;
+  /** Whether a persistent member may read it, for whom it waits if no member online can take it. */
+  readonly mayWait: boolean;
+  /** Set if an earlier dispatcher had begun to move it to a member's inbox. */
+  readonly assignee: Assignee | undefined;
 }
 
-/** What a group has to assign: messages that came back, its inbox, and live messages. */
+/** What a group has to assign: messages that came back, its inbox, and live QoS 0 messages. */
 export class GroupQueue {
   /** Of the live messages. The rest are bounded by what members may hold. */
   bytes = 0;
   private readonly returned = new Queue<GroupMessage>();
+  /** By index. */
   private readonly live = new Queue<GroupMessage>();
   /** Stored messages that no online member can take. They wait for one who is offline. */
   private readonly parked = new Queue<GroupMessage>();
   private parkedBytes = 0;
   private fromInbox: GroupMessage | undefined;
-  /** What the inbox held when we took over is older than any live message. */
-  inheritedRevision = 0;
   private peeked: Queue<GroupMessage> | undefined;
 
-  constructor(private readonly reader: InboxReader) {}
+  constructor(
+    private readonly reader: Pick<InboxReader, "inbox" | "take" | "headIndex" | "endIndex">,
+  ) {}
 
-  addLive(pending: GroupMessage): void {
-    this.live.push(pending);
-    this.bytes += MESSAGE_BYTES + pending.message.size;
+  /** No message below this index is still with us. */
+  get floorIndex(): number {
+    let floor = this.fromInbox?.index ?? this.reader.headIndex;
+    for (const queue of [this.returned, this.parked]) {
+      for (let at = 0; at < queue.length; at++) floor = Math.min(floor, queue.at(at)!.index);
+    }
+    return floor;
+  }
+
+  /** `after` is where the publisher's last stored message ends. */
+  addLive(message: Message, publisher: number, [inbox, after]: InboxPlace): void {
+    const index = Math.max(inbox === this.reader.inbox ? after : 0, this.reader.endIndex);
+    const pending = {
+      message,
+      publisher,
+      index,
+      mayWait: false,
+      assignee: undefined,
+      declined: undefined,
+    };
+    this.live.insert(pending, (other) => other.index > index);
+    this.bytes += MESSAGE_BYTES + message.size;
   }
 
   giveBack(pending: GroupMessage): void {
@@ -59,10 +81,9 @@ export class GroupQueue {
     if (this.returned.length > 0) return (this.peeked = this.returned).peek();
     const stored = (this.fromInbox ??= this.takeFromInbox());
     const live = this.live.peek();
-    const revision = Math.max(live?.afterRevision ?? Infinity, this.inheritedRevision);
-    const isLiveNext = stored
-      ? stored.item!.revision > revision
-      : this.isParkingFull || this.reader.hasPassed(revision);
+    const isLiveNext =
+      live !== undefined &&
+      (live.index <= (stored?.index ?? this.reader.headIndex) || (!stored && this.isParkingFull));
     this.peeked = isLiveNext ? this.live : undefined;
     return isLiveNext ? live : stored;
   }
@@ -74,20 +95,12 @@ export class GroupQueue {
     else if (this.peeked === this.live) this.bytes -= MESSAGE_BYTES + pending.message.size;
   }
 
-  /** Removes the live QoS 0 messages, and returns how many they were. */
-  dropQos0(): number {
-    const all = this.live.takeAll();
-    this.bytes = 0;
-    for (const pending of all) if (pending.message.qos > 0) this.addLive(pending);
-    return all.length - this.live.length;
-  }
-
-  /** Removes and returns, oldest first, the messages that exist only in memory. */
-  takeUnstored(): GroupMessage[] {
+  /** Removes the messages that exist only in memory, and returns how many they were. */
+  dropLive(): number {
     const returned = this.returned.takeAll();
-    for (const pending of returned) if (pending.item !== undefined) this.returned.push(pending);
+    for (const pending of returned) if (pending.message.qos > 0) this.returned.push(pending);
     this.bytes = 0;
-    return [...returned.filter((pending) => pending.item === undefined), ...this.live.takeAll()];
+    return returned.length - this.returned.length + this.live.takeAll().length;
   }
 
   private get isParkingFull(): boolean {
@@ -95,15 +108,10 @@ export class GroupQueue {
   }
 
   private takeFromInbox(): GroupMessage | undefined {
-    if (this.isParkingFull) return undefined;
-    if (this.reader.openCount >= OPEN_ITEMS_MAX && !this.reader.hasResends) return undefined;
-    for (let taken; (taken = this.reader.take()); this.reader.finish(taken.item)) {
-      const { entry, item } = taken;
-      if (entry !== undefined) {
-        const { message, publisher } = entry;
-        return { message, publisher, item, afterRevision: 0, declined: undefined };
-      }
-    }
-    return undefined;
+    const delivery = this.isParkingFull ? undefined : this.reader.take();
+    if (delivery === undefined) return undefined;
+    const { index, options, parcel, assignee } = delivery;
+    const { message, publisher } = parcel!; // a group's messages are never released
+    return { message, publisher, index, mayWait: options.flag, assignee, declined: undefined };
   }
 }

@@ -1,5 +1,5 @@
 import { Outcome } from "@dunlin/cluster";
-import { ProtocolError, ReasonCode, type Message } from "@dunlin/protocol";
+import type { Message } from "@dunlin/protocol";
 import type { Spans } from "@dunlin/telemetry";
 import { keys, type GroupMember, type GroupName } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
@@ -50,12 +50,6 @@ export class Members {
   ) {
     const { mesh, membership, scope } = cluster;
     mesh.serve({
-      evictMember: (id) => {
-        const cause = "its share group has too much waiting for it";
-        const deliveries = this.byId.get(id)?.session.deliveries;
-        deliveries?.fail(new ProtocolError(ReasonCode.QuotaExceeded, cause));
-        return null;
-      },
       listMembers: (group) =>
         [...(this.byGroup.get(group)?.members ?? [])]
           .filter(({ session }) => !session.deliveries.isClosed)
@@ -130,10 +124,10 @@ export class Members {
     deliveries.offer(message, qos, retain, idsOf(member.subscriptionId), delivery, nowMs);
   }
 
-  onInboxAssign(id: number, revision: number, untilFinished: boolean, report: Report): void {
+  onInboxAssign(id: number, index: number, untilFinished: boolean, report: Report): void {
     const session = this.byId.get(id)?.session;
     if (session === undefined || session.deliveries.isClosed) report(Outcome.Gone);
-    else session.feed!.onAssign(new GroupDelivery(report), revision, untilFinished);
+    else session.feed!.onAssign(new GroupDelivery(report), index, untilFinished);
   }
 
   /** A dispatcher offers what was given back again when it hears of a member. */

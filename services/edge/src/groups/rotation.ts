@@ -44,11 +44,7 @@ export class MemberState {
 
   hasRoom(qos: QoS, window: number): boolean {
     if ((this.takesByInbox(qos) ? this.directCount : this.unsentMoveCount) > 0) return false;
-    return !this.isFull(window);
-  }
-
-  isFull(window: number): boolean {
-    return this.heldCount >= window || this.heldBytes >= MEMBER_BYTES_MAX;
+    return this.heldCount < window && this.heldBytes < MEMBER_BYTES_MAX;
   }
 }
 
@@ -84,14 +80,6 @@ export class Rotation {
   remove(isGone: (member: MemberState) => boolean): void {
     this.members = this.members.filter((member) => !isGone(member));
     this.next = this.indexAfter(this.cursor);
-  }
-
-  /** The members that are full. If none is, the next message waits for one that is busy. */
-  laggards(): MemberState[] {
-    const full = this.members.filter((member) =>
-      member.isFull(this.strategy === "sticky" ? STICKY_WINDOW : member.info.window),
-    );
-    return full.length > 0 ? full : this.members.filter((member) => member.heldCount > 0);
   }
 
   hasCandidate(pending: Assignable): boolean {

@@ -24,6 +24,7 @@ export class Drops {
   /** Not drops, since the publisher is told. */
   readonly refusals = new Map<string, number>();
   private readonly unreported = new Map<DropSubject, Map<DropReason, number>>();
+  private readonly named = new Map<string, DropSubject>();
   /** Those whose `not_authorized` drops were logged lately, with how many have come since. */
   private readonly denied = new Map<string, { readonly who: object; count: number }>();
 
@@ -43,6 +44,13 @@ export class Drops {
     const counts = this.unreported.get(subject) ?? new Map<DropReason, number>();
     this.unreported.set(subject, increase(counts, reason, count));
     increase(this.totals, reason, count);
+  }
+
+  /** For what a matcher reports, in which each subject is a new object every time. */
+  countNamed(reason: DropReason, subject: DropSubject, count: number): void {
+    const name = JSON.stringify(subject);
+    if (!this.named.has(name)) this.named.set(name, subject);
+    this.count(reason, this.named.get(name)!, count);
   }
 
   /** For the subscribers past WITHHELD_NAMED_MAX. */
@@ -68,6 +76,7 @@ export class Drops {
       }
     }
     this.unreported.clear();
+    this.named.clear();
   }
 
   private reportDenied(): void {

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import QuickLRU from "quick-lru";
 import type { Message } from "@dunlin/protocol";
-import type { Origin, ReceivedState } from "@dunlin/store";
+import type { Origin, ReceivedState } from "@dunlin/wire";
 import type { Origins } from "./origins.ts";
 import type { Publication } from "./publication.ts";
 
@@ -82,7 +82,7 @@ export class ExactlyOnce {
     return this.received.delete(packetId);
   }
 
-  checkpoint(): { state: ReceivedState; onSaved(): void } {
+  checkpoint(): { state: ReceivedState; onSaved: () => void } {
     const state: ReceivedState = { routed: [], unrouted: [] };
     for (const [packetId, { stage, origin }] of this.received) {
       if (stage === "routed") state.routed.push(packetId);

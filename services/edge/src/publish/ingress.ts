@@ -1,7 +1,7 @@
 import { ProtocolError, ReasonCode, type Message, type ProtocolVersion } from "@dunlin/protocol";
 import type { RateLimiters } from "@dunlin/runtime";
-import type { ReceivedState } from "@dunlin/store";
 import { isBrokerTopic } from "@dunlin/topic";
+import type { ReceivedState } from "@dunlin/wire";
 import type { Checkpointer } from "../delivery/source.ts";
 import type { Denials } from "../observe/denials.ts";
 import type { Drops } from "../observe/drops.ts";
@@ -16,9 +16,8 @@ import type { Publication } from "./publication.ts";
 const DOLLAR = 0x24;
 
 const EXPLANATIONS = new Map<ReasonCode, string>([
-  [ReasonCode.QuotaExceeded, "the store or a share group's queue is full"],
+  [ReasonCode.QuotaExceeded, "the store is full"],
   [ReasonCode.NotAuthorized, "this client may not publish to that topic"],
-  [ReasonCode.UnspecifiedError, "a share group's dispatcher was lost"],
 ]);
 
 export interface IngressDeps {

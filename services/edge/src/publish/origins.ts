@@ -1,6 +1,5 @@
 import type { Random } from "@dunlin/runtime";
-import type { Origin } from "@dunlin/store";
-import { randomId } from "@dunlin/wire";
+import { randomId, type Origin } from "@dunlin/wire";
 
 /**
  * Issues origins: the ids by which an inbox recognises a QoS 2 message that is routed twice. Each

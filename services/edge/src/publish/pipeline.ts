@@ -7,6 +7,7 @@ import type { Sender, Tracer } from "../observe/tracer.ts";
 import type { Lookups } from "../routing/lookups.ts";
 import type { TopicCache } from "../routing/topic-cache.ts";
 import type { Tenant } from "../tenants/tenants.ts";
+import { GroupPlaces } from "./group-places.ts";
 import { Publication } from "./publication.ts";
 import type { Retainer } from "./retainer.ts";
 import type { RoutedSender, Router } from "./router.ts";
@@ -58,6 +59,7 @@ export class Pipeline implements RoutedSender {
   readonly hash: number;
   readonly stats: Stats;
   readonly usedLinks = new UsedLinks();
+  readonly groupPlaces = new GroupPlaces();
   private readonly unrouted = new Queue<Publication | PipelineRequest>();
   /** How many at the head of `unrouted` have begun their preparation. */
   private preparedCount = 0;

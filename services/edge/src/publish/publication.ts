@@ -1,12 +1,13 @@
 import type { Receipt } from "@dunlin/cluster";
 import { ReasonCode, reasonName, type Message } from "@dunlin/protocol";
-import type { AppendWaiter, Origin } from "@dunlin/store";
 import type { Span } from "@dunlin/telemetry";
+import { Priority, Status, type Origin, type Result } from "@dunlin/wire";
+import type { ResultWaiter } from "../journal/partition-link.ts";
 import { Attribute } from "../observe/attributes.ts";
 import type { CachedTopic } from "../routing/topic-cache.ts";
 
 /** A message on its way from a publisher, and what must happen before its next step. */
-export class Publication implements Receipt, AppendWaiter {
+export class Publication implements Receipt, ResultWaiter {
   /** Before routing, writes that must come first; after it, recipients that do not have it yet. */
   holds = 0;
   /** Set for a repeated QoS 2 message, which only needs its acknowledgement. */
@@ -30,6 +31,10 @@ export class Publication implements Receipt, AppendWaiter {
     return this.reason >= ReasonCode.UnspecifiedError;
   }
 
+  get priority(): number {
+    return this.isWill ? Priority.Reserve : Priority.Ordinary;
+  }
+
   hold(): this {
     this.holds++;
     return this;
@@ -49,12 +54,8 @@ export class Publication implements Receipt, AppendWaiter {
     this.span.end(this.isRefused ? reasonName(this.reason) : undefined);
   }
 
-  onStored(): void {
-    this.release();
-  }
-
-  onRefused(): void {
-    this.refuse(ReasonCode.QuotaExceeded);
+  onResult({ status }: Result): void {
+    if (status === Status.Refused) this.refuse(ReasonCode.QuotaExceeded);
     this.release();
   }
 }

@@ -1,9 +1,8 @@
 import { userOf, type Access, type Identity } from "@dunlin/access";
 import { decodeMessage, isFailure, ReasonCode, type Message } from "@dunlin/protocol";
 import { deferred } from "@dunlin/runtime";
-import type { SessionRecord } from "@dunlin/store";
 import { isBrokerTopic } from "@dunlin/topic";
-import { keys } from "@dunlin/wire";
+import { keys, type SessionRecord } from "@dunlin/wire";
 import type { Sender } from "../observe/tracer.ts";
 import { Rights } from "../tenants/rights.ts";
 import type { Tenants } from "../tenants/tenants.ts";
@@ -68,9 +67,7 @@ export class Publisher {
       denials.logPublish(rights, message, "a will is void");
       return drops.count("not_authorized", sender);
     }
-    let reason: ReasonCode;
-    do reason = await this.publish(sender, message, true);
-    while (reason === ReasonCode.UnspecifiedError); // a group's dispatcher was lost
+    const reason = await this.publish(sender, message, true);
     if (reason === ReasonCode.QuotaExceeded) drops.count("will_refused", sender);
   }
 

@@ -1,6 +1,6 @@
-import type { Membership } from "@dunlin/cluster";
-import { StoreRefusal, type Quota, type RetainedStore } from "@dunlin/store";
+import { StoreRefusal, type Quota } from "@dunlin/store";
 import type { Spans } from "@dunlin/telemetry";
+import type { RetainedStore } from "../journal/retained.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { Sender } from "../observe/tracer.ts";
 import type { Publication } from "./publication.ts";
@@ -8,22 +8,19 @@ import type { Publication } from "./publication.ts";
 /** Stores a retained message. That comes before routing, so a racing subscriber gets it one way (P7). */
 export class Retainer {
   constructor(
-    private readonly retained: Pick<RetainedStore, "put" | "putWhileLeased">,
+    private readonly retained: Pick<RetainedStore, "put">,
     private readonly quota: Pick<Quota, "isFull">,
-    private readonly lease: Pick<Membership, "whenLeased">,
     private readonly drops: Pick<Drops, "count">,
     private readonly spans: Spans,
   ) {}
 
-  async store(sender: Sender, { message, isWill }: Publication): Promise<void> {
+  async store(sender: Sender, { message, isWill, priority }: Publication): Promise<void> {
     const span =
       message.trace === undefined ? undefined : this.spans.begin(message.trace, "retain", "client");
     try {
-      if (isWill)
-        await this.retained.putWhileLeased(sender.tenant, message, () => this.lease.whenLeased());
-      else if (this.quota.isFull && message.payloadSize > 0)
+      if (this.quota.isFull && message.payloadSize > 0 && !isWill)
         throw new StoreRefusal("the store is full");
-      else await this.retained.put(sender.tenant, message);
+      await this.retained.put(sender.tenant, message, priority);
     } catch (error) {
       span?.end("store_full");
       // QoS 0 messages and wills cannot be refused, so they still go to live subscribers.

@@ -1,50 +1,34 @@
-import { Outcome } from "@dunlin/cluster";
 import { ReasonCode, type Message } from "@dunlin/protocol";
-import type { InboxEntry, InboxWriter, Quota } from "@dunlin/store";
-import { Histogram, type Spans } from "@dunlin/telemetry";
-import {
-  keys,
-  type GroupTarget,
-  type InboxTarget,
-  type MemberId,
-  type Principal,
-} from "@dunlin/wire";
+import type { Quota } from "@dunlin/store";
+import { Histogram } from "@dunlin/telemetry";
+import type { GroupTarget } from "@dunlin/wire";
 import type { Directory } from "../groups/directory.ts";
 import type { Dispatcher } from "../groups/dispatcher.ts";
-import { groupInboxEntry } from "../groups/stored-group.ts";
-import { Attribute } from "../observe/attributes.ts";
 import type { Stats } from "../observe/stats.ts";
-import { traceRemaining } from "../observe/traced-delivery.ts";
 import type { LocalSubscribers } from "../routing/local-subscribers.ts";
 import type { Lookups } from "../routing/lookups.ts";
-import { lowerQos, type Grant, type Recipient } from "../routing/recipient.ts";
 import type { Route } from "../routing/route.ts";
 import type { Waiter } from "../routing/topic-cache.ts";
+import { Appender, type AppenderDeps, type AppendingSender } from "./appender.ts";
+import type { GroupPlaces } from "./group-places.ts";
 import type { Publication } from "./publication.ts";
-import type { StoredReaders } from "./stored-readers.ts";
 import type { UsedLinks } from "./used-links.ts";
 
 const TIMED_ONE_IN = 16;
 
-export interface RoutedSender extends Waiter {
-  readonly sessionKey: string;
-  /** A hash of the session, for groups that keep each publisher with one member. */
-  readonly hash: number;
+export interface RoutedSender extends Waiter, AppendingSender {
   readonly stats: Stats;
   readonly usedLinks: UsedLinks;
+  readonly groupPlaces: GroupPlaces;
 }
 
-export interface RouterDeps {
+export interface RouterDeps extends AppenderDeps {
   readonly lookups: Pick<Lookups, "routeOf">;
   readonly local: Pick<LocalSubscribers, "deliver">;
-  readonly inboxes: Pick<InboxWriter, "admits" | "append">;
   readonly directory: Pick<Directory, "dispatcherOf"> & {
     readonly dispatchers: ReadonlyMap<string, Pick<Dispatcher, "onShare">>;
   };
-  readonly readers: Pick<StoredReaders, "mayReceive" | "countWithheld">;
   readonly quota: Pick<Quota, "isFull">;
-  readonly spans: Spans;
-  readonly tracedDeliveriesMax: number;
 }
 
 /** Sends a message to all its recipients in one step, or to none yet, so that order holds (P4). */
@@ -52,15 +36,18 @@ export class Router {
   readonly fanOut = new Histogram([0, 1, 2, 5, 10, 100, 1000, 10_000]);
   readonly latency = new Histogram([0.0001, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10]);
   private timingChances = 0;
+  private readonly appender: Appender;
 
-  constructor(private readonly deps: RouterDeps) {}
+  constructor(private readonly deps: RouterDeps) {
+    this.appender = new Appender(deps);
+  }
 
   /** Reading the clock twice would be a large part of what a lone small message costs. */
   isTimingDue(): boolean {
     return this.timingChances++ % TIMED_ONE_IN === 0;
   }
 
-  /** False if it must wait for a route, link credit or inbox room. The publisher is resumed. */
+  /** False if it must wait for a route, or for the credit of a link or a partition. The publisher is resumed. */
   route(publisher: RoutedSender, publication: Publication, nowMs: number): boolean {
     const { topic, message } = publication;
     const route = this.deps.lookups.routeOf(topic, publisher);
@@ -71,20 +58,11 @@ export class Router {
     }
 
     let targetCount = route.inboxes.length + route.groups.length;
-    if (targetCount > 0) {
-      const isStored = this.isStored(route, publisher, publication);
-      if (isStored && this.deps.quota.isFull && !publication.isWill) {
-        publication.refuse(ReasonCode.QuotaExceeded);
-        return true;
-      }
-      if (isStored && !this.deps.inboxes.admits(publisher)) return false;
-      // Inboxes bypass the links, so this message could overtake an earlier QoS 0 one (P4).
-      const isForInbox = isStored && route.inboxes.length > 0;
-      if (isForInbox && !publisher.usedLinks.haveDelivered(publisher)) return false;
-      if (!this.dispatchersAdmit(route, publisher, publication)) return false;
-      publication.wasRouted = true;
-      if (message.qos > 0) this.appendToSessions(route, publisher, publication);
-      for (const group of route.groups) this.sendToGroup(group, publisher, publication);
+    if (message.qos === 0) {
+      if (route.groups.length > 0 && !this.shareLive(route, publisher, publication)) return false;
+    } else if (targetCount > 0) {
+      if (!this.store(route, publisher, publication)) return false;
+      if (!publication.wasRouted) return true;
     }
     for (let index = 0; index < links.length; index++) {
       const link = links[index]!;
@@ -102,139 +80,76 @@ export class Router {
     return true;
   }
 
-  private isStored(route: Route, { sessionKey }: RoutedSender, { message }: Publication): boolean {
-    if (message.qos === 0) return false;
-    return (
-      route.inboxes.some((recipient) => this.storedGrant(recipient, sessionKey, message)) ||
-      route.groups.some((group) => this.isStoredFor(group, message))
-    );
-  }
-
-  /** Undefined if the message does not go into this session's inbox. */
-  private storedGrant(
-    recipient: Recipient<InboxTarget>,
-    publisherSession: string,
-    { topic }: Message,
-  ): Grant | undefined {
-    const grant = recipient.grantFor(publisherSession);
-    if (grant === undefined || grant.qos === 0) return undefined;
-    const [, , , , , principal] = recipient.target;
-    return this.deps.readers.mayReceive(principal, topic) ? grant : undefined;
-  }
-
-  private isStoredFor(group: GroupTarget, { qos, topic }: Message): boolean {
-    const storedMembers = group[3];
-    if (qos === 0 || storedMembers.length === 0) return false;
-    return storedMembers.some((member) => this.deps.readers.mayReceive(member, topic));
-  }
-
-  private dispatchersAdmit(
-    route: Route,
-    publisher: RoutedSender,
-    publication: Publication,
-  ): boolean {
+  /** False if it must wait. It is refused, and not routed, if the store is full. */
+  private store(route: Route, publisher: RoutedSender, publication: Publication): boolean {
+    const { appender, deps } = this;
+    const { topic, message } = publication;
+    const isStored =
+      route.groups.some((group) => group[1] || this.mayWait(group, message)) ||
+      appender.isForSessions(route, publisher, message);
+    if (isStored && deps.quota.isFull && !publication.isWill) {
+      publication.refuse(ReasonCode.QuotaExceeded);
+      return true;
+    }
+    // Inboxes bypass the links, so this message could overtake an earlier QoS 0 one (P4).
+    if (
+      isStored &&
+      !(this.partitionsAdmit(route, publisher) && publisher.usedLinks.haveDelivered(publisher))
+    )
+      return false;
+    publication.wasRouted = true;
+    appender.toSessions(route, publisher, publication);
     for (const target of route.groups) {
-      const [group, isOnline] = target;
-      if (!isOnline || this.isStoredFor(target, publication.message)) continue;
-      const link = this.deps.directory.dispatcherOf(group, publisher);
-      // The group may have ended with its edge, which announces nothing: ask the matchers again.
-      if (link === undefined) publication.topic.route = undefined;
-      if (link?.admits(publisher) !== true) return false;
+      const [group, isOnline, , storedMembers] = target;
+      const mayWait = this.mayWait(target, message);
+      if (isOnline || mayWait) {
+        appender.toGroup(group, mayWait, publisher, publication);
+        publisher.groupPlaces.onAppended(group);
+      } else {
+        // No member may read it. The group would have had one copy, so one member stands for all.
+        deps.readers.countWithheld(storedMembers.slice(0, 1), topic.tenant, message.topic);
+      }
     }
     return true;
   }
 
-  private appendToSessions(route: Route, publisher: RoutedSender, publication: Publication): void {
-    const { message, origin } = publication;
-    let count = 0;
-    let denied: Principal[] | undefined;
-    for (const recipient of route.inboxes) {
-      const grant = this.storedGrant(recipient, publisher.sessionKey, message);
-      if (grant === undefined) {
-        if (recipient.grantFor(publisher.sessionKey)?.qos)
-          (denied ??= []).push(recipient.target[5]);
-        continue;
-      }
-      const isPastCap = ++count > this.deps.tracedDeliveriesMax && message.trace !== undefined;
-      const entry = {
-        message: isPastCap ? message.tracedAt(undefined) : message,
-        qos: lowerQos(message.qos, grant.qos),
-        retain: message.retain && grant.retainAsPublished,
-        subscriptionIds: grant.subscriptionIds,
-        publisher: publisher.hash,
-        origin,
-      };
-      const { target } = recipient;
-      this.append(target[0], entry, route.edges, publication, target[5].clientId);
-    }
-    if (denied) this.deps.readers.countWithheld(denied, publication.topic.tenant, message.topic);
-    if (message.trace !== undefined)
-      traceRemaining(this.deps.spans, message, count - this.deps.tracedDeliveriesMax);
+  private mayWait([, , , storedMembers]: GroupTarget, { topic }: Message): boolean {
+    return storedMembers.some((member) => this.deps.readers.mayReceive(member, topic));
   }
 
-  private append(
-    inbox: string,
-    entry: InboxEntry,
-    edges: readonly MemberId[],
-    publication: Publication,
-    clientId?: string,
-  ): void {
-    const { message } = entry;
-    publication.hold();
-    if (message.trace === undefined)
-      return this.deps.inboxes.append(inbox, entry, edges, publication);
-
-    const span = this.deps.spans.begin(message.trace, "store", "client", {
-      [Attribute.inbox]: clientId === undefined ? "group" : "session",
-      ...(clientId !== undefined && { [Attribute.clientId]: clientId }),
-    });
-    this.deps.inboxes.append(inbox, { ...entry, message: message.tracedAt(span.trace) }, edges, {
-      onStored: () => {
-        span.end();
-        publication.onStored();
-      },
-      onRefused: () => {
-        span.end("store_full");
-        publication.onRefused();
-      },
-    });
+  private partitionsAdmit({ inboxes, groups }: Route, publisher: RoutedSender): boolean {
+    const { journals } = this.deps;
+    for (const { target } of inboxes)
+      if (!journals.partitions[target.partition]!.admits(publisher)) return false;
+    return groups.every(([group]) => journals.of(group).admits(publisher));
   }
 
-  private sendToGroup(
-    target: GroupTarget,
+  /** Sends a QoS 0 message to the dispatchers of all its groups, or returns false to wait. */
+  private shareLive(
+    { groups }: Route,
     publisher: RoutedSender,
-    publication: Publication,
-  ): void {
-    const { directory, readers } = this.deps;
-    const { topic, message, origin } = publication;
-    const { qos } = message;
-    const [group, isOnline, , storedMembers] = target;
-    if (this.isStoredFor(target, message)) {
-      const entry = groupInboxEntry(message, publisher.hash, origin);
-      this.append(keys.groupInbox(group), entry, [], publication);
-    } else if (isOnline) {
-      const own = directory.dispatchers.get(group);
-      if (own !== undefined) return applyOutcome(publication, own.onShare(publisher.hash, message));
-      const link = directory.dispatcherOf(group, publisher)!;
-      if (qos === 0) publisher.usedLinks.add(link);
-      const onOutcome = qos > 0 ? settling(publication.hold()) : undefined;
-      link.share(group, publisher.hash, message, onOutcome);
-    } else if (qos > 0) {
-      // No member may read it. The group would have had one copy, so one member stands for all.
-      readers.countWithheld(storedMembers.slice(0, 1), topic.tenant, message.topic);
+    { topic, message }: Publication,
+  ): boolean {
+    const { directory, journals } = this.deps;
+    for (const [group, isOnline] of groups) {
+      if (!isOnline) continue;
+      const link = directory.dispatcherOf(group, publisher);
+      // The group may have ended with its edge, which announces nothing: ask the matchers again.
+      if (link === undefined) topic.route = undefined;
+      if (!link?.admits(publisher) || !publisher.groupPlaces.of(group, journals, publisher))
+        return false;
     }
+    for (const [group, isOnline] of groups) {
+      if (!isOnline) continue;
+      const after = publisher.groupPlaces.of(group, journals, publisher)!;
+      const own = directory.dispatchers.get(group);
+      if (own !== undefined) own.onShare(publisher.hash, after, message);
+      else {
+        const link = directory.dispatcherOf(group, publisher)!;
+        publisher.usedLinks.add(link);
+        link.share(group, publisher.hash, after, message);
+      }
+    }
+    return true;
   }
-}
-
-function applyOutcome(publication: Publication, outcome: number): void {
-  if (publication.message.qos === 0) return;
-  if (outcome === Outcome.Declined) publication.refuse(ReasonCode.QuotaExceeded);
-  if (outcome === Outcome.Gone) publication.refuse(ReasonCode.UnspecifiedError);
-}
-
-function settling(publication: Publication): (outcome: number) => void {
-  return (outcome) => {
-    applyOutcome(publication, outcome);
-    publication.release();
-  };
 }

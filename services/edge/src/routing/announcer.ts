@@ -2,9 +2,11 @@ import { batched } from "@dunlin/runtime";
 import { shardOfFilter } from "@dunlin/topic";
 import type { EdgeRoute, MemberId, ScopedFilter } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
-import { GATHER_MS, type Matchers } from "./matchers.ts";
+import type { Matchers } from "./matchers.ts";
 
 const PAGE_ROUTES_MAX = 5000;
+/** Changes are batched for this long, since a round trip costs as much as a thousand messages. */
+const GATHER_MS = 20;
 
 interface Interest {
   readonly route: EdgeRoute;
@@ -24,24 +26,17 @@ export class Announcer {
   private readonly listings = new Map<MemberId, Iterator<Interest, undefined>>();
 
   private readonly announceChange: (change: [EdgeRoute, isWanted: boolean]) => Promise<void>;
-  /** Call after storing or removing a persistent subscription to this filter. */
-  readonly announceStored: (filter: ScopedFilter) => Promise<void>;
 
   constructor(
     private readonly cluster: Cluster,
-    matchers: Pick<Matchers, "changeRoutes" | "loadSubscriptions">,
+    matchers: Pick<Matchers, "changeRoutes">,
   ) {
     const announceChanges = async (changes: [EdgeRoute, boolean][]): Promise<void> => {
       await matchers.changeRoutes(changes);
       const filters = changes.map(([[tenant, filter]]): ScopedFilter => [tenant, filter]);
       await cluster.mesh.callEdges("invalidate", filters);
     };
-    const announceStored = async (filters: ScopedFilter[]): Promise<void> => {
-      await matchers.loadSubscriptions(filters);
-      await cluster.mesh.callEdges("invalidate", filters);
-    };
     this.announceChange = batched(cluster.scope.clock, announceChanges, GATHER_MS);
-    this.announceStored = batched(cluster.scope.clock, announceStored, GATHER_MS);
     cluster.mesh.serve({
       listRoutes: ({ shards, isFirst }, matcher) => this.list(matcher, new Set(shards), isFirst),
     });

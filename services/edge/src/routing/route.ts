@@ -1,20 +1,24 @@
 import type { Link } from "@dunlin/cluster";
-import {
-  keys,
-  type GroupTarget,
-  type InboxTarget,
-  type MemberId,
-  type Targets,
-} from "@dunlin/wire";
+import { partitionOf } from "@dunlin/topic";
+import type { GroupTarget, InboxTarget, Principal, Targets } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import { byTarget, Recipient, type SubscriptionOptions } from "./recipient.ts";
 
+/** A persistent session, wherever it is. */
+export interface StoredSubscriber {
+  readonly partition: number;
+  readonly inbox: number;
+  readonly principal: Principal;
+}
+
 /** Where a topic goes, besides this edge's own subscribers. */
 export interface Route {
-  /** Every edge with a subscriber, this one included. */
-  readonly edges: readonly MemberId[];
+  /** Whether this edge has a subscriber. */
+  readonly isLocal: boolean;
+  /** To the other edges that have one. */
   readonly links: readonly Link[];
-  readonly inboxes: readonly Recipient<InboxTarget>[];
+  /** By partition. */
+  readonly inboxes: readonly Recipient<StoredSubscriber>[];
   readonly groups: readonly GroupTarget[];
 }
 
@@ -37,30 +41,36 @@ export class RouteBuilder {
   }
 }
 
-function buildRoute(filters: readonly Targets[], { id, mesh }: Cluster): Route {
-  const edges: MemberId[] = [];
+function buildRoute(filters: readonly Targets[], { id, mesh, membership }: Cluster): Route {
   const links: Link[] = [];
+  let isLocal = false;
   for (const targets of filters) {
     for (const edge of targets.edges ?? NONE) {
-      if (edges.includes(edge)) continue;
-      edges.push(edge);
+      isLocal ||= edge === id;
       const link = edge === id ? undefined : mesh.link(edge);
-      if (link !== undefined) links.push(link);
+      if (link !== undefined && !links.includes(link)) links.push(link);
     }
   }
-  const inboxes = recipientsOf(filters.flatMap((targets) => targets.inboxes ?? NONE));
-  return { edges, links, inboxes, groups: filters.flatMap((targets) => targets.groups ?? NONE) };
+  const stored = filters.flatMap((targets) => targets.inboxes ?? NONE);
+  const inboxes =
+    stored.length === 0 ? NONE : recipientsOf(stored, membership.roster.partitions.length);
+  return { isLocal, links, inboxes, groups: filters.flatMap((targets) => targets.groups ?? NONE) };
 }
 
-function recipientsOf(targets: InboxTarget[]): Recipient<InboxTarget>[] {
-  if (targets.length === 0) return NONE;
-  return [...byTarget(targets, ([inbox]) => inbox)].map(
-    ([inbox, matching]) =>
-      new Recipient(matching[0]!, keys.sessionOfInbox(inbox), matching.map(optionsOf)),
-  );
+function recipientsOf(
+  targets: InboxTarget[],
+  partitionCount: number,
+): Recipient<StoredSubscriber>[] {
+  const bySession = byTarget(targets, ([session, inbox]) => `${session} ${inbox}`);
+  const recipients = Array.from(bySession.values(), (matching) => {
+    const [session, inbox, , , , , principal] = matching[0]!;
+    const target = { partition: partitionOf(session, partitionCount), inbox, principal };
+    return new Recipient(target, session, matching.map(optionsOf));
+  });
+  return recipients.sort((a, b) => a.target.partition - b.target.partition);
 }
 
 function optionsOf(target: InboxTarget): SubscriptionOptions {
-  const [, qos, noLocal, retainAsPublished, subscriptionId] = target;
+  const [, , qos, noLocal, retainAsPublished, subscriptionId] = target;
   return { qos, noLocal, retainAsPublished, subscriptionId };
 }

@@ -2,7 +2,6 @@
 import type { Message } from "@dunlin/protocol";
 import { deferred } from "@dunlin/runtime";
 import type { EdgeRoute } from "@dunlin/wire";
-import type { Cluster } from "../cluster.ts";
 import type { Announcer } from "./announcer.ts";
 import type { LocalSubscribers } from "./local-subscribers.ts";
 import type { Lookups } from "./lookups.ts";
@@ -43,7 +42,7 @@ export async function tap(
 
 /** Whether a QoS 0 message would reach anyone who is connected. Free while the route is cached. */
 export async function isSubscribed(
-  deps: { topics: TopicCache; lookups: Lookups; cluster: Cluster },
+  deps: { topics: TopicCache; lookups: Lookups },
   tenant: string,
   name: string,
 ): Promise<boolean> {
@@ -52,8 +51,12 @@ export async function isSubscribed(
     const known = deferred();
     const route = deps.lookups.routeOf(topic, { resume: known.resolve });
     if (route !== undefined) {
-      const isAlive = (edge: string): boolean => deps.cluster.membership.has(edge);
-      return route.edges.some(isAlive) || route.groups.some(([, isOnline]) => isOnline);
+      const { isLocal, links, groups } = route;
+      return (
+        isLocal ||
+        links.some(({ isClosed }) => !isClosed) ||
+        groups.some(([, isOnline]) => isOnline)
+      );
     }
     await known.promise;
   }

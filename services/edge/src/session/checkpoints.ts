@@ -1,9 +1,9 @@
 import { coalesced, type Scope, type Timer } from "@dunlin/runtime";
-import type { SessionState } from "@dunlin/store";
+import type { SessionState } from "@dunlin/wire";
 import type { Checkpointer } from "../delivery/source.ts";
 import type { Claim } from "./claim.ts";
 
-/** After a crash, QoS 1 messages that were acknowledged within this time are sent again. */
+/** After a crash, retained messages that were acknowledged within this time are sent again. */
 const LAZY_SAVE_MS = 2000;
 
 export interface SessionCheckpoint {

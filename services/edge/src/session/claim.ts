@@ -1,7 +1,8 @@
 import { deferred, type Deferred } from "@dunlin/runtime";
-import { insist, TooLarge, type Records, type SessionRecord } from "@dunlin/store";
-import type { ReleaseCause } from "@dunlin/wire";
+import { StoreRefusal } from "@dunlin/store";
+import { NEW_INBOX, Status, type ReleaseCause, type SessionRecord } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
+import type { PartitionLink } from "../journal/partition-link.ts";
 
 /** Someone else has written our session's record, which they do only when we are taken for dead. */
 export class ClaimLost extends Error {
@@ -13,8 +14,8 @@ export class ClaimLost extends Error {
 export class Claim {
   record!: SessionRecord;
   revision = 0;
-  /** Set if the final state was too large to store, so that an older checkpoint stands. */
-  hasLostState = false;
+  /** The messages that were in an inbox which one of our writes ended. */
+  lostCount = 0;
   /** Whether a connection has it, or is about to. */
   isInUse = false;
   private isReleased = false;
@@ -22,7 +23,7 @@ export class Claim {
 
   constructor(
     private readonly cluster: Cluster,
-    private readonly records: Records<SessionRecord>,
+    private readonly partition: Pick<PartitionLink, "command">,
     readonly sessionKey: string,
     readonly number: number,
     private readonly onRelease: (cause: ReleaseCause) => void,
@@ -34,23 +35,17 @@ export class Claim {
     return this.compareAndSet(this.owned(record));
   }
 
-  async write(record: SessionRecord): Promise<void> {
-    if (!(await this.insist(this.owned(record)))) throw new ClaimLost();
+  write(record: SessionRecord): Promise<void> {
+    return this.replace(this.owned(record));
   }
 
-  /** A conflict is no failure here: our write may have landed, and the next owner's after it. */
-  async writeUnowned(record: SessionRecord): Promise<void> {
-    try {
-      await this.insist({ ...record, owner: undefined });
-    } catch (error) {
-      if (!(error instanceof TooLarge)) throw error;
-      this.hasLostState = true;
-      await this.insist({ ...record, owner: undefined, state: this.record.state });
-    }
+  writeUnowned(record: SessionRecord): Promise<void> {
+    return this.replace({ ...record, owner: undefined });
   }
 
+  /** Ends the session, with its subscriptions and its inbox. */
   erase(): Promise<void> {
-    return this.records.erase(this.revision);
+    return this.replace(null);
   }
 
   /** Asks the holder to let go, and resolves when it has. */
@@ -74,16 +69,27 @@ export class Claim {
     return { ...record, owner };
   }
 
-  private async compareAndSet(record: SessionRecord): Promise<boolean> {
-    const revision = await this.records.compareAndSet(this.sessionKey, record, this.revision);
-    if (revision === undefined) return false;
-    this.revision = revision;
-    this.record = record;
-    return true;
+  private async replace(record: SessionRecord | null): Promise<void> {
+    if (!(await this.compareAndSet(record))) throw new ClaimLost();
   }
 
-  /** Retries while the store is full, since giving up would leave the record owned for good. */
-  private insist(record: SessionRecord): Promise<boolean> {
-    return insist(this.cluster.scope, () => this.compareAndSet(record));
+  private async compareAndSet(record: SessionRecord | null): Promise<boolean> {
+    const command = {
+      name: "saveSession",
+      key: this.sessionKey,
+      revision: this.revision,
+      record,
+    } as const;
+    const { status, revision, count } = await this.partition.command(command);
+    if (status === Status.Refused)
+      throw new StoreRefusal("a matcher has no memory for another session");
+    if (status === Status.Stale) return false;
+    this.revision = revision;
+    this.lostCount += count;
+    if (record === null) return true;
+    const { state } = record;
+    this.record =
+      state?.inbox === NEW_INBOX ? { ...record, state: { ...state, inbox: revision } } : record;
+    return true;
   }
 }

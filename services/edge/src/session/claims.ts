@@ -1,7 +1,8 @@
 import { KeyedMutex } from "@dunlin/runtime";
-import { expiresAtMs, type SessionRecord, type Store } from "@dunlin/store";
-import type { ReleaseCause } from "@dunlin/wire";
+import { expiresAtMs } from "@dunlin/store";
+import type { ReleaseCause, SessionRecord } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
+import type { Journals } from "../journal/journals.ts";
 import { Claim } from "./claim.ts";
 import type { ConnectSlot } from "./connect-slot.ts";
 
@@ -33,7 +34,7 @@ export class Claims {
 
   constructor(
     private readonly cluster: Cluster,
-    private readonly store: Pick<Store, "sessions" | "lastInboxRevision">,
+    private readonly journals: Pick<Journals, "of" | "ask">,
   ) {
     cluster.mesh.serve({
       releaseSession: async ({ claim, cause }) => {
@@ -52,9 +53,15 @@ export class Claims {
   /** The claim must be given to `forget` in the end. Undefined if the request was withdrawn. */
   acquire(sessionKey: string, request: ClaimRequest): Promise<Claim | undefined> {
     return this.mutex.run(sessionKey, async () => {
-      const { cluster, store } = this;
+      const { cluster, journals } = this;
       const number = ++this.lastNumber;
-      const claim = new Claim(cluster, store.sessions, sessionKey, number, request.onRelease);
+      const claim = new Claim(
+        cluster,
+        journals.of(sessionKey),
+        sessionKey,
+        number,
+        request.onRelease,
+      );
       // Registered first: a rival can read our write before we hear that it succeeded.
       this.held.set(number, claim);
       claim.isInUse = request.cause === "takeover";
@@ -79,7 +86,7 @@ export class Claims {
     let askedAtRevision = 0;
     for (;;) {
       await request.slot?.begin();
-      const found = await this.store.sessions.get(claim.sessionKey);
+      const found = await this.journals.ask(claim.sessionKey, "readSession", claim.sessionKey);
       const { revision = 0, value: record } = found ?? {};
       const owner = record?.owner;
       // An owner that was asked to let go and wrote nothing has lost the claim, and counts as dead.
@@ -99,14 +106,19 @@ export class Claims {
         askedAtRevision = revision;
         continue;
       }
-      const previous = owner === undefined ? record : await this.orphaned(record!, revision);
+      const previous =
+        owner === undefined ? record : await this.orphaned(claim.sessionKey, record!, revision);
       if (isForeign && isResumable(previous, scope.clock.nowMs())) request.refuse!(record);
       if (await claim.take(request.plan(previous), revision)) return true;
     }
   }
 
   /** The record as a dead owner would have left it. */
-  private async orphaned(record: SessionRecord, revision: number): Promise<SessionRecord> {
+  private async orphaned(
+    key: string,
+    record: SessionRecord,
+    revision: number,
+  ): Promise<SessionRecord> {
     const { state, connection, offlineSinceMs = this.cluster.scope.clock.nowMs() } = record;
     const previous = {
       ...record,
@@ -114,7 +126,7 @@ export class Claims {
       connection: connection && { version: revision, ...connection },
     };
     if (state === undefined) return previous;
-    const progress = { ...state.progress, unsureThrough: await this.store.lastInboxRevision() };
-    return { ...previous, state: { ...state, progress } };
+    const end = await this.journals.of(key).command({ name: "locate", inbox: state.inbox });
+    return { ...previous, state: { ...state, unsureBefore: end.count } };
   }
 }

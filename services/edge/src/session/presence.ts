@@ -1,8 +1,8 @@
 import { userOf } from "@dunlin/access";
 import { createMessage, ReasonCode, reasonName } from "@dunlin/protocol";
 import type { Clock } from "@dunlin/runtime";
-import type { SessionRecord } from "@dunlin/store";
 import { topicProblem } from "@dunlin/topic";
+import type { SessionRecord } from "@dunlin/wire";
 import type { Drops } from "../observe/drops.ts";
 import type { Publisher } from "../publish/publisher.ts";
 import type { Matchers } from "../routing/matchers.ts";

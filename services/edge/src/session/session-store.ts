@@ -1,17 +1,16 @@
 import { userOf, type Identity } from "@dunlin/access";
 import { ProtocolError, ReasonCode } from "@dunlin/protocol";
 import { Limiter, type Random, type Scope } from "@dunlin/runtime";
+import { expiresAtMs, nextDueAtMs, willDueAtMs } from "@dunlin/store";
 import {
-  expiresAtMs,
-  insist,
   newSessionState,
-  nextDueAtMs,
-  willDueAtMs,
-  type Ending,
+  type DueSession,
+  type ReleaseCause,
   type SessionRecord,
-  type Store,
-} from "@dunlin/store";
-import { keys, type DueSession, type ReleaseCause } from "@dunlin/wire";
+} from "@dunlin/wire";
+import type { Journals } from "../journal/journals.ts";
+import type { DropReason } from "../observe/drop-reason.ts";
+import type { Drops } from "../observe/drops.ts";
 import type { EdgeOptions } from "../options.ts";
 import type { Publisher } from "../publish/publisher.ts";
 import type { Claim } from "./claim.ts";
@@ -25,7 +24,8 @@ const EARLY_WAIT_MS_MAX = 1000;
 export interface SessionStoreDeps {
   readonly scope: Scope;
   readonly claims: Pick<Claims, "acquire" | "forget">;
-  readonly store: Pick<Store, "sessions" | "discards">;
+  readonly journals: Pick<Journals, "session">;
+  readonly drops: Pick<Drops, "count">;
   readonly presence: Pick<Presence, "disconnected">;
   readonly publisher: Pick<Publisher, "publishWill">;
   readonly sessionOwner: EdgeOptions["sessionOwner"];
@@ -47,7 +47,7 @@ interface LetGoOptions {
   /** How long it is known to have been offline, whatever the clock says. */
   readonly offlineForMs?: number;
   /** Why its messages are lost, if it ends now. */
-  readonly endReason?: Ending["reason"];
+  readonly endReason?: DropReason;
 }
 
 /** A session's record: the session begins, is resumed, is left, has its will published, and ends. */
@@ -62,7 +62,7 @@ export class SessionStore {
   }
 
   async isConnected(sessionKey: string): Promise<boolean> {
-    return (await this.deps.store.sessions.get(sessionKey))?.value.owner !== undefined;
+    return (await this.deps.journals.session(sessionKey))?.owner !== undefined;
   }
 
   /** Resolves after the old connection has let go and any will that is due has been routed. */
@@ -73,17 +73,17 @@ export class SessionStore {
     const { scope, claims, publisher } = this.deps;
     let successor!: SessionRecord;
     let isResumed = false;
+    let endReason: DropReason = "clean_start";
     let unfinished: SessionRecord | undefined;
     const plan = (previous: SessionRecord | undefined): SessionRecord => {
       const nowMs = scope.clock.nowMs();
       isResumed = !request.cleanStart && isResumable(previous, nowMs);
-      successor = successorOf(sessionKey, previous, isResumed, request, nowMs, scope.random);
+      successor = successorOf(isResumed ? previous : undefined, request, scope.random);
+      endReason = isResumable(previous, nowMs) ? "clean_start" : "session_expired";
       // A will whose delay has not passed is withdrawn by a resumption [MQTT5-3.1.3-9].
       const isWillDue =
         previous?.will !== undefined && (!isResumed || nowMs >= willDueAtMs(previous));
-      const isUnfinished =
-        previous &&
-        (isWillDue || previous.discarded !== undefined || previous.connection !== undefined);
+      const isUnfinished = previous && (isWillDue || previous.connection !== undefined);
       unfinished = isUnfinished
         ? { ...previous, will: isWillDue ? previous.will : undefined }
         : undefined;
@@ -103,11 +103,11 @@ export class SessionStore {
       if (unfinished !== undefined) {
         await this.announceEnd(unfinished, CONNECTION_LOST);
         if (unfinished.will !== undefined) await publisher.publishWill(sessionKey, unfinished);
-        await this.queueDiscard(unfinished);
         await claim.write(successor);
       }
       const connection = { id: successor.connection!.id, version: claim.revision };
-      claim.record = { ...(await this.queueDiscard(claim.record)), connection };
+      claim.record = { ...claim.record, connection };
+      this.countLost(claim, successor, endReason);
     } catch (error) {
       claims.forget(claim);
       throw error;
@@ -124,19 +124,15 @@ export class SessionStore {
   ): Promise<void> {
     const { scope, claims, publisher } = this.deps;
     try {
-      let record = await this.queueDiscard(await this.announceEnd(offline, reason));
+      let record = await this.announceEnd(offline, reason);
       const nowMs = Math.max(scope.clock.nowMs(), (record.offlineSinceMs ?? 0) + offlineForMs);
       if (nowMs >= willDueAtMs(record)) {
         await publisher.publishWill(claim.sessionKey, record);
         record = { ...record, will: undefined };
       }
       if (nowMs < expiresAtMs(record)) return await claim.writeUnowned(record);
-      if (record.state !== undefined) {
-        const ending = endingOf(record, endReason);
-        await claim.write({ ...record, state: undefined, discarded: record.state.inbox, ending });
-        await this.queueDiscard(claim.record);
-      }
       await claim.erase();
+      this.countLost(claim, record, endReason);
     } finally {
       claims.forget(claim);
     }
@@ -145,7 +141,7 @@ export class SessionStore {
   /** For a session that a matcher found due, or whose edge has died. */
   async handleDue(due: DueSession): Promise<void> {
     const { session: sessionKey, offlineSinceMs, offlineForMs } = due;
-    const found = (await this.deps.store.sessions.get(sessionKey))?.value;
+    const found = await this.deps.journals.session(sessionKey);
     if (found === undefined) return;
     // If our clock is behind the matcher's, we would hand it back and be asked again at once.
     const nowMs = Math.max(this.deps.scope.clock.nowMs(), (offlineSinceMs ?? 0) + offlineForMs);
@@ -164,10 +160,16 @@ export class SessionStore {
     await this.letGo(claim, claim.record, CONNECTION_LOST, options);
   }
 
-  /** Ends the session whose inbox this is, connected or not. False if it had ended already. */
-  endOverflowing(inbox: string): Promise<boolean> {
-    const sessionKey = keys.sessionOfInbox(inbox);
-    return this.end(sessionKey, "inbox-full", (record) => record.state?.inbox === inbox);
+  /** Ends a session, connected or not, unless it has had a new inbox since. */
+  async endOverflowing(sessionKey: string, inbox: number): Promise<void> {
+    const ended = await this.end(
+      sessionKey,
+      "inbox-full",
+      (record) => record.state?.inbox === inbox,
+    );
+    if (ended === undefined) return;
+    const { tenant, clientId } = ended;
+    this.deps.scope.log.warn({ tenant, clientId }, "an inbox is full, so its session ends");
   }
 
   /** Ends a session, connected or not. False if there was none. */
@@ -181,7 +183,7 @@ export class SessionStore {
     sessionKey: string,
     cause: ReleaseCause,
     isTheOne: (record: SessionRecord) => boolean,
-  ): Promise<boolean> {
+  ): Promise<SessionRecord | undefined> {
     const claim = await this.deps.claims.acquire(sessionKey, {
       cause,
       isWanted: (record) => record !== undefined && isTheOne(record),
@@ -193,7 +195,7 @@ export class SessionStore {
     });
     const endReason = cause === "removal" ? "session_deleted" : "inbox_full";
     if (claim !== undefined) await this.letGo(claim, claim.record, CONNECTION_LOST, { endReason });
-    return claim !== undefined;
+    return claim?.record;
   }
 
   /** A session belongs to its user (P12). An anonymous one belongs to whoever has its id. */
@@ -218,27 +220,23 @@ export class SessionStore {
     return { ...record, connection: undefined };
   }
 
-  private async queueDiscard(record: SessionRecord): Promise<SessionRecord> {
-    if (record.discarded === undefined) return record;
-    const key = keys.discard(record.discarded);
-    const { scope, store } = this.deps;
-    await insist(scope, () => store.discards.put(key, { ending: record.ending }));
-    return { ...record, discarded: undefined, ending: undefined };
+  private countLost(
+    { lostCount }: Claim,
+    { tenant, clientId }: SessionRecord,
+    reason: DropReason,
+  ): void {
+    this.deps.drops.count(reason, { tenant, clientId }, lostCount);
   }
 }
 
 function successorOf(
-  sessionKey: string,
-  previous: SessionRecord | undefined,
-  isResumed: boolean,
+  resumed: SessionRecord | undefined,
   { identity, clientId, will, expirySeconds }: OpenRequest,
-  nowMs: number,
   random: Random,
 ): SessionRecord {
   let state;
-  if (isResumed) state = { ...previous!.state!, expirySeconds };
-  else if (expirySeconds > 0)
-    state = newSessionState(keys.newSessionInbox(sessionKey, random), expirySeconds);
+  if (resumed !== undefined) state = { ...resumed.state!, expirySeconds };
+  else if (expirySeconds > 0) state = newSessionState(expirySeconds);
   // With every field: on Node 20, a copy that adds one gets a hidden class of its own.
   return {
     tenant: identity.tenant,
@@ -249,17 +247,5 @@ function successorOf(
     offlineSinceMs: undefined,
     will,
     state,
-    discarded: isResumed ? undefined : previous?.state?.inbox,
-    ending:
-      isResumed || previous?.state === undefined
-        ? undefined
-        : endingOf(previous, nowMs < expiresAtMs(previous) ? "clean_start" : "session_expired"),
   };
-}
-
-function endingOf({ tenant, clientId, state }: SessionRecord, reason: Ending["reason"]): Ending {
-  const { revision, offset, open } = state!.progress;
-  // A released QoS 2 message has arrived.
-  const unreceived = open.filter(([, , , , stage]) => stage !== "released");
-  return { tenant, clientId, reason, revision, offset, open: unreceived };
 }

@@ -75,7 +75,7 @@ export class Session {
   readonly deliveries: Deliveries;
   readonly subscriptions: Subscriptions;
   // Only a persistent session has these three.
-  readonly inbox: string | undefined;
+  readonly inbox: number | undefined;
   readonly feed: InboxFeed | undefined;
   readonly checkpoints: Checkpoints | undefined;
   isClosed = false;
@@ -113,7 +113,7 @@ export class Session {
     this.requests = new Requests(deps.requests, this, sink);
     if (state === undefined) return;
     this.checkpoints = new Checkpoints(deps.scope, claim, this);
-    this.feed = this.deliveries.addSource(new InboxFeed(deps.feed, this, this.checkpoints, state));
+    this.feed = this.deliveries.addSource(new InboxFeed(deps.feed, this, state));
   }
 
   /** Whether nothing is in flight in either direction. */
@@ -147,7 +147,6 @@ export class Session {
       .filter(({ replayNumber = 0 }) => replayNumber > replay.doneThrough);
     const hasReplayed = replay.doneThrough > 0 || replay.after !== undefined;
     if (hasReplayed || due.length + replay.open.length > 0) this.replay.restore(replay, due);
-    await this.feed!.catchUpWithWriters();
   }
 
   /** Call once CONNACK has been written. */
@@ -177,23 +176,9 @@ export class Session {
 
   checkpoint(): SessionCheckpoint {
     const state = this.claim.record.state!;
-    const inbox = this.feed!.reader.checkpoint();
-    const received = this.ingress.exactlyOnce!.checkpoint();
-    const replay = this.replaying?.checkpoint();
-    return {
-      state: {
-        ...state,
-        progress: inbox.progress,
-        received: received.state,
-        replay: replay?.state ?? state.replay,
-      },
-      onSaved: () => {
-        inbox.onSaved();
-        this.feed!.packetIds.onSaved(inbox.progress);
-        received.onSaved();
-        replay?.onSaved();
-      },
-    };
+    const { state: received, onSaved } = this.ingress.exactlyOnce!.checkpoint();
+    const replay = this.replaying?.checkpoint() ?? state.replay;
+    return { state: { ...state, sentBefore: this.feed!.sentBefore, received, replay }, onSaved };
   }
 
   /**
@@ -238,9 +223,7 @@ export class Session {
       state: final && { ...final.state, expirySeconds },
     };
     await sessionStore.letGo(claim, offline, reason);
-    if (claim.hasLostState) return;
     final?.onSaved();
-    await this.feed?.reader.deleteSpent();
   }
 
   // What its parts ask of each other, and of the client.

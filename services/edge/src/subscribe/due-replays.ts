@@ -1,10 +1,11 @@
-import type { ReplayState } from "@dunlin/store";
+import type { ReplayState } from "@dunlin/wire";
+import type { Revisions } from "../journal/retained.ts";
 import type { Subscription } from "./subscriptions.ts";
 
 export interface ReplayRequest {
   readonly subscription: Subscription;
-  /** A value retained after this revision reaches the client live. */
-  readonly revision: number;
+  /** A value retained after these reaches the client live. */
+  readonly revisions: Revisions;
 }
 
 export interface DueReplay extends ReplayRequest {
@@ -40,7 +41,7 @@ export class DueReplays {
     for (const subscription of subscriptions.sort((a, b) => a.replayNumber! - b.replayNumber!)) {
       const number = subscription.replayNumber!;
       const after = place.after?.[0] === number ? place.after[1] : undefined;
-      this.add({ subscription, revision: Infinity, number, after });
+      this.add({ subscription, revisions: [], number, after });
       this.lastNumber = Math.max(this.lastNumber, number);
     }
   }

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import QuickLRU from "quick-lru";
-import type { Message, QoS } from "@dunlin/protocol";
+import { decodeMessage, encodeMessage, type Message, type QoS } from "@dunlin/protocol";
 import {
   allEnded,
   deferred,
@@ -9,12 +9,13 @@ import {
   type Limiter,
   type Scope,
 } from "@dunlin/runtime";
-import { ReplayCopies, type Quota, type ReplayState, type Store } from "@dunlin/store";
-import { FormatError, keys } from "@dunlin/wire";
+import type { Quota } from "@dunlin/store";
+import { FormatError, keys, type ReplayState } from "@dunlin/wire";
 import type { Checkpointer, Source } from "../delivery/source.ts";
 import type { Transfer, Transfers } from "../delivery/transfers.ts";
+import type { Journals } from "../journal/journals.ts";
+import type { RetainedStore, Revisions } from "../journal/retained.ts";
 import type { DeliveryObserver } from "../observe/delivery-observer.ts";
-import type { Matchers } from "../routing/matchers.ts";
 import { idsOf, lowerQos } from "../routing/recipient.ts";
 import { DueReplays, type DueReplay, type ReplayRequest } from "./due-replays.ts";
 import type { SubscribedSession, Subscription, Subscriptions } from "./subscriptions.ts";
@@ -29,9 +30,9 @@ const LIVE_TOPICS_KEPT = 1024;
 
 export interface ReplayDeps {
   readonly scope: Scope;
-  readonly store: Pick<Store, "retained" | "inboxes">;
+  readonly retained: Pick<RetainedStore, "list" | "get">;
+  readonly journals: Pick<Journals, "of" | "ask">;
   readonly quota: Pick<Quota, "isFull">;
-  readonly matchers: Pick<Matchers, "listRetained">;
   /** Bounds the pages that all of the edge's replays fetch at once. */
   readonly limiter: Limiter;
   readonly transfers: Transfers;
@@ -57,13 +58,6 @@ interface ReplayItem {
   /** Set ahead of sending only for a persistent session, which records it first. */
   packetId: number;
   isReleased: boolean;
-  /** Where a persistent session's copy of the message is stored. */
-  copy: readonly [revision: number, offset: number] | undefined;
-}
-
-export interface ReplayCheckpoint {
-  readonly state: ReplayState;
-  onSaved(): void;
 }
 
 /** Sends a client the retained messages of its new subscriptions, a page at a time, at its pace. */
@@ -78,7 +72,6 @@ export class Replay implements Source, Transfer {
   private readonly resends: ReplayItem[] = [];
   /** For the topics of those resends, a digest of the payload that the client was last given. */
   private readonly lastGiven = new Map<string, string | undefined>();
-  private readonly copyRevisions = new Set<number>();
   /** The topics whose values have come live while the replay has been running. */
   private liveTopics: QuickLRU<string, true> | undefined;
   private isRunning = false;
@@ -95,18 +88,14 @@ export class Replay implements Source, Transfer {
 
   /** Takes up what an earlier connection left. Call `start` once the client may be sent to. */
   restore(state: ReplayState, due: Subscription[]): void {
-    const copies = new Map(state.copies?.map(([packetId, ...copy]) => [packetId, copy]));
-    for (const [revision] of copies.values()) this.copyRevisions.add(revision);
     for (const [packetId, key, qos, subscriptionId, isReleased] of state.open) {
       this.session.deliveries.reservePacketId(packetId);
-      const copy = copies.get(packetId);
       const item = {
         ...newItem(key, subscriptionId),
         isResend: true,
         qos,
         packetId,
         isReleased,
-        copy,
       };
       this.open.add(item);
       this.resends.push(item);
@@ -133,21 +122,17 @@ export class Replay implements Source, Transfer {
     this.run().catch((error: unknown) => this.session.deliveries.fail(error));
   }
 
-  checkpoint(): ReplayCheckpoint {
-    const open = [...this.open];
-    const needed = new Set(open.map(({ copy }) => copy?.[0]));
-    const spent = [...this.copyRevisions].filter((revision) => !needed.has(revision));
-    const state: ReplayState = {
+  checkpoint(): ReplayState {
+    return {
       ...this.due.place,
-      open: open.map((o) => [o.packetId, o.key, o.qos, o.subscriptionId, o.isReleased]),
-      copies: open.flatMap(({ packetId, copy }) => (copy ? [[packetId, ...copy]] : [])),
+      open: Array.from(this.open, (o) => [
+        o.packetId,
+        o.key,
+        o.qos,
+        o.subscriptionId,
+        o.isReleased,
+      ]),
     };
-    const onSaved = (): void => {
-      for (const revision of spent) {
-        if (this.copyRevisions.delete(revision)) this.deps.scope.spawn(this.copies.erase(revision));
-      }
-    };
-    return { state, onSaved };
   }
 
   sendNext(nowMs: number): boolean {
@@ -169,8 +154,19 @@ export class Replay implements Source, Transfer {
     this.deps.transfers.release(this);
   }
 
-  private get copies(): ReplayCopies {
-    return new ReplayCopies(this.deps.store.inboxes, this.session.inbox!);
+  /** A resend must be the same message [MQTT5-4.4.0-1], and the topic may have changed by then. */
+  private keepCopy({ packetId, message }: ReplayItem): void {
+    const { sessionKey, inbox } = this.session;
+    const copy = { inbox: inbox!, packetId, message: encodeMessage(message!).toString("base64") };
+    // It is stored by the time that the checkpoint which follows it is.
+    void this.deps.journals.of(sessionKey).command({ name: "keepCopy", ...copy });
+  }
+
+  /** Undefined if the store was full, and so no copy was made. */
+  private async readCopy({ packetId }: ReplayItem): Promise<Message | undefined> {
+    const { sessionKey, inbox } = this.session;
+    const copy = await this.deps.journals.ask(sessionKey, "readCopy", { inbox: inbox!, packetId });
+    return copy === null ? undefined : decodeMessage(Buffer.from(copy, "base64"));
   }
 
   private async run(): Promise<void> {
@@ -186,16 +182,12 @@ export class Replay implements Source, Transfer {
   }
 
   private async resend(): Promise<ReplayItem[]> {
-    let batch = { revision: 0, messages: [] as Message[] };
     // For a released QoS 2 message, only the PUBREL is sent again.
     const outdatable = this.resends.filter(({ isReleased }) => !isReleased);
     for (const { key } of outdatable) this.lastGiven.set(key, undefined);
     for (const item of this.resends) {
-      const [revision = 0, offset = 0] = item.copy ?? [];
-      if (revision !== batch.revision)
-        batch = { revision, messages: revision ? await this.copies.get(revision) : [] };
-      item.message = batch.messages[offset];
-      if (item.message === undefined) await this.fetch([[item, 0]], Infinity);
+      item.message = await this.readCopy(item);
+      if (item.message === undefined) await this.fetch([[item, 0]], []);
       await this.sendPage([item]);
     }
     this.resends.length = 0;
@@ -208,7 +200,7 @@ export class Replay implements Source, Transfer {
     await this.session.feed!.caughtUp();
     for (const { key, subscriptionId, qos } of resent) {
       const item = newItem(key, subscriptionId);
-      await this.fetch([[item, 0]], Infinity);
+      await this.fetch([[item, 0]], []);
       const digest = digestOf(item.message);
       const isWanted =
         item.message !== undefined && this.session.subscriptions.hasMatch(item.message.topic);
@@ -220,23 +212,20 @@ export class Replay implements Source, Transfer {
   }
 
   private async replayPage(due: DueReplay): Promise<void> {
-    const { subscription, revision } = due;
+    const { subscription, revisions } = due;
     const { tenant, deliveries, subscriptions } = this.session;
     const { filter, text, qos, subscriptionId } = subscription;
     const { wanted, after } = await this.deps.limiter.run(async () => {
-      const listed = await this.deps.matchers.listRetained(
-        [tenant, filter],
-        due.after,
-        PAGE_TOPICS_MAX,
-      );
-      const topics = subscriptions.has(text) ? withinPageBytes(listed.topics) : [];
+      const paging = { after: due.after, limit: PAGE_TOPICS_MAX };
+      const listed = await this.deps.retained.list(tenant, filter, paging);
+      const topics = subscriptions.has(text) ? withinPageBytes(listed.items) : [];
       const readable = topics.filter(([topic]) => deliveries.mayReceive(topic));
       const wanted = readable.map(([topic, bytes]): [ReplayItem, number] => [
         newItem(keys.retained(tenant, topic), subscriptionId),
         bytes,
       ]);
-      await this.fetch(wanted, revision);
-      const isLast = listed.done && topics.length === listed.topics.length;
+      await this.fetch(wanted, revisions);
+      const isLast = listed.next === undefined && topics.length === listed.items.length;
       return { wanted, after: isLast ? undefined : topics.at(-1)?.[0] };
     });
     const items = wanted.map(([item]) => item).filter((item) => item.message !== undefined);
@@ -257,34 +246,26 @@ export class Replay implements Source, Transfer {
     const { checkpoints, deliveries } = this.session;
     for (const item of items) item.qos = lowerQos(item.message!.qos, qosMax);
     const resendable = checkpoints === undefined ? [] : items.filter(({ qos }) => qos > 0);
-    const isCopied =
-      resendable.length > 0 && !this.deps.quota.isFull && !this.session.deliveries.isClosed;
-    const revision = isCopied
-      ? await this.copies.add(resendable.map(({ message }) => message!))
-      : undefined;
-    if (this.session.deliveries.isClosed)
-      return revision === undefined ? undefined : this.copies.erase(revision);
-
-    if (revision !== undefined) this.copyRevisions.add(revision);
-    resendable.forEach((item, offset) => {
+    if (deliveries.isClosed) return;
+    for (const item of resendable) {
       item.packetId = deliveries.reservePacketId();
-      item.copy = revision === undefined ? undefined : [revision, offset];
       this.open.add(item);
-    });
+      if (!this.deps.quota.isFull) this.keepCopy(item);
+    }
     onTaken?.();
     if (resendable.length > 0) await checkpoints!.save();
     else checkpoints?.saveSoon();
     await this.sendPage(items);
   }
 
-  private async fetch(wanted: [ReplayItem, bytes: number][], revisionMax: number): Promise<void> {
+  private async fetch(wanted: [ReplayItem, bytes: number][], asOf: Revisions): Promise<void> {
     const fetchOne = async ([item, bytes]: [ReplayItem, number]): Promise<void> => {
       this.page.set(item.key, item);
       try {
-        const entry = await this.deps.store.retained.get(item.key, bytes);
-        if (entry === undefined || entry.value.message.payloadSize === 0) return;
-        item.message = entry.value.message;
-        item.isLate = entry.revision > revisionMax;
+        const value = await this.deps.retained.get(item.key, bytes);
+        if (value === undefined) return;
+        item.message = value.message;
+        item.isLate = value.revision > (asOf[value.partition] ?? Infinity);
       } catch (error) {
         if (!(error instanceof FormatError)) throw error;
         this.deps.scope.log.error({ cause: error.message }, "a retained message was not replayed");
@@ -372,7 +353,6 @@ function newItem(key: string, subscriptionId: number): ReplayItem {
     qos: 0,
     packetId: 0,
     isReleased: false,
-    copy: undefined,
   };
 }
 

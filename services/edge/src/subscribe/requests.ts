@@ -5,9 +5,9 @@ import {
   type Unsubscribe,
 } from "@dunlin/protocol";
 import { allEnded } from "@dunlin/runtime";
+import type { RetainedStore } from "../journal/retained.ts";
 import type { Denials } from "../observe/denials.ts";
 import type { PipelineRequest } from "../publish/pipeline.ts";
-import type { Matchers } from "../routing/matchers.ts";
 import { filterAsRouted } from "../tenants/filters.ts";
 import type { ReplayRequest } from "./due-replays.ts";
 import type { Replay, ReplayingSession } from "./replay.ts";
@@ -15,7 +15,7 @@ import type { Replay, ReplayingSession } from "./replay.ts";
 const FILTER_BYTES = 1024;
 
 export interface RequestDeps {
-  readonly matchers: Pick<Matchers, "retainedAsOf">;
+  readonly retained: Pick<RetainedStore, "matchedAsOf">;
   readonly denials: Pick<Denials, "log">;
 }
 
@@ -80,9 +80,9 @@ export class Requests {
     const wantsRetained = retainHandling === 0 || (retainHandling === 1 && added.isNew);
     if (!wantsRetained || shareName !== undefined) return { reason: qos };
     // Asked before SUBACK, so that what is retained after it arrives once, live, and not again.
-    const revision = await this.deps.matchers.retainedAsOf([tenant, filter]);
-    if (revision === undefined) return { reason: qos };
-    return { reason: qos, replay: { subscription: added.subscription, revision } };
+    const revisions = await this.deps.retained.matchedAsOf([tenant, filter]);
+    if (revisions === undefined) return { reason: qos };
+    return { reason: qos, replay: { subscription: added.subscription, revisions } };
   }
 
   private async inOrder<T>(

@@ -1,10 +1,9 @@
-import type { Identity } from "@dunlin/access";
 import { ReasonCode } from "@dunlin/protocol";
 import { allEnded, type KeyedMutex } from "@dunlin/runtime";
-import { storedSubscriptions, type Store, type SubscriptionRecord } from "@dunlin/store";
 import { matches } from "@dunlin/topic";
-import { keys, type EdgeRoute } from "@dunlin/wire";
+import { keys, Status, type EdgeRoute } from "@dunlin/wire";
 import type { GroupSubscriber, Members, SharedSubscription } from "../groups/members.ts";
+import type { Journals } from "../journal/journals.ts";
 import type { Sender } from "../observe/tracer.ts";
 import type { Announcer } from "../routing/announcer.ts";
 import type { LocalSubscribers } from "../routing/local-subscribers.ts";
@@ -18,14 +17,13 @@ export interface Subscription extends SharedSubscription {
   replayNumber?: number | undefined;
 }
 
-type Marks = Pick<SubscriptionRecord, "isRemoved">;
 export type SubscriptionSpec = Omit<Subscription, "subscriber">;
 
 export interface SubscriptionDeps {
-  readonly store: Pick<Store, "subscriptions">;
+  readonly journals: Pick<Journals, "of" | "ask">;
   readonly local: Pick<LocalSubscribers, "add" | "remove">;
   readonly members: Pick<Members, "join" | "leave">;
-  readonly announcer: Pick<Announcer, "hold" | "release" | "announceStored">;
+  readonly announcer: Pick<Announcer, "hold" | "release">;
   /** Orders the changes to each subscription. */
   readonly mutex: KeyedMutex;
   readonly subscriptionsMax: number;
@@ -34,7 +32,7 @@ export interface SubscriptionDeps {
 }
 
 export interface SubscribedSession extends Sender, GroupSubscriber {
-  readonly inbox: string | undefined;
+  readonly inbox: number | undefined;
   readonly rights: Rights;
   readonly tenantState: Pick<Tenant, "stats" | "settings">;
 }
@@ -89,11 +87,12 @@ export class Subscriptions {
       const subscription = this.subscriptionOf(spec, previous?.replayNumber);
       // A persistent session gets QoS 1 and 2 from its inbox, and QoS 0 live. So that a change of
       // QoS loses nothing [MQTT5-3.8.4-4], the path that it will use is opened first.
-      const isStoredFirst = this.session.inbox !== undefined && spec.qos > 0;
-      if (isStoredFirst) await this.store(subscription, previous);
+      const isStoredFirst = spec.qos > 0 || previous === undefined;
+      const isStored = this.session.inbox !== undefined;
+      if (isStored && isStoredFirst && !(await this.store(spec.text, subscription)))
+        return void this.count--;
       await this.activate(subscription, previous);
-      if (!isStoredFirst) await this.store(subscription, previous);
-      if (isStoredFirst && previous === undefined) await this.session.feed!.catchUpWithWriters();
+      if (isStored && !isStoredFirst) await this.store(spec.text, subscription);
       return { subscription, isNew: previous === undefined };
     });
   }
@@ -108,7 +107,7 @@ export class Subscriptions {
       const subscription = this.byText.get(text);
       if (subscription === undefined) return;
       subscription.replayNumber = replayNumber;
-      await this.put(subscription, {});
+      await this.save(text, subscription);
     });
   }
 
@@ -132,19 +131,17 @@ export class Subscriptions {
   }
 
   /** Takes up a resumed session's subscriptions. */
-  async restore(inbox: string): Promise<void> {
-    const entries = await storedSubscriptions(this.deps.store, inbox);
-    const identity = userFields(this.session.rights.identity);
-    this.count = entries.length;
+  async restore(inbox: number): Promise<void> {
+    const records = await this.deps.journals.ask(
+      this.session.sessionKey,
+      "resumeSubscriptions",
+      inbox,
+    );
+    this.count = records.length;
     await allEnded(
-      entries.map(async ({ value }) => {
-        const spec = { shareName: undefined, ...value };
-        const subscription = this.subscriptionOf(spec, value.replayNumber);
-        await this.activate(subscription, undefined);
-        // Publishers' edges judge what to store by the identity in the subscription.
-        if (JSON.stringify(userFields(value.identity)) !== JSON.stringify(identity))
-          await this.write(subscription, {});
-      }),
+      records.map((each) =>
+        this.activate(this.subscriptionOf({ shareName: undefined, ...each }, each.replayNumber)),
+      ),
     );
   }
 
@@ -162,7 +159,7 @@ export class Subscriptions {
     this.forbidden?.delete(text);
     this.count--;
     await this.deactivate(subscription);
-    await this.write(subscription, { isRemoved: true });
+    await this.store(text, undefined);
     return ReasonCode.Success;
   }
 
@@ -221,33 +218,19 @@ export class Subscriptions {
     return [tenant, filter, shareName === undefined ? null : keys.group(tenant, shareName, filter)];
   }
 
-  private store(subscription: Subscription, previous: Subscription | undefined): Promise<void> {
-    const isUnchanged =
-      subscription.qos === previous?.qos &&
-      subscription.noLocal === previous.noLocal &&
-      subscription.retainAsPublished === previous.retainAsPublished &&
-      subscription.subscriptionId === previous.subscriptionId;
-    // An unchanged one is still announced: the edge that stored it may have died before doing so.
-    return this.write(subscription, isUnchanged ? undefined : {});
+  /** Resolves once every edge routes by it. False if the matcher has no room for it. */
+  private async store(text: string, subscription: Subscription | undefined): Promise<boolean> {
+    const { inbox, sessionKey } = this.session;
+    if (inbox === undefined) return true;
+    if (!(await this.save(text, subscription))) return false;
+    await this.deps.journals.ask(sessionKey, "awaitRoutes", null);
+    return true;
   }
 
-  private async write(subscription: Subscription, marks: Marks | undefined): Promise<void> {
-    const { inbox, tenant } = this.session;
-    if (inbox === undefined) return;
-    if (marks !== undefined) await this.put(subscription, marks);
-    await this.deps.announcer.announceStored([tenant, subscription.filter]);
+  private async save(text: string, subscription: Subscription | undefined): Promise<boolean> {
+    const { inbox, sessionKey } = this.session;
+    const record = subscription === undefined ? null : { ...subscription, subscriber: undefined };
+    const command = { name: "saveSubscription", inbox: inbox!, text, record } as const;
+    return (await this.deps.journals.of(sessionKey).command(command)).status !== Status.Refused;
   }
-
-  private put(subscription: Subscription, marks: Marks): Promise<void> {
-    const { inbox, tenant, clientId } = this.session;
-    const identity = userFields(this.session.rights.identity);
-    const record = { tenant, clientId, identity, ...subscription, ...marks, subscriber: undefined };
-    return this.deps.store.subscriptions.put(keys.subscription(inbox!, record.text), record);
-  }
-}
-
-/** Without what differs from one connection of the same user to the next. */
-function userFields(identity: Identity): Identity {
-  const { tenant, username, commonName, policies, isFromPasswordFile } = identity;
-  return { tenant, username, commonName, policies, isFromPasswordFile };
 }

@@ -81,6 +81,7 @@ function renderStatus({ version, edges, matchers, silent }: views.Status): strin
     ...section(edges, {
       EDGE: (each) => each.id,
       HOST: (each) => each.host,
+      RELEASE: (each) => each.release,
       CONNECTIONS: (each) => each.figures.connections,
       SUBSCRIPTIONS: (each) => each.figures.subscriptions,
       RECEIVED: (each) => each.figures.messagesReceived,
@@ -91,7 +92,9 @@ function renderStatus({ version, edges, matchers, silent }: views.Status): strin
     ...section(matchers, {
       MATCHER: (each) => each.id,
       HOST: (each) => each.host,
+      RELEASE: (each) => each.release,
       SHARDS: (each) => each.shards,
+      PARTITIONS: (each) => each.partitions,
       FILTERS: (each) => each.filters,
       RETAINED: (each) => each.retainedTopics,
       MEMORY: (each) => size(each.memoryBytes),

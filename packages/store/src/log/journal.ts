@@ -1,0 +1,246 @@
+import { ByteWriter } from "@dunlin/protocol";
+import { Queue, type Scope, type Timer } from "@dunlin/runtime";
+import { randomId } from "@dunlin/wire";
+import { StoreRefusal, type Log } from "../ports.ts";
+import { applyEntries } from "../state/apply.ts";
+import { EntryWriter, type Change } from "../state/entries.ts";
+import { snapshotOf } from "../state/snapshot.ts";
+import type { PartitionState } from "../state/state.ts";
+import { RECORD_COST_BYTES, type Position } from "./loader.ts";
+import { encodePiece, MANIFEST_KEY, PIECE_MARGIN_BYTES, RECORD_KEY, RecordKind } from "./record.ts";
+
+/** A record is read back whole for any one of its messages, so it ends at about this size. */
+const RECORD_BYTES = 128 * 1024;
+/** How long entries for which nobody waits, such as acknowledgements, may wait for a record. */
+const LAZY_MS = 1000;
+const REFUSED_RETRY_MS = 250;
+
+/** Another writer has added to the journal. */
+export class Deposed extends Error {
+  override readonly name = "Deposed";
+}
+
+/** A record that is not stored yet. */
+export class PendingRecord {
+  kind: number = RecordKind.Entries;
+  bytes: Buffer | undefined;
+  readonly onStored: (() => void)[] = [];
+
+  constructor(readonly sequence: number) {}
+}
+
+export interface JournalOptions {
+  readonly scope: Scope;
+  readonly log: Log;
+  readonly payloadBytesMax: number;
+  /** Hears of each record of entries once it is stored, before anyone who waits for it. */
+  onStored?(record: number, bytes: Buffer): void;
+  /** The journal has stopped for good. Its state is then ahead of what is stored. */
+  onFailure(error: unknown): void;
+}
+
+/**
+ * Writes a partition's journal, by group commit: one record is in flight, and all the entries that
+ * come meanwhile go into the next. Entries change the state at once. Whatever shows that state to
+ * others must wait for `barrier`.
+ */
+export class Journal {
+  readonly state: PartitionState;
+  /** Write entries here, then call `apply`. */
+  readonly entries = new EntryWriter();
+  /** The last unstored record for which somebody waits. */
+  barrier: PendingRecord | undefined;
+  storedThrough: number;
+  tailBytes: number;
+  /** Set while NATS has no room for the next record. */
+  isRefused = false;
+  private readonly name: string;
+  private readonly sealed = new Queue<PendingRecord>();
+  private open: PendingRecord;
+  private appliedBytes = 0;
+  private isWriting = false;
+  private lazyTimer: Timer | undefined;
+
+  constructor(
+    private readonly options: JournalOptions,
+    { state, lastSequence, tailBytes }: Position,
+  ) {
+    [this.state, this.storedThrough, this.tailBytes] = [state, lastSequence, tailBytes];
+    this.open = new PendingRecord(lastSequence + 1);
+    this.name = randomId(options.scope.random);
+    options.scope.onEnd(() => this.lazyTimer?.cancel());
+  }
+
+  /** The last record that has entries and is not stored. */
+  get newest(): PendingRecord | undefined {
+    if (this.appliedBytes > 0) return this.open;
+    return this.sealed.length > 0 ? this.sealed.at(this.sealed.length - 1) : undefined;
+  }
+
+  /**
+   * Adds an empty record, after which no earlier writer's append can succeed. Call it first. False
+   * if the journal has grown since it was loaded.
+   */
+  async fence(): Promise<boolean> {
+    const record = this.open;
+    record.bytes = Buffer.alloc(0);
+    this.open = new PendingRecord(record.sequence + 1);
+    return this.write(record);
+  }
+
+  isStored(record: number): boolean {
+    return record < (this.sealed.peek() ?? this.open).sequence;
+  }
+
+  apply(): void {
+    const { bytes } = this.entries;
+    const reader = bytes.readerFrom(this.appliedBytes);
+    this.appliedBytes = bytes.size;
+    applyEntries(this.state, reader, this.open.sequence);
+    this.lazyTimer ??= this.options.scope.after(LAZY_MS, () => this.hurry());
+  }
+
+  change(change: Change): void {
+    this.entries.change(change);
+    this.apply();
+  }
+
+  /** Call between entries that need not be stored together. */
+  sealIfFull(): void {
+    if (this.appliedBytes >= RECORD_BYTES) this.seal();
+  }
+
+  /** Has all entries so far stored as soon as can be, and moves the barrier to them. */
+  hurry(): void {
+    this.barrier = this.newest;
+    if (this.barrier !== undefined) this.startWriting();
+  }
+
+  /** Resolves when the barrier, as it is now, has been stored. Never, if the journal stops first. */
+  settled(): Promise<void> {
+    return whenStored(this.barrier);
+  }
+
+  /** Resolves when all entries so far are stored. */
+  flushed(): Promise<void> {
+    this.hurry();
+    return this.settled();
+  }
+
+  /** Stores the state as it is now, between other records. It counts once `complete` has resolved. */
+  async writeSnapshot(): Promise<{
+    coveredThrough: number;
+    bytes: number;
+    complete(): Promise<void>;
+  }> {
+    this.seal();
+    const coveredThrough = this.open.sequence - 1;
+    const parts = new Queue<Buffer>();
+    for (const part of snapshotOf(this.state)) parts.push(part);
+    this.tailBytes = 0;
+    let bytes = 0;
+    for (let part; (part = parts.shift()); bytes += part.length) {
+      await this.insert(RecordKind.Snapshot, part);
+    }
+    const manifest = new ByteWriter();
+    manifest.uint(coveredThrough);
+    return {
+      coveredThrough,
+      bytes,
+      complete: () => this.insert(RecordKind.Manifest, manifest.take()),
+    };
+  }
+
+  private insert(kind: number, bytes: Buffer): Promise<void> {
+    this.seal();
+    const record = this.open;
+    record.kind = kind;
+    this.enqueue(bytes);
+    return whenStored(record);
+  }
+
+  private seal(): void {
+    if (this.appliedBytes === 0) return;
+    this.lazyTimer?.cancel();
+    this.lazyTimer = undefined;
+    this.tailBytes += RECORD_COST_BYTES + this.appliedBytes;
+    this.appliedBytes = 0;
+    this.enqueue(this.entries.bytes.take());
+  }
+
+  /** No one else writes, so each record's sequence is known before it is stored. */
+  private enqueue(bytes: Buffer): void {
+    const record = this.open;
+    record.bytes = bytes;
+    this.sealed.push(record);
+    this.open = new PendingRecord(record.sequence + this.pieceCountOf(bytes));
+    this.startWriting();
+  }
+
+  private startWriting(): void {
+    if (this.isWriting) return;
+    this.isWriting = true;
+    const { scope } = this.options;
+    scope.clock.nextTurn(() => {
+      this.writeAll().catch((error: unknown) => scope.isOver || this.options.onFailure(error));
+    });
+  }
+
+  private async writeAll(): Promise<void> {
+    for (;;) {
+      if (this.sealed.length === 0 && this.barrier === this.open) this.seal();
+      const record = this.sealed.peek();
+      if (record === undefined) break;
+      if (!(await this.write(record)))
+        throw new Deposed(`${this.options.log.name} has another writer`);
+      this.sealed.shift();
+      if (this.barrier === record) this.barrier = undefined;
+      if (record.kind === RecordKind.Entries)
+        this.options.onStored?.(record.sequence, record.bytes!);
+      for (const callback of record.onStored) callback();
+    }
+    this.isWriting = false;
+  }
+
+  private async write({ kind, bytes }: PendingRecord): Promise<boolean> {
+    const key = kind === RecordKind.Manifest ? MANIFEST_KEY : RECORD_KEY;
+    const count = this.pieceCountOf(bytes!);
+    for (let index = 0; index < count; index++) {
+      const body = bytes!.subarray(index * this.pieceBytes, (index + 1) * this.pieceBytes);
+      if (!(await this.append(key, encodePiece(this.name, { kind, index, count, body }))))
+        return false;
+      this.storedThrough++;
+    }
+    return true;
+  }
+
+  /** The state has changed already, so a full store must be waited out. */
+  private async append(key: string, piece: Buffer): Promise<boolean> {
+    const { scope, log } = this.options;
+    for (; ; await scope.sleep(REFUSED_RETRY_MS)) {
+      scope.signal.throwIfAborted();
+      try {
+        const isStored = await log.append(key, piece, this.storedThrough);
+        scope.signal.throwIfAborted();
+        this.isRefused = false;
+        return isStored;
+      } catch (error) {
+        if (!(error instanceof StoreRefusal)) throw error;
+        if (!this.isRefused) scope.log.warn("NATS has no room for the journal; still trying");
+        this.isRefused = true;
+      }
+    }
+  }
+
+  private get pieceBytes(): number {
+    return this.options.payloadBytesMax - PIECE_MARGIN_BYTES;
+  }
+
+  private pieceCountOf(bytes: Buffer): number {
+    return Math.max(Math.ceil(bytes.length / this.pieceBytes), 1);
+  }
+}
+
+function whenStored(record: PendingRecord | undefined): Promise<void> {
+  return new Promise((resolve) => (record ? record.onStored.push(resolve) : resolve()));
+}

@@ -1,0 +1,71 @@
+import { Limiter } from "@dunlin/runtime";
+import { FormatError } from "@dunlin/wire";
+import type { Log } from "../ports.ts";
+import type { Journal } from "./journal.ts";
+import type { RecordCache } from "./record-cache.ts";
+import { decodePiece, joinPieces } from "./record.ts";
+
+const READS_AT_ONCE = 8;
+
+/** Reads waiting messages back from the journal. */
+export class MessageReader {
+  private readonly reads = new Map<number, Promise<Buffer | undefined>>();
+  private readonly limiter = new Limiter(READS_AT_ONCE);
+
+  constructor(
+    private readonly log: Log,
+    private readonly journal: Journal,
+    private readonly cache: RecordCache,
+  ) {}
+
+  /** The message in a slot, if its record is at hand. */
+  cached(slot: number): Buffer | undefined {
+    const record = this.cache.get(this.log.name, this.journal.state.table.recordOf(slot));
+    return record && this.within(record, slot);
+  }
+
+  /** The message in a slot, or undefined if it has been finished or moved since `record` was its own. */
+  async read(slot: number, record: number): Promise<Buffer | undefined> {
+    const bytes = await this.load(record);
+    const { table } = this.journal.state;
+    if (!table.isUsed(slot) || table.recordOf(slot) !== record) return undefined;
+    if (bytes === undefined) throw new FormatError(`${this.log.name} lacks record ${record}`);
+    return this.within(bytes, slot);
+  }
+
+  /** Undefined if it has been trimmed. */
+  load(record: number): Promise<Buffer | undefined> {
+    const cached = this.cache.get(this.log.name, record);
+    if (cached !== undefined) return Promise.resolve(cached);
+    const read =
+      this.reads.get(record) ?? this.fetch(record).finally(() => this.reads.delete(record));
+    this.reads.set(record, read);
+    return read;
+  }
+
+  within(record: Buffer, slot: number): Buffer {
+    const { table } = this.journal.state;
+    return record.subarray(table.offsetOf(slot), table.offsetOf(slot) + table.sizeOf(slot));
+  }
+
+  private async fetch(record: number): Promise<Buffer | undefined> {
+    const { log, journal, cache } = this;
+    if (!journal.isStored(record)) await journal.flushed();
+    return (
+      cache.get(log.name, record) ??
+      this.limiter.run(async () => {
+        const bodies: Buffer[] = [];
+        for (let count = 1; bodies.length < count;) {
+          const entry = await log.at(record + bodies.length);
+          if (entry === undefined) return undefined;
+          const piece = decodePiece(entry, log.name);
+          bodies.push(piece.body);
+          count = piece.count;
+        }
+        const bytes = joinPieces(bodies);
+        cache.add(log.name, record, bytes);
+        return bytes;
+      })
+    );
+  }
+}

@@ -1,0 +1,93 @@
+import type { ByteReader } from "@dunlin/protocol";
+import { FormatError, readJson, readOptions, readOrigin } from "@dunlin/wire";
+import { EntryKind, type Change } from "./entries.ts";
+import { SeenOrigins } from "./seen-origins.ts";
+import type { PartitionState } from "./state.ts";
+
+/** Applies the rest of a record's entries. The reader's offsets must be those within the record. */
+export function applyEntries(state: PartitionState, reader: ByteReader, record: number): void {
+  while (reader.remaining > 0) applyEntry(state, reader, record);
+}
+
+function applyEntry(state: PartitionState, reader: ByteReader, record: number): void {
+  const kind = reader.u8();
+  if (kind === EntryKind.Change) {
+    const start = reader.at;
+    return applyChange(state, readJson(reader) as Change, reader.at - start);
+  }
+  const subject = reader.uint();
+  switch (kind) {
+    case EntryKind.Message: {
+      const size = reader.uint();
+      return state.table.locate(subject, record, reader.skip(size), size);
+    }
+    case EntryKind.Enqueue: {
+      const origin = readOrigin(reader);
+      for (let left = reader.uint(); left > 0; left--) {
+        const inbox = state.inboxes.get(reader.uint())!;
+        inbox.push(subject, readOptions(reader));
+        if (origin !== undefined) (inbox.seen ??= new SeenOrigins([])).add(origin);
+      }
+      return;
+    }
+    case EntryKind.Finish:
+      return state.inboxes.get(subject)!.finish(reader.uint());
+    case EntryKind.Release:
+      return state.inboxes.get(subject)!.release(reader.uint());
+    case EntryKind.Skip:
+      return state.inboxes.get(subject)!.skip(reader.uint(), reader.uint());
+    case EntryKind.Retain:
+      return state.retain(reader.text(), subject, ownCopy(reader.sized()));
+    case EntryKind.Batch: {
+      const floor = reader.uint();
+      return state.noteBatch(reader.text(), subject, floor, ownCopy(reader.sized()));
+    }
+    case EntryKind.Location:
+      return state.table.locate(subject, reader.uint(), reader.uint(), reader.uint());
+    case EntryKind.Items: {
+      const inbox = state.inboxes.get(subject)!;
+      for (let left = reader.uint(); left > 0; left--)
+        inbox.push(reader.uint(), readOptions(reader));
+      return;
+    }
+    default:
+      throw new FormatError(`record ${record} has an entry of unknown kind ${kind}`);
+  }
+}
+
+function applyChange(state: PartitionState, change: Change, bytes: number): void {
+  if ("revision" in change) state.revision = Math.max(state.revision, change.revision);
+  switch (change.kind) {
+    case "session":
+      return state.saveSession(change.key, change.revision, change.record, bytes);
+    case "group":
+      return state.saveGroup(change.key, change.revision, change.record, bytes);
+    case "subscription":
+      return state.saveSubscription(change.inbox, change.revision, change.text, change.record);
+    case "copy":
+      return state.keepCopy(change.inbox, change.packetId, change.slot);
+    case "assignee":
+      return void (state.inboxes.get(change.inbox)!.find(change.index)!.assignee = change.assignee);
+    case "announced":
+      return state.markAnnounced(change.throughRevision);
+    case "written":
+      return change.keys.forEach((each) => state.unwritten[change.bucket].onWritten(...each));
+    case "edgeLeft":
+      return void state.edges.delete(change.edge);
+    case "revision":
+      return;
+    case "origins":
+      return void (state.inboxes.get(change.inbox)!.seen = new SeenOrigins(change.origins));
+    case "retainedTopic":
+      return state.retained.list(change.key, change.topic);
+    case "unannounced":
+      return state.markUnannounced(change.route);
+    default:
+      throw new FormatError(`the journal has a change of unknown kind ${(change as Change).kind}`);
+  }
+}
+
+/** A view would keep its whole record in memory. */
+function ownCopy(view: Buffer): Buffer {
+  return Buffer.from(view);
+}

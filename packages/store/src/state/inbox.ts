@@ -1,0 +1,172 @@
+import { PLAIN_OPTIONS, plainIndexOf, type Assignee, type DeliveryOptions } from "@dunlin/wire";
+import { NO_SLOT, type MessageTable } from "./message-table.ts";
+import type { SeenOrigins } from "./seen-origins.ts";
+
+/** A message's packet id is its index, modulo this, plus 1. So a resend has the same id on any edge. */
+export const INBOX_PACKET_IDS = 32_768;
+
+/** A waiting message is one number: its slot times this, plus the number of its options. */
+const OPTIONS_MAX = 2 ** 24;
+const COMPACT_AFTER = 1024;
+
+/** A message that has been taken from the queue, and is not finished. */
+export interface OpenItem {
+  readonly index: number;
+  /** NO_SLOT once it is released. */
+  slot: number;
+  readonly options: DeliveryOptions;
+  assignee: Assignee | undefined;
+}
+
+/**
+ * The index of one session's or group's messages: those that are open, then a queue of the rest.
+ * Taking a message changes nothing that can be seen, so it needs no entry in the journal. A replay
+ * takes each when an entry first names it.
+ */
+export class Inbox {
+  /** Messages that are not yet acknowledged or released, and their size. */
+  count = 0;
+  bytes = 0;
+  /** By index. */
+  readonly open: OpenItem[] = [];
+  /** The index of the first message in the queue. */
+  nextIndex = 0;
+  seen: SeenOrigins | undefined;
+  private queue: number[] = [];
+  private head = 0;
+  /** The options with subscription ids that the queue uses. They are numbered after the plain ones. */
+  private custom: { list: DeliveryOptions[]; numbers: Map<string, number> } | undefined;
+
+  constructor(
+    readonly number: number,
+    /** The key of its session or group. */
+    readonly key: string,
+    readonly isForGroup: boolean,
+    private readonly table: MessageTable,
+  ) {}
+
+  get queuedCount(): number {
+    return this.queue.length - this.head;
+  }
+
+  get endIndex(): number {
+    return this.nextIndex + this.queuedCount;
+  }
+
+  /** Whether an open message has the packet id that the next would get. */
+  get isNextIdTaken(): boolean {
+    if (this.isForGroup) return false;
+    for (const { index } of this.open) {
+      if (this.nextIndex - index < INBOX_PACKET_IDS) return false;
+      if ((this.nextIndex - index) % INBOX_PACKET_IDS === 0) return true;
+    }
+    return false;
+  }
+
+  push(slot: number, options: DeliveryOptions): void {
+    this.queue.push(slot * OPTIONS_MAX + this.numberOf(options));
+    if (slot === NO_SLOT) return;
+    this.table.hold(slot);
+    this.count++;
+    this.bytes += this.table.sizeOf(slot);
+  }
+
+  queuedSlot(at: number): number {
+    return Math.floor(this.queue[this.head + at]! / OPTIONS_MAX);
+  }
+
+  queuedOptions(at: number): DeliveryOptions {
+    const number = this.queue[this.head + at]! % OPTIONS_MAX;
+    return PLAIN_OPTIONS[number] ?? this.custom!.list[number - PLAIN_OPTIONS.length]!;
+  }
+
+  /** Opens the first message of the queue. */
+  take(): OpenItem {
+    const [slot, options] = [this.queuedSlot(0), this.queuedOptions(0)];
+    const item = { index: this.nextIndex++, slot, options, assignee: undefined };
+    this.open.push(item);
+    if (++this.head === this.queue.length) this.emptyQueue();
+    else if (this.head >= COMPACT_AFTER && this.head >= this.queuedCount / 2) {
+      this.queue = this.queue.slice(this.head);
+      this.head = 0;
+    }
+    return item;
+  }
+
+  takeBefore(index: number): void {
+    while (this.nextIndex < index && this.queuedCount > 0) this.take();
+  }
+
+  /** Gives the indexes from one up to another to no message. */
+  skip(from: number, to: number): void {
+    this.takeBefore(from);
+    this.nextIndex = Math.max(this.nextIndex, to);
+  }
+
+  /** The first open message at or after an index. */
+  openFrom(index: number): OpenItem | undefined {
+    return index < this.nextIndex ? this.open[this.placeOf(index)] : undefined;
+  }
+
+  /** Undefined if it is finished. */
+  find(index: number): OpenItem | undefined {
+    this.takeBefore(index + 1);
+    const item = this.openFrom(index);
+    return item?.index === index ? item : undefined;
+  }
+
+  /** The client has this QoS 2 message, so only its packet id is still needed. */
+  release(index: number): void {
+    const item = this.find(index);
+    if (item === undefined) return;
+    this.dropMessage(item.slot);
+    item.slot = NO_SLOT;
+  }
+
+  finish(index: number): void {
+    const item = this.find(index);
+    if (item === undefined) return;
+    this.dropMessage(item.slot);
+    if (item === this.open[0]) this.open.shift();
+    else this.open.splice(this.placeOf(index), 1);
+  }
+
+  clear(): void {
+    for (const { slot } of this.open.splice(0)) this.dropMessage(slot);
+    for (let at = 0; at < this.queuedCount; at++) this.dropMessage(this.queuedSlot(at));
+    this.emptyQueue();
+  }
+
+  private emptyQueue(): void {
+    this.queue = [];
+    this.head = 0;
+    this.custom = undefined;
+  }
+
+  private dropMessage(slot: number): void {
+    if (slot === NO_SLOT) return;
+    this.count--;
+    this.bytes -= this.table.sizeOf(slot);
+    this.table.drop(slot);
+  }
+
+  private placeOf(index: number): number {
+    const { open } = this;
+    let [low, high] = [0, open.length];
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (open[middle]!.index < index) low = middle + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
+  private numberOf(options: DeliveryOptions): number {
+    const plainIndex = plainIndexOf(options.qos, options.flag);
+    if (options.subscriptionIds.length === 0) return plainIndex;
+    const { list, numbers } = (this.custom ??= { list: [], numbers: new Map<string, number>() });
+    const name = `${plainIndex} ${options.subscriptionIds.join()}`;
+    if (!numbers.has(name)) numbers.set(name, PLAIN_OPTIONS.length + list.push(options) - 1);
+    return numbers.get(name)!;
+  }
+}

@@ -1,0 +1,94 @@
+const SLOTS_EACH_PAGE = 1024;
+const [RECORD, OFFSET, SIZE, USERS, WORDS] = [0, 1, 2, 3, 4];
+/** Past this share in use, finding a free slot would take too long, and a page is added. */
+const LOAD_MAX = 7 / 8;
+
+/** What a delivery has in place of a slot once its message is no longer needed. */
+export const NO_SLOT = 0;
+
+/**
+ * Where in the journal each waiting message lies, and how many deliveries still need it. A message
+ * has a numbered slot of 16 bytes, in typed arrays, since an object would cost several times that.
+ */
+export class MessageTable {
+  count = 0;
+  /** Of the messages themselves. */
+  bytes = 0;
+  /** The deliveries of all messages together. */
+  userCount = 0;
+  private pages: Uint32Array[] = [];
+  private cursor = NO_SLOT;
+  /** A slot has the low 32 bits of its record's sequence. Cleaning keeps all within that of this. */
+  private lastRecord = 0;
+
+  get memoryBytes(): number {
+    return this.pages.length * SLOTS_EACH_PAGE * WORDS * 4;
+  }
+
+  freeSlot(): number {
+    const capacity = this.pages.length * SLOTS_EACH_PAGE;
+    if (this.count + 1 >= capacity * LOAD_MAX) return (this.cursor = Math.max(capacity, 1));
+    do this.cursor = this.cursor + 1 < capacity ? this.cursor + 1 : 1;
+    while (this.isUsed(this.cursor));
+    return this.cursor;
+  }
+
+  /** For a new message, which must then be held, or for one that has been copied forward. */
+  locate(slot: number, record: number, offset: number, size: number): void {
+    while (slot >= this.pages.length * SLOTS_EACH_PAGE) {
+      this.pages.push(new Uint32Array(SLOTS_EACH_PAGE * WORDS));
+    }
+    this.lastRecord = Math.max(this.lastRecord, record);
+    this.set(slot, RECORD, record >>> 0);
+    this.set(slot, OFFSET, offset);
+    this.set(slot, SIZE, size);
+  }
+
+  hold(slot: number): void {
+    if (this.addUsers(slot, 1) > 1) return;
+    this.count++;
+    this.bytes += this.sizeOf(slot);
+  }
+
+  drop(slot: number): void {
+    if (this.addUsers(slot, -1) > 0) return;
+    this.bytes -= this.sizeOf(slot);
+    if (--this.count === 0) this.pages.length = 1;
+  }
+
+  isUsed(slot: number): boolean {
+    return slot < this.pages.length * SLOTS_EACH_PAGE && this.get(slot, USERS) > 0;
+  }
+
+  recordOf(slot: number): number {
+    return this.lastRecord - ((this.lastRecord - this.get(slot, RECORD)) >>> 0);
+  }
+
+  offsetOf(slot: number): number {
+    return this.get(slot, OFFSET);
+  }
+
+  sizeOf(slot: number): number {
+    return this.get(slot, SIZE);
+  }
+
+  forEach(visit: (slot: number) => void): void {
+    const capacity = this.pages.length * SLOTS_EACH_PAGE;
+    for (let slot = 1; slot < capacity; slot++) if (this.get(slot, USERS) > 0) visit(slot);
+  }
+
+  private addUsers(slot: number, count: number): number {
+    const users = this.get(slot, USERS) + count;
+    this.set(slot, USERS, users);
+    this.userCount += count;
+    return users;
+  }
+
+  private get(slot: number, word: number): number {
+    return this.pages[(slot / SLOTS_EACH_PAGE) | 0]![(slot % SLOTS_EACH_PAGE) * WORDS + word]!;
+  }
+
+  private set(slot: number, word: number, value: number): void {
+    this.pages[(slot / SLOTS_EACH_PAGE) | 0]![(slot % SLOTS_EACH_PAGE) * WORDS + word] = value;
+  }
+}

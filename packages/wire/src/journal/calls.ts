@@ -1,0 +1,83 @@
+// What members ask of a partition's owner without changing anything. Each is answered once all that
+// the answer depends on is stored, or with MOVED.
+import { z } from "zod";
+import type { views } from "@dunlin/admin";
+import { takes, type Call, type Moved } from "../call.ts";
+import { clientSearch, tenantPaging } from "../operator-calls.ts";
+import type { StoredRoute } from "../routes.ts";
+import type { GroupRecord, SessionRecord, SubscriptionRecord, Versioned } from "../stored.ts";
+
+const text = z.string();
+const number = z.number();
+
+function asks<Query>(query: z.ZodType<Query>): {
+  gives<Answer>(): Call<{ partition: number; query: Query }, Answer | Moved>;
+} {
+  return takes(
+    z.object({ partition: number, query }) as z.ZodType<{ partition: number; query: Query }>,
+  );
+}
+
+export interface ListedGroup {
+  readonly group: string;
+  readonly shareName: string;
+  readonly filter: string;
+  readonly dispatcher: string | undefined;
+  readonly backlog: views.Backlog;
+}
+
+export interface PartitionFigures {
+  readonly inboxBytes: number;
+  readonly retainedBytes: number;
+  readonly retainedTopics: number;
+}
+
+/** Where a call takes a bare string, that is a key; where it takes a bare number, an inbox. */
+export const partitionCalls = {
+  readSession: asks(text).gives<Versioned<SessionRecord> | null>(),
+  readGroup: asks(text).gives<Versioned<GroupRecord> | null>(),
+  readSubscriptions: asks(number).gives<SubscriptionRecord[]>(),
+  /** Like `readSubscriptions`, once every edge routes by them. */
+  resumeSubscriptions: asks(number).gives<SubscriptionRecord[]>(),
+  /** Returns once every edge routes by the subscriptions that are stored now. */
+  awaitRoutes: asks(z.null()).gives<null>(),
+  /** In base64. */
+  readCopy: asks(z.object({ inbox: number, packetId: number })).gives<string | null>(),
+  /** A page of the stored subscriptions in some shards. */
+  listStoredRoutes: asks(z.object({ shards: z.array(number), isFirst: z.boolean() })).gives<{
+    routes: StoredRoute[];
+    done: boolean;
+  }>(),
+
+  /** Whether each filter matches a retained topic. Later values have a higher revision. */
+  hasRetained: asks(z.array(z.tuple([text, text]))).gives<{ found: boolean[]; revision: number }>(),
+  /** The cursor and the order are those of `TopicIndex`. */
+  listRetained: asks(tenantPaging.extend({ filter: text.optional() })).gives<{
+    topics: [topic: string, bytes: number][];
+    done: boolean;
+  }>(),
+  /** For each key, its revision, and its value in base64 unless the bucket has that. */
+  readRetained: asks(z.array(text)).gives<([revision: number, value?: string] | null)[]>(),
+  /** Returns once there is room for more retained values that the bucket does not have yet. */
+  awaitWriteBehind: asks(z.null()).gives<null>(),
+  /** The store is filling up: cleans the journal if this share of it is garbage. */
+  cleanJournal: asks(number).gives<null>(),
+
+  // For operators.
+  partitionFigures: asks(z.null()).gives<PartitionFigures>(),
+  /** Takes the tenant. */
+  countStored: asks(text).gives<{ offlineSessions: number; retainedTopics: number }>(),
+  listOffline: asks(clientSearch).gives<views.Page<views.OfflineSession>>(),
+  /** The tenants that have an offline session with this client id. */
+  findOffline: asks(text).gives<string[]>(),
+  listGroups: asks(tenantPaging).gives<views.Page<ListedGroup>>(),
+  measureInbox: asks(number).gives<views.Backlog>(),
+  browseRetained: asks(tenantPaging.extend({ parent: text.optional() })).gives<
+    views.Page<views.TopicNode>
+  >(),
+};
+
+type Calls = typeof partitionCalls;
+export type PartitionCall = keyof Calls;
+export type PartitionQuery<Name extends PartitionCall> = Calls[Name]["request"]["query"];
+export type PartitionAnswer<Name extends PartitionCall> = Exclude<Calls[Name]["answer"], Moved>;

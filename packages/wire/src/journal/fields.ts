@@ -1,0 +1,117 @@
+// What requests, outputs and the journal's entries have in common. These layouts are stored, so they
+// change only with the journal's format version.
+import {
+  encodedSize,
+  readMessage,
+  writeMessage,
+  type ByteReader,
+  type ByteWriter,
+  type Message,
+} from "@dunlin/protocol";
+
+/**
+ * Names one QoS 2 message for good, so that an inbox that is given it twice delivers it once.
+ * A client id and packet id would not do: packet ids are reused.
+ */
+export interface Origin {
+  readonly series: string;
+  readonly number: number;
+  /** No lower number of this series will be routed again, so inboxes may forget those. */
+  readonly floor: number;
+}
+
+export function writeOrigin(writer: ByteWriter, origin: Origin | undefined): void {
+  writer.u8(origin === undefined ? 0 : 1);
+  if (origin === undefined) return;
+  writer.text(origin.series);
+  writer.uint(origin.number);
+  writer.uint(origin.floor);
+}
+
+export function readOrigin(reader: ByteReader): Origin | undefined {
+  if (reader.u8() === 0) return undefined;
+  return { series: reader.text(), number: reader.uint(), floor: reader.uint() };
+}
+
+/** How one inbox delivers a message. It is stored, so a resend is the same whatever has changed. */
+export interface DeliveryOptions {
+  readonly qos: 1 | 2;
+  /** For a session, the retain flag. For a group, whether a persistent member may read the message. */
+  readonly flag: boolean;
+  readonly subscriptionIds: readonly number[];
+}
+
+const [QOS2_BIT, FLAG_BIT, IDS_BIT] = [1, 2, 4];
+
+/** All those that have no subscription id, so that most deliveries allocate nothing. */
+export const PLAIN_OPTIONS: readonly DeliveryOptions[] = [0, 1, 2, 3].map((bits) => ({
+  qos: bits & QOS2_BIT ? 2 : 1,
+  flag: (bits & FLAG_BIT) !== 0,
+  subscriptionIds: [],
+}));
+
+/** An index into PLAIN_OPTIONS. */
+export function plainIndexOf(qos: number, flag: boolean): number {
+  return (qos === 2 ? QOS2_BIT : 0) | (flag ? FLAG_BIT : 0);
+}
+
+export function deliveryOptions(
+  qos: number,
+  flag: boolean,
+  subscriptionIds: readonly number[] = PLAIN_OPTIONS[0]!.subscriptionIds,
+): DeliveryOptions {
+  const plain = PLAIN_OPTIONS[plainIndexOf(qos, flag)]!;
+  return subscriptionIds.length === 0 ? plain : { qos: plain.qos, flag, subscriptionIds };
+}
+
+export function writeOptions(writer: ByteWriter, options: DeliveryOptions): void {
+  const { qos, flag, subscriptionIds } = options;
+  if (subscriptionIds.length === 0) return writer.u8(plainIndexOf(qos, flag));
+  writer.u8(plainIndexOf(qos, flag) | IDS_BIT);
+  writer.uint(subscriptionIds.length);
+  for (const id of subscriptionIds) writer.uint(id);
+}
+
+export function readOptions(reader: ByteReader): DeliveryOptions {
+  const bits = reader.u8();
+  const plain = PLAIN_OPTIONS[bits % IDS_BIT]!;
+  if (bits < IDS_BIT) return plain;
+  const subscriptionIds: number[] = [];
+  for (let left = reader.uint(); left > 0; left--) subscriptionIds.push(reader.uint());
+  return { qos: plain.qos, flag: plain.flag, subscriptionIds };
+}
+
+/** A message as inboxes keep it. To a partition's owner it is only bytes. */
+export interface Parcel {
+  readonly message: Message;
+  /** A hash of the publisher, for groups that keep each publisher with one member. */
+  readonly publisher: number;
+}
+
+/** After its length, as `ByteWriter.sized` would write it. */
+export function writeParcel(writer: ByteWriter, message: Message, publisher: number): void {
+  const { trace = "" } = message; // in ASCII
+  writer.uint(4 + 2 + trace.length + encodedSize(message));
+  writer.u32(publisher);
+  writer.text(trace);
+  writeMessage(writer, message);
+}
+
+/** Call once its length has been read. */
+export function readParcel(reader: ByteReader): Parcel {
+  const publisher = reader.u32();
+  const traceBytes = reader.u16();
+  const trace = traceBytes === 0 ? undefined : reader.slice(traceBytes).toString();
+  const message = readMessage(reader);
+  message.trace = trace;
+  return { message, publisher };
+}
+
+export function writeJson(writer: ByteWriter, value: unknown): void {
+  writer.sized(Buffer.from(JSON.stringify(value)));
+}
+
+export function readJson(reader: ByteReader): unknown {
+  const start = reader.skip(reader.uint());
+  return JSON.parse(reader.bytes.toString("utf8", start, reader.at));
+}

@@ -1,0 +1,212 @@
+import type { Message } from "@dunlin/protocol";
+import { Queue } from "@dunlin/runtime";
+import {
+  decodeResults,
+  DONE,
+  readOutputs,
+  RequestWriter,
+  type Command,
+  type Delivery,
+  type Flow,
+  type InboxLimits,
+  type InboxRecipient,
+  type MemberId,
+  type Origin,
+  type OutputHandler,
+  type Result,
+} from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
+
+/** A batch goes into one record, so it is ended at about this size. */
+const BATCH_BYTES = 64 * 1024;
+/** Unanswered, for one partition. Past it, publishers are held up. */
+const CREDIT_BYTES = 4 * 1024 * 1024;
+
+export interface ResultWaiter {
+  onResult(result: Result): void;
+}
+
+/** What reads a feed. */
+export interface FeedReader {
+  onDelivery(delivery: Delivery): void;
+  onReached(index: number): void;
+  /** Called after each run of the two above. */
+  onFed(): void;
+  /** Lets go of the frame that its unread messages came in. */
+  detachUnread(detach: (message: Message) => Message): void;
+  /** The partition has a new owner, which knows of no feed. */
+  reattach(): void;
+}
+
+interface Batch {
+  readonly number: number;
+  readonly bytes: Buffer;
+  readonly waiters: ResultWaiter[];
+}
+
+/** This edge's requests to one partition, in order and once each, whoever comes to own it. */
+export class PartitionLink implements OutputHandler {
+  /** Of the batches that have been answered. */
+  storedBytes = 0;
+  private readonly requests = new RequestWriter();
+  private waiters: ResultWaiter[] = [];
+  private readonly unanswered = new Queue<Batch>();
+  private unansweredBytes = 0;
+  private lastNumber = 0;
+  private isSealDue = false;
+  private readonly heldUp = new Set<{ resume(): void }>();
+  private readonly readers = new Map<number, FeedReader>();
+  private lastFeed = 0;
+  private fed = new Set<FeedReader>();
+  private owner: MemberId | undefined;
+  private term = 0;
+
+  constructor(
+    private readonly cluster: Cluster,
+    readonly number: number,
+    private readonly limits: InboxLimits,
+  ) {}
+
+  /** Whether there is credit for more messages. If not, the waiter is resumed when there is. */
+  admits(waiter: { resume(): void }): boolean {
+    if (this.unansweredBytes < CREDIT_BYTES) return true;
+    this.heldUp.add(waiter);
+    return false;
+  }
+
+  append(
+    message: Message,
+    publisher: number,
+    origin: Origin | undefined,
+    priority: number,
+    recipients: readonly InboxRecipient[],
+    waiter: ResultWaiter,
+  ): void {
+    this.open(waiter).append(message, publisher, origin, priority, recipients);
+  }
+
+  finish(inbox: number, index: number): void {
+    this.open().finish(inbox, index);
+  }
+
+  release(inbox: number, index: number): Promise<Result> {
+    return new Promise((onResult) => this.open({ onResult }).release(inbox, index));
+  }
+
+  retain(key: string, value: Buffer, priority: number): Promise<Result> {
+    return new Promise((onResult) => this.open({ onResult }).retain(key, value, priority));
+  }
+
+  command(command: Command): Promise<Result> {
+    return new Promise((onResult) => this.open({ onResult }).command(command));
+  }
+
+  flow(flow: Flow): void {
+    this.open().flow(flow);
+  }
+
+  /** Returns the id of a new feed. */
+  addReader(reader: FeedReader): number {
+    this.readers.set(++this.lastFeed, reader);
+    return this.lastFeed;
+  }
+
+  removeReader(feed: number): void {
+    this.readers.delete(feed);
+  }
+
+  followRoster(): void {
+    const { owner, term } = this.cluster.membership.roster.partitions[this.number]!;
+    if (owner === this.owner && term === this.term) return;
+    [this.owner, this.term] = [owner, term];
+    if (owner === undefined) return;
+    for (let at = 0; at < this.unanswered.length; at++) this.transmit(this.unanswered.at(at)!);
+    for (const reader of [...this.readers.values()]) reader.reattach();
+  }
+
+  receive(term: number, outputs: Buffer): void {
+    if (term !== this.term) return;
+    readOutputs(outputs, this);
+    const { fed } = this;
+    if (fed.size === 0) return;
+    this.fed = new Set();
+    for (const reader of fed) reader.onFed();
+    // Later than a dispatcher, which takes its messages in a microtask too.
+    queueMicrotask(() => detachUnread(fed));
+  }
+
+  onAnswer(number: number, bytes: Buffer): void {
+    const batch = this.unanswered.shift();
+    if (batch?.number !== number) throw new Error(`the answer to batch ${number} is out of order`);
+    this.unansweredBytes -= batch.bytes.length;
+    this.storedBytes += batch.bytes.length;
+    const results = bytes.length === 0 ? undefined : decodeResults(bytes);
+    batch.waiters.forEach((waiter, at) => waiter.onResult(results?.get(at) ?? DONE));
+    // A waiter that runs out of credit again goes to the back, so that every publisher gets its turn.
+    for (const waiter of this.heldUp) {
+      if (this.unansweredBytes >= CREDIT_BYTES) return;
+      this.heldUp.delete(waiter);
+      waiter.resume();
+    }
+  }
+
+  onDelivery(feed: number, delivery: Delivery): void {
+    this.feed(feed)?.onDelivery(delivery);
+  }
+
+  onReached(feed: number, index: number): void {
+    this.feed(feed)?.onReached(index);
+  }
+
+  private feed(id: number): FeedReader | undefined {
+    const reader = this.readers.get(id);
+    if (reader !== undefined) this.fed.add(reader);
+    return reader;
+  }
+
+  /** The batch, with room for one more request. */
+  private open(waiter?: ResultWaiter): RequestWriter {
+    const { requests } = this;
+    if (requests.size >= BATCH_BYTES) this.seal();
+    if (requests.size === 0) {
+      const number = ++this.lastNumber;
+      const { inboxBytesMax, inboxOverflow } = this.limits;
+      const floor = this.unanswered.peek()?.number ?? number;
+      requests.begin({ number, floor, inboxBytesMax, inboxOverflow });
+    }
+    if (waiter !== undefined) this.waiters.push(waiter);
+    if (!this.isSealDue) {
+      this.isSealDue = true;
+      this.cluster.scope.clock.nextTurn(this.endTurn);
+    }
+    return requests;
+  }
+
+  private readonly endTurn = (): void => {
+    this.isSealDue = false;
+    this.seal();
+  };
+
+  private seal(): void {
+    const batch = { number: this.lastNumber, bytes: this.requests.take(), waiters: this.waiters };
+    this.waiters = [];
+    this.unanswered.push(batch);
+    this.unansweredBytes += batch.bytes.length;
+    this.transmit(batch);
+  }
+
+  private transmit({ bytes }: Batch): void {
+    if (this.owner !== undefined)
+      this.cluster.mesh.link(this.owner)?.journal(this.number, this.term, bytes);
+  }
+}
+
+/** The recipients of a broadcast share one copy. */
+function detachUnread(readers: Iterable<FeedReader>): void {
+  const copies = new Map<Message, Message>();
+  const detach = (message: Message): Message => {
+    if (!copies.has(message)) copies.set(message, message.detached());
+    return copies.get(message)!;
+  };
+  for (const reader of readers) reader.detachUnread(detach);
+}

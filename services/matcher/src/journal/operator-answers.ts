@@ -1,0 +1,94 @@
+// What a partition's owner tells operators. All of it is in memory.
+import { takePage, type views } from "@dunlin/admin";
+import { expiresAtMs, type Inbox, type PartitionState } from "@dunlin/store";
+import type {
+  PartitionAnswer,
+  PartitionFigures,
+  PartitionQuery,
+  SessionRecord,
+} from "@dunlin/wire";
+import { childrenOf } from "./retained-tree.ts";
+
+interface Served {
+  readonly partition: { readonly state: PartitionState };
+}
+
+export const OPERATOR_ANSWERS = {
+  partitionFigures: ({ partition: { state } }: Served): PartitionFigures => ({
+    inboxBytes: state.table.bytes,
+    retainedBytes: state.retained.bytes,
+    retainedTopics: state.retained.byKey.size,
+  }),
+
+  countStored: (
+    { partition: { state } }: Served,
+    tenant: string,
+  ): PartitionAnswer<"countStored"> => ({
+    offlineSessions: offline(state, (record) => record.tenant === tenant).length,
+    retainedTopics: state.retained.index.count(tenant),
+  }),
+
+  listOffline: (
+    { partition: { state } }: Served,
+    { tenant, search, ...paging }: PartitionQuery<"listOffline">,
+  ): PartitionAnswer<"listOffline"> => {
+    const found = offline(
+      state,
+      (each) => each.tenant === tenant && each.clientId.toLowerCase().includes(search),
+    );
+    const page = takePage(found, ({ clientId }) => clientId, paging);
+    return { ...page, items: page.items.map(viewOf) };
+  },
+
+  findOffline: ({ partition: { state } }: Served, clientId: string): string[] =>
+    offline(state, (record) => record.clientId === clientId).map(({ tenant }) => tenant),
+
+  listGroups: (
+    { partition: { state } }: Served,
+    { tenant, ...paging }: PartitionQuery<"listGroups">,
+  ): PartitionAnswer<"listGroups"> => {
+    const groups = [...state.groups]
+      .filter(([, { record }]) => record.tenant === tenant)
+      .map(([group, { record, inbox }]) => {
+        const { shareName, filter, dispatcher } = record;
+        return {
+          group,
+          shareName,
+          filter,
+          dispatcher: dispatcher?.edge,
+          backlog: backlogOf(inbox),
+        };
+      });
+    return takePage(groups, ({ shareName, filter }) => `${shareName}/${filter}`, paging);
+  },
+
+  measureInbox: ({ partition: { state } }: Served, inbox: number): views.Backlog =>
+    backlogOf(state.inboxes.get(inbox)),
+
+  browseRetained: (
+    { partition: { state } }: Served,
+    { tenant, parent, ...paging }: PartitionQuery<"browseRetained">,
+  ): PartitionAnswer<"browseRetained"> => childrenOf(state.retained.index, tenant, parent, paging),
+};
+
+function offline(
+  state: PartitionState,
+  isWanted: (record: SessionRecord) => boolean,
+): SessionRecord[] {
+  const found: SessionRecord[] = [];
+  for (const { record } of state.sessions.values()) {
+    if (record.owner === undefined && record.state !== undefined && isWanted(record))
+      found.push(record);
+  }
+  return found;
+}
+
+function viewOf(record: SessionRecord): views.OfflineSession {
+  const { clientId, offlineSinceMs = 0 } = record;
+  const endMs = expiresAtMs(record);
+  return { clientId, offlineSinceMs, expiresAtMs: endMs === Infinity ? undefined : endMs };
+}
+
+function backlogOf(inbox: Inbox | undefined): views.Backlog {
+  return { messages: inbox?.count ?? 0, bytes: inbox?.bytes ?? 0, isExact: true };
+}

@@ -1,0 +1,73 @@
+import { batched } from "@dunlin/runtime";
+import type { Partition } from "@dunlin/store";
+import { MOVED, type Moved, type Overflow } from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
+import { Deadlines } from "./deadlines.ts";
+import { StoredRoutes } from "./stored-routes.ts";
+import { Sweeper } from "./sweeper.ts";
+
+/** A partition that this matcher owns, with all that must be done for it when nobody asks. */
+export class ServedPartition {
+  readonly routes: StoredRoutes;
+  readonly sweeper: Sweeper;
+  private readonly expiries: Deadlines;
+  private readonly unanswered = new Set<(moved: Moved) => void>();
+
+  /** The cluster's scope is the partition's own, and ends when it is given up. */
+  constructor(
+    readonly cluster: Cluster,
+    readonly number: number,
+    term: number,
+    readonly partition: Partition,
+  ) {
+    const { scope } = cluster;
+    const { state, journal } = partition;
+    this.sweeper = new Sweeper(cluster, state);
+    this.routes = new StoredRoutes(cluster, number, term, journal);
+    this.expiries = new Deadlines(scope);
+    const report = batched(scope.clock, (overflows: Overflow[]) => this.report(overflows));
+    partition.serve({
+      onSession: (key, record) => this.sweeper.onSession(key, record),
+      onRetained: (key) => this.expireRetained(key),
+      onUnannounced: () => this.routes.announceSoon(),
+      onDropped: (overflow) => scope.spawn(report(overflow)),
+      onSessionFull: (session, inbox) => this.sweeper.endOverflowing(session, inbox),
+    });
+    for (const key of state.retained.byKey.keys()) this.expireRetained(key);
+    scope.onEnd(() => this.unanswered.forEach((resolve) => resolve(MOVED)));
+    this.sweeper.sweep();
+    this.routes.announceSoon();
+  }
+
+  /** Gives an answer once what it shows is stored, or MOVED if the partition is given up first. */
+  answer<T>(find: () => T | Promise<T>): Promise<T | Moved> {
+    return new Promise((resolve, reject) => {
+      if (this.cluster.scope.isOver) return resolve(MOVED);
+      this.unanswered.add(resolve);
+      const settled = async (): Promise<T> => {
+        const found = await find();
+        await this.partition.journal.settled();
+        return found;
+      };
+      void settled()
+        .then(resolve, reject)
+        .then(() => this.unanswered.delete(resolve));
+    });
+  }
+
+  onEdgeLoss(): void {
+    this.partition.forgetDeadEdges();
+    this.sweeper.sweep();
+  }
+
+  private expireRetained(key: string): void {
+    const expiresAtMs = this.partition.state.retained.byKey.get(key)?.expiresAtMs;
+    if (!expiresAtMs) return this.expiries.clear(key);
+    this.expiries.set(key, expiresAtMs, () => this.partition.clearRetained(key));
+  }
+
+  /** Edges keep the counters and each client's history. */
+  private async report(overflows: Overflow[]): Promise<void> {
+    await this.cluster.mesh.callAny("edges", 0, "reportOverflows", overflows);
+  }
+}
