@@ -57,7 +57,7 @@ export const test = base.extend<Fixtures>({
 
   startCluster: ({ defer, onTestFailed }, use) =>
     use(async (options) => {
-      const cluster = await Cluster.start(inject("natsSource"), options);
+      const cluster = await startPartitioned(options);
       showLogsOnFailure(cluster, onTestFailed, 0);
       defer(() => closeAndJudge(cluster));
       return cluster;
@@ -75,7 +75,7 @@ interface SharedFixtures {
 export function sharingCluster(options?: ClusterOptions) {
   let cluster: Cluster | undefined;
   beforeAll(async () => {
-    cluster = await Cluster.start(inject("natsSource"), options);
+    cluster = await startPartitioned(options);
   });
   afterAll(() => cluster && closeAndJudge(cluster));
   return test.extend<SharedFixtures>({
@@ -87,6 +87,12 @@ export function sharingCluster(options?: ClusterOptions) {
     e2: ({ cluster }, use) => use(cluster.edges[1]!),
     e3: ({ cluster }, use) => use(cluster.edges[2]!),
   });
+}
+
+/** A single server would have one partition, and nothing that merges several would be tried. */
+function startPartitioned(options: ClusterOptions = {}): Promise<Cluster> {
+  const flags = { "store-partitions": 3, ...options.flags };
+  return Cluster.start(inject("natsSource"), { ...options, flags });
 }
 
 function showLogsOnFailure(
