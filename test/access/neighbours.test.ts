@@ -31,13 +31,14 @@ test("nothing is stored for a session or a group that may not read it", async ({
   await b.subscribe([`${ns}/#`, `$share/g/${ns}/#`]);
   await b.disconnect();
   const admin = await connect(e1, as("admin"));
-  const stored = async () =>
-    (await cluster.store.records("inboxes")).filter(({ data }) => data.includes(ns));
+  const isStored = async (text: string) =>
+    (await cluster.store.journalRecords()).some(({ data }) => data.includes(text));
 
   await admin.publish(`${ns}/a`, "secret");
-  expect(await stored()).toHaveLength(0);
+  expect(await isStored("secret")).toBe(false);
   await admin.publish(`${ns}/b`, "readable");
-  expect(await stored()).toHaveLength(2);
+  expect(await isStored("readable")).toBe(true);
+  expect(await cluster.store.holdings()).toMatchObject({ messages: 2 });
 });
 
 test("a session that another user resumes is stored for by that user's rights", async ({

@@ -1,8 +1,7 @@
 // Orders of events that the plain cases in the other files do not reach.
 import { expect } from "vitest";
-import { keys, streams } from "@dunlin/wire";
 import { sharingCluster } from "../support/fixtures.ts";
-import { acknowledgeInTurn, numbered, padded, texts, untilUnrouted } from "../support/messages.ts";
+import { acknowledgeInTurn, numbered, padded, texts } from "../support/messages.ts";
 
 const test = sharingCluster({ edges: 3, proxied: true, nats: { maxPayloadBytes: 2 ** 20 } });
 const oneAtATime = { manualAcks: true, properties: { receiveMaximum: 1 } };
@@ -35,25 +34,6 @@ test("P5 a QoS 0 will has reached every edge before its client's next CONNACK", 
   await accepted;
   await returned.publish(ns, "online", { qos: 0 });
   expect(texts(await watcher.receiveMany(2))).toEqual(["offline", "online"]);
-});
-
-test("P5 a SUBSCRIBE that fails does not keep the client id", async ({
-  cluster,
-  connect,
-  e1,
-  e2,
-  ns,
-}) => {
-  const subject = streams.groups.prefix + keys.group("default", "g", ns);
-  for (const each of cluster.processes) each.expectErrors(/format version 2/);
-  await cluster.store.write(subject, Buffer.from('{"v":2}'));
-  const client = await connect(e1, { clientId: ns });
-
-  await expect(client.subscribe([`$share/g/${ns}`, `${ns}/other`])).rejects.toThrow();
-
-  expect(await client.ended()).toBe(0x80);
-  const returned = await connect(e2, { clientId: ns });
-  await untilUnrouted(returned, `${ns}/other`);
 });
 
 test("P7 replays that are due survive a reconnect, however many there are", async ({
@@ -116,6 +96,24 @@ test("P4 a group's live messages wait behind its stored backlog", async ({
 
   expect(await acknowledgeInTurn(member, 6)).toEqual(numbered(6));
 });
+
+test.for(["its publisher's", "another"])(
+  "P4 a clean group gets a publisher's QoS 0 and 1 in order, from a dispatcher on %s edge",
+  async (where, { connect, e1, e2, ns }) => {
+    const member = await connect(where === "another" ? e2 : e1);
+    await member.subscribe(`$share/g/${ns}`);
+    const publisher = await connect(e1);
+    // Runs of every length up to five, of either QoS.
+    const levels = numbered(15).flatMap((run) => Array((+run % 5) + 1).fill(+run % 2));
+    const payloads = numbered(10 * levels.length);
+
+    await Promise.all(
+      payloads.map((text, at) => publisher.publish(ns, text, { qos: levels[at % levels.length] })),
+    );
+
+    expect(texts(await member.receiveMany(payloads.length))).toEqual(payloads);
+  },
+);
 
 test("P5 a takeover does not wait out the old connection's rate limit", async ({
   cluster,

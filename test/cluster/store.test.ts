@@ -1,26 +1,24 @@
-import { isDeepStrictEqual } from "node:util";
-import { describe, expect } from "vitest";
+import { describe, expect, vi } from "vitest";
+import { FORMATS } from "@dunlin/wire";
+import { scrape } from "../operations/admin.ts";
 import type { Cluster } from "../support/cluster.ts";
 import type { Dunlin } from "../support/dunlin.ts";
 import { test } from "../support/fixtures.ts";
-import { END, VERSIONS, numbered, restOfReplay, texts, topics } from "../support/messages.ts";
-import { LOOPBACK } from "../support/ports.ts";
-import { until } from "../support/until.ts";
+import { END, numbered, restOfReplay, texts, topics } from "../support/messages.ts";
+import type { Holdings } from "../support/store.ts";
+import { PATIENCE_MS, until } from "../support/until.ts";
 
-const EMPTY = { sessions: 0, subscriptions: 0, groups: 0, inboxes: 0, retained: 0 };
+const EMPTY: Holdings = { sessions: 0, subscriptions: 0, groups: 0, messages: 0, retained: 0 };
+/** Three journals, in each of which the cleaner leaves up to 32 KiB of garbage. */
+const IDLE_JOURNAL_BYTES_MAX = 3 * 40 * 1024;
 
-async function expectCounts({ store }: Cluster, expected: Partial<typeof EMPTY>): Promise<void> {
-  const names = Object.keys(expected) as (keyof typeof EMPTY)[];
-  const counts = async () =>
-    Object.fromEntries(
-      await Promise.all(names.map(async (name) => [name, await store.count(name)])),
-    );
-  const settled = async () => isDeepStrictEqual(await counts(), expected);
-  // On giving up, the assertion says better than the wait what is left.
-  await until("the store to settle", settled).catch(async () =>
-    expect(await counts()).toEqual(expected),
-  );
+async function expectHoldings({ store }: Cluster, expected: Partial<Holdings>): Promise<void> {
+  const check = async () => expect(await store.holdings()).toMatchObject(expected);
+  await vi.waitFor(check, { timeout: PATIENCE_MS, interval: 200 });
 }
+
+const untilGauge = (matcher: Dunlin, name: string, value: number) =>
+  matcher.until(`${name} to be ${value}`, async () => (await scrape(matcher))[name] === value);
 
 describe.concurrent("the store", () => {
   test("returns to its starting size after sessions, groups and retained messages come and go", async ({
@@ -60,7 +58,12 @@ describe.concurrent("the store", () => {
     );
     await publisher.disconnect();
 
-    await expectCounts(cluster, EMPTY);
+    await expectHoldings(cluster, EMPTY);
+    await Promise.all([cluster.store.untilEmpty("retained"), cluster.store.untilEmpty("groups")]);
+    await until(
+      "the journals to be cleaned",
+      async () => (await cluster.store.journalBytes()) < IDLE_JOURNAL_BYTES_MAX,
+    );
   });
 
   test("keeps nothing for clean sessions, for messages that match nothing, or once acknowledged", async ({
@@ -71,73 +74,39 @@ describe.concurrent("the store", () => {
     const [e1, e2] = cluster.edges;
     const [publisher, clean] = [await connect(e1!), await connect(e2!)];
     await clean.subscribe("live");
+    const records = await cluster.store.journalRecords();
     for (const topic of ["live", "unheard"]) await publisher.publishAll(topic, numbered(100));
-    for (const stream of ["subscriptions", "inboxes", "retained"] as const) {
-      expect(await cluster.store.count(stream), stream).toBe(0);
-    }
+    expect(await cluster.store.journalRecords()).toEqual(records);
+    expect(await cluster.store.holdings()).toEqual({ ...EMPTY, sessions: 2 });
 
     const persistent = await connect(e2!, { persistent: true, manualAcks: true });
     await persistent.subscribe("stored");
     await publisher.publishAll("stored", numbered(10));
-    expect(await cluster.store.count("inboxes")).toBeGreaterThan(0);
+    expect(await cluster.store.holdings()).toMatchObject({ messages: 10 });
     for (const message of await persistent.receiveMany(10)) persistent.acknowledge(message);
 
-    await expectCounts(cluster, { inboxes: 0 });
+    await expectHoldings(cluster, { messages: 0 });
   });
 
-  test("P9 counts in messages what a full inbox loses, and clears one whose session has ended", async ({
+  test("has a retained topic's clearing and its expiry counted by a matcher that was cut off", async ({
     startCluster,
     connect,
   }) => {
-    const cluster = await startCluster({ edges: 1, flags: { "max-inbox-bytes": 65_536 } });
-    const { store } = cluster;
-    const edge = cluster.edges[0]!;
-    const [publisher, away] = [await connect(edge), await connect(edge, { persistent: true })];
-    await away.subscribe("logs/#");
-    await away.disconnect();
-    const subscription = (await store.records("subscriptions"))[0]!;
-    const tooLarge = "x".repeat(65_536);
-
-    await publisher.publishAll("logs/a", numbered(100));
-    expect(await store.count("inboxes")).toBeLessThan(100);
-    await publisher.publish("logs/a", tooLarge);
-
-    const { fields } = await edge.logged({ reason: "inbox_full", clientId: away.clientId });
-    expect(fields.count).toBe(101);
-    await expectCounts(cluster, { subscriptions: 0, inboxes: 0, sessions: 1 });
-
-    // As a write would that had lain in a frozen server for minutes.
-    await store.write(subscription.subject, subscription.data);
-    let attempt = 0;
-    const isRouted = async () => (await publisher.publish(`logs/${attempt++}`, tooLarge)) === 0;
-    await until("its route", isRouted);
-    await expectCounts(cluster, { subscriptions: 0, inboxes: 0 });
-  });
-
-  test("keeps a retained topic's clearing until a matcher that was cut off has seen it", async ({
-    startCluster,
-    connect,
-  }) => {
-    const cluster = await startCluster({ edges: 1, flags: { lease: 60 } });
-    const [steady, cutOff] = [cluster.matchers[0]!, await cluster.addMatcher({ proxied: true })];
-    const indexes = ({ name, adminPort }: Dunlin, count: number) =>
-      until(`${name} to index ${count} topics`, async () => {
-        const metrics = await (await fetch(`http://${LOOPBACK}:${adminPort}/metrics`)).text();
-        return metrics.includes(`\ndunlin_retained_topics ${count}\n`);
-      });
+    const cluster = await startCluster({ edges: 1, flags: { lease: 60, "store-partitions": 1 } });
+    const [owner, cutOff] = [cluster.matchers[0]!, await cluster.addMatcher({ proxied: true })];
     const publisher = await connect(cluster.edges[0]!);
     for (const topic of ["cleared", "brief"]) await publisher.publish(topic, "x", { retain: true });
-    await indexes(cutOff, 2);
+    await untilGauge(cutOff, "dunlin_retained_topics", 2);
 
     cutOff.link.cut();
     await publisher.publish("cleared", "", { retain: true });
-    const properties = { messageExpiryInterval: 2 };
+    const properties = { messageExpiryInterval: 1 };
     await publisher.publish("brief", "y", { retain: true, properties });
-    await indexes(steady, 0);
+    await untilGauge(owner, "dunlin_retained_topics", 0);
     cutOff.link.heal();
 
-    await expectCounts(cluster, { retained: 0 });
-    await indexes(cutOff, 0);
+    await cluster.store.untilEmpty("retained");
+    await untilGauge(cutOff, "dunlin_retained_topics", 0);
   });
 
   test("carries a format version in every record, and no client's text in any subject", async ({
@@ -153,50 +122,32 @@ describe.concurrent("the store", () => {
     await client.subscribe(["telltale/#", "$share/telltale/telltale/#"]);
     await client.publish("telltale/a", "x", { retain: true });
 
-    for (const stream of Object.keys(EMPTY) as (keyof typeof EMPTY)[]) {
-      const records = await store.records(stream);
-      expect(records, stream).not.toEqual([]);
-      for (const { subject, data } of records) {
-        const binary = stream === "retained" || stream === "inboxes";
-        expect(binary ? data[0] : JSON.parse(data.toString()).v, subject).toBe(1);
-        expect(subject).not.toContain("telltale");
-      }
-    }
+    const retained = await store.untilWritten("retained", "telltale");
+    const cursor = await store.untilWritten("groups", "telltale");
+    const journals = await store.journalRecords();
+    expect([retained.data[0], JSON.parse(String(cursor.data)).v]).toEqual([1, 2]);
+    expect(new Set(journals.map(({ data }) => data[0]))).toEqual(new Set([2]));
+    for (const { subject } of [retained, cursor, ...journals])
+      expect(subject).not.toContain("telltale");
   });
 
-  test("holds a session from a newer release: its client is refused, and the record is left alone", async ({
+  test("holds a journal record from a newer release: a matcher says so, and leaves it alone", async ({
     startCluster,
-    connect,
-    open,
   }) => {
-    const cluster = await startCluster({ edges: 1 });
+    const cluster = await startCluster({ edges: 0, flags: { "store-partitions": 1 } });
     const { store } = cluster;
-    const edge = cluster.edges[0]!;
-    await (await connect(edge, { clientId: "future", persistent: true })).disconnect();
-    await edge.stop();
-    const { subject, data } = (await store.records("sessions"))[0]!;
-    const newer = await store.write(
-      subject,
-      Buffer.from(JSON.stringify({ ...JSON.parse(data.toString()), v: 2 })),
-    );
-    const restarted = await cluster.addEdge();
-    for (const each of cluster.processes) each.expectErrors(/version/i);
+    await cluster.matchers[0]!.stop();
+    const { subject, data } = (await store.records("journal")).at(-1)!;
+    await store.write(subject, Buffer.from([FORMATS.journal[1] + 1, ...data.subarray(1)]));
+    const records = await store.records("journal");
 
-    for (const version of VERSIONS) {
-      for (const clean of [false, true]) {
-        const client = await open(restarted, {
-          version,
-          clientId: "future",
-          persistent: true,
-          clean,
-        });
-        expect(await client.tryConnect()).toBe(version === 5 ? 0x88 : 3);
-      }
-    }
+    const restarted = await cluster.launch("matcher");
+    restarted.dismissed = true;
+    restarted.expectErrors(/upgrade Dunlin/);
 
-    await restarted.logged(/version/i);
-    expect(await store.records("sessions")).toEqual([newer]);
-    await connect(restarted, { clientId: "present", persistent: true });
+    expect(await until("its exit", () => restarted.exit)).toMatchObject({ code: 2 });
+    expect(restarted.output).toMatch(/of dunlin_journal_0 has format version .* upgrade Dunlin/);
+    expect(await store.records("journal")).toEqual(records);
   });
 
   test("holds a retained value from a newer release: it is not replayed, and is left alone", async ({
@@ -211,7 +162,8 @@ describe.concurrent("the store", () => {
       await connect(cluster.edges[0]!),
     ];
     await publisher.publish("state/future", "unreadable", { retain: true });
-    const { subject, data } = (await store.records("retained"))[0]!;
+    const { subject, data } = await store.untilWritten("retained", "unreadable");
+    await untilGauge(cluster.matchers[0]!, "dunlin_unwritten_bytes", 0);
     const newer = await store.write(subject, Buffer.from([2, ...data.subarray(1)]));
     await publisher.publish("state/present", END, { retain: true });
 

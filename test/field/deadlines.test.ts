@@ -49,5 +49,5 @@ test("P6 a clock that steps back delays no will and no expiry", async ({
   await Promise.all(cluster.processes.map((each) => each.logged(/stepped/)));
 
   expect((await watcher.receive()).text).toBe("gone");
-  await expect.poll(() => cluster.store.count("sessions")).toBe(1);
+  await expect.poll(() => cluster.store.holdings()).toMatchObject({ sessions: 1 });
 });

@@ -3,10 +3,12 @@ import { connect as dial } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { generate } from "mqtt-packet";
 import { expect } from "vitest";
+import { subjects } from "@dunlin/wire";
 import type { Client } from "../support/client.ts";
 import { sharingCluster } from "../support/fixtures.ts";
 import { acknowledgeInTurn, END, numbered, restOfReplay, texts } from "../support/messages.ts";
 import { LOOPBACK } from "../support/ports.ts";
+import { until } from "../support/until.ts";
 
 const test = sharingCluster();
 
@@ -140,9 +142,7 @@ test.for([0, 1] as const)(
     expect(update.messageId).not.toBe(messageId);
     expect(await restOfReplay(device, publisher)).toEqual([]);
     await device.disconnect();
-    const copies = async () =>
-      (await cluster.store.records("inboxes")).filter(({ subject }) => subject.endsWith(".replay"));
-    await expect.poll(copies).toEqual([]);
+    await expect.poll(() => cluster.store.holdings()).toMatchObject({ messages: 0 });
   },
 );
 
@@ -150,18 +150,22 @@ test("P7 a replay has a topic whose newest value was stored, and never routed", 
   connect,
   startCluster,
 }) => {
-  const cluster = await startCluster({ edges: 1 });
-  const [edge] = cluster.edges;
+  const { edges, matchers, store } = await startCluster({ flags: { lease: 60 } });
+  const [edge, doomed, matcher] = [edges[0]!, edges[1]!, matchers[0]!];
   const topicOf = (index: number) => `lamps/${String(index).padStart(3, "0")}`;
-  await (await connect(edge!)).publishAll(topicOf, numbered(300), { retain: true });
-  const device = await connect(edge!, { manualAcks: true, properties: { receiveMaximum: 1 } });
+  const publisher = await connect(doomed);
+  await publisher.publishAll(topicOf, numbered(300), { retain: true });
+  const device = await connect(edge, { manualAcks: true, properties: { receiveMaximum: 1 } });
   await device.subscribe("lamps/#");
 
-  // As if its publisher's edge had died straight after this write.
-  const last = (await cluster.store.records("retained")).find(({ data }) =>
-    data.includes(topicOf(299)),
-  );
-  await cluster.store.write(last!.subject, last!.data);
+  // The publisher's edge dies once it has sent the write, and before the owner has answered.
+  const frames = await store.overhear(subjects.link("*"));
+  matcher.freeze();
+  publisher.sendPublish(topicOf(299), "newest", { qos: 1, messageId: 1, retain: true });
+  await until("the write", () => frames.some(({ data }) => data.includes("newest")));
+  await doomed.kill();
+  matcher.thaw();
+  await store.untilWritten("retained", "newest");
 
-  expect(await acknowledgeInTurn(device, 300)).toEqual(numbered(300));
+  expect(await acknowledgeInTurn(device, 300)).toEqual([...numbered(299), "newest"]);
 });

@@ -88,7 +88,7 @@ test("retained messages fill the store: clearing them still works, and makes roo
   );
 });
 
-test.for(["end-session", "drop-oldest"])(
+test.for(["drop-newest", "drop-oldest", "end-session"])(
   "the inbox of a client that never reads overflows: %s",
   async (overflow, { besiege, connect }) => {
     const { cluster, edge, other, pair } = await besiege({
@@ -106,17 +106,23 @@ test.for(["end-session", "drop-oldest"])(
       expect(await publisher.publish("logs", payloadOf(index))).toBeLessThan(0x80);
     await pair.isServed();
 
-    const announcement = await other.logged(/an inbox is full/);
-    expect(announcement.fields.clientId).toBe("stalled");
-    await expect
-      .poll(() => cluster.store.count("inboxes"))
-      .toBeLessThan((2 * 16 * MIB) / MESSAGE_BYTES);
+    await until("the drops to be logged", () =>
+      cluster.edges.some((each) => dropsOf(each, "inbox_full").has("stalled")),
+    );
+    // With its garbage, a journal is up to twice what waits in it.
+    await expect.poll(() => cluster.store.journalBytes()).toBeLessThan(2.1 * 20 * MIB);
     if (overflow === "end-session") expect(await stalled.ended()).toBe(0x97);
     const returned = await connect(edge, { clientId: "stalled", persistent: true });
-    expect(returned.connack.sessionPresent).toBe(overflow === "drop-oldest");
+    expect(returned.connack.sessionPresent).toBe(overflow !== "end-session");
     if (overflow === "end-session") return;
+    const first = await returned.receiveMany(32);
+    await returned.ping();
     await publisher.publish("logs", END);
-    const kept = texts(await returned.receiveUntil(END)).map((text) => text.trim());
-    expect(kept.slice(-32)).toEqual(numbered(32, 300 - 32));
+    const kept = texts([...first, ...(await returned.receiveUntil(END))]).map((text) =>
+      text.trim(),
+    );
+    expect(kept.length * MESSAGE_BYTES).toBeLessThanOrEqual(20 * MIB);
+    if (overflow === "drop-newest") expect(kept).toEqual(numbered(kept.length));
+    else expect(kept.slice(-32)).toEqual(numbered(32, 300 - 32));
   },
 );

@@ -2,6 +2,7 @@ import { jetstream, jetstreamManager, type JetStreamManager } from "@nats-io/jet
 import { connect, headers, type NatsConnection } from "@nats-io/transport-node";
 import { Loader, type Log, type PartitionState } from "@dunlin/store";
 import { journalStream } from "@dunlin/wire";
+import { until } from "./until.ts";
 
 export const STREAMS = {
   members: "KV_dunlin_members",
@@ -17,6 +18,13 @@ export interface StoredRecord {
   readonly subject: string;
   readonly sequence: number;
   readonly data: Buffer;
+}
+
+/** A request as it was sent to NATS. */
+export interface Overheard {
+  readonly subject: string;
+  readonly data: Buffer;
+  readonly fields: Record<string, string>;
 }
 
 /** What the journals hold between them. A message counts once for each recipient that it waits for. */
@@ -95,6 +103,31 @@ export class Store {
     return { subject, sequence: seq, data: Buffer.from(data) };
   }
 
+  /** From now on, adds all that is sent to these subjects to the list that it gives. */
+  async overhear(subjects: string): Promise<Overheard[]> {
+    const connection = await this.#connect();
+    const heard: Overheard[] = [];
+    connection.subscribe(subjects, {
+      callback: (_, { subject, data, headers }) => {
+        const fields = (headers?.keys() ?? []).map((name) => [name, headers!.get(name)]);
+        heard.push({ subject, data: Buffer.from(data), fields: Object.fromEntries(fields) });
+      },
+    });
+    await connection.flush();
+    return heard;
+  }
+
+  /** Waits until a bucket, which is written behind, has a value with this text in it. */
+  untilWritten(bucket: "retained" | "groups", text: string): Promise<StoredRecord> {
+    return until(`${text} in ${STREAMS[bucket]}`, async () =>
+      (await this.records(bucket)).find(({ data }) => data.includes(text)),
+    );
+  }
+
+  async untilEmpty(bucket: "retained" | "groups"): Promise<void> {
+    await until(`${STREAMS[bucket]} to be empty`, async () => (await this.count(bucket)) === 0);
+  }
+
   /** As `nats kv del` or `nats kv purge` does. */
   async mark(subject: string, operation: "DEL" | "PURGE"): Promise<void> {
     const marker = headers();
@@ -107,8 +140,11 @@ export class Store {
     return jetstreamManager(await this.#connect());
   }
 
+  /** The next use connects afresh. */
   async close(): Promise<void> {
-    await this.#connection?.then(
+    const closing = this.#connection;
+    this.#connection = undefined;
+    await closing?.then(
       (connection) => connection.close(),
       () => {}, // whoever asked for the connection has had the error
     );
