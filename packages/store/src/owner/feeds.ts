@@ -137,16 +137,21 @@ export class Feeds {
     const { table } = this.journal.state;
     const { inbox } = feed;
     feed.isReading = true;
-    const read = reader.read(slot, table.recordOf(slot));
+    const record = table.recordOf(slot);
+    const read = reader.read(slot, record);
     for (let at = 0; at < Math.min(inbox.queuedCount, READ_AHEAD_MESSAGES); at++) {
       const next = inbox.queuedSlot(at);
       if (next !== NO_SLOT) reader.load(table.recordOf(next)).catch(() => {}); // met again in its turn
     }
-    await read.catch((error: unknown) => {
+    const parcel = await read.catch((error: unknown) => {
       scope.report(error);
-      return scope.sleep(UNREADABLE_RETRY_MS);
+      return scope.sleep(UNREADABLE_RETRY_MS).then(() => undefined);
     });
     feed.isReading = false;
-    if (!scope.isOver) feed.resume();
+    if (scope.isOver || this.byInbox.get(inbox) !== feed) return;
+    // Other reads may have pushed its record out of the cache already, and would do so each time.
+    const isCurrent = parcel !== undefined && table.isUsed(slot) && table.recordOf(slot) === record;
+    if (isCurrent) this.pump(feed, slot, parcel);
+    else this.pump(feed);
   }
 }
