@@ -24,6 +24,8 @@ export class Cleaner {
   copiedBytes = 0;
   /** How many times larger than its estimate the last snapshot was. */
   private snapshotFactor = 1;
+  /** What that leaves unexplained of a small one. Taken for garbage, it would be cleaned for ever. */
+  private snapshotExtraBytes = 0;
   private usage = { bytes: 0, bytesMax: Infinity, lastRevision: -1 };
   /** The share of garbage at which an edge has asked for a cleaning. */
   private askedShare = 1;
@@ -48,7 +50,8 @@ export class Cleaner {
     this.askedShare = 1;
     if (this.usage.lastRevision !== journal.storedThrough) this.usage = await this.log.usage();
     const { bytes, bytesMax } = this.usage;
-    const snapshotBytes = snapshotBytesOf(journal.state) * this.snapshotFactor;
+    const snapshotBytes =
+      snapshotBytesOf(journal.state) * this.snapshotFactor + this.snapshotExtraBytes;
     const liveBytes = snapshotBytes + messageBytesOf(journal.state);
     const isResting = this.clock.monotonicMs() - this.cleanedAtMs < REST_MS;
     const garbageBytesMax = Math.min(
@@ -66,6 +69,7 @@ export class Cleaner {
     await snapshot.complete();
     this.snapshotCount++;
     this.snapshotFactor = Math.max(snapshot.bytes / (estimate + GARBAGE_BYTES_MIN / 2), 1);
+    this.snapshotExtraBytes = Math.max(snapshot.bytes - estimate * this.snapshotFactor, 0);
     return snapshot.coveredThrough;
   }
 
