@@ -56,6 +56,7 @@ export class Batch implements RequestHandler {
     const { number, floor } = this.header;
     const earlier = journal.state.edges.get(edge);
     if (earlier !== undefined && number <= earlier.highest) {
+      journal.hurry(); // or other edges' acknowledgements could hold the answer up
       return outputs.forAnswer(edge).answer(number, earlier.results.get(number) ?? NO_RESULTS);
     }
     this.requests.readAll(this);
