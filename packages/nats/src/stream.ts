@@ -56,11 +56,13 @@ export class NatsStream implements Bucket, Log {
 
   async append(key: string, value: Buffer, lastRevision: number): Promise<boolean> {
     const write = this.newWrite(key, value);
-    for (;;) {
+    for (let end = lastRevision; ; end = (await this.usage()).lastRevision) {
       if ((await this.send(write, { ofStream: lastRevision })) !== undefined) return true;
       // The rival may be our own earlier attempt, whose answer was lost, or still be on its way.
       const next = await this.next(">", lastRevision + 1);
       if (next !== undefined) return next.revision === lastRevision + 1 && next.value.equals(value);
+      // No rival will ever show if the stream's last entries have been purged or lost.
+      if (end !== lastRevision) return false;
       await this.jetStream.scope.sleep(IN_FLIGHT_RETRY_MS);
     }
   }

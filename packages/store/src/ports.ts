@@ -45,7 +45,7 @@ export interface Stream {
 /** A stream with one writer at a time, which is only added to and trimmed from the front. */
 export interface Log extends Stream {
   /**
-   * Adds an entry as the next after `lastRevision`. False if another has been added there. No two
+   * Adds an entry as the next after `lastRevision`. False if the stream does not end there. No two
    * writers may write the same bytes, since those tell whose entry it is after a lost answer.
    */
   append(key: string, value: Buffer, lastRevision: number): Promise<boolean>;

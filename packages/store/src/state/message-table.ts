@@ -2,6 +2,8 @@ const SLOTS_EACH_PAGE = 1024;
 const [RECORD, OFFSET, SIZE, USERS, WORDS] = [0, 1, 2, 3, 4];
 /** Past this share in use, finding a free slot would take too long, and a page is added. */
 const LOAD_MAX = 7 / 8;
+/** An inbox packs a slot and 24 more bits into one safe integer. */
+const SLOTS_MAX = 2 ** 29;
 
 /** What a delivery has in place of a slot once its message is no longer needed. */
 export const NO_SLOT = 0;
@@ -35,6 +37,7 @@ export class MessageTable {
 
   /** For a new message, which must then be held, or for one that has been copied forward. */
   locate(slot: number, record: number, offset: number, size: number): void {
+    if (slot >= SLOTS_MAX) throw new RangeError(`there is no slot ${slot}`);
     while (slot >= this.pages.length * SLOTS_EACH_PAGE) {
       this.pages.push(new Uint32Array(SLOTS_EACH_PAGE * WORDS));
     }
