@@ -3,13 +3,13 @@ export class FormatError extends Error {
   override readonly name = "FormatError";
 }
 
-/** The oldest and the newest version of a format that a release reads. */
-export type Versions = readonly [oldest: number, newest: number];
+/** The versions of a format that a release reads, and the one that it writes if not the oldest. */
+export type Versions = readonly [oldest: number, newest: number, written?: number | undefined];
 
 /**
- * Every stored and wire format, each with versions of its own. A release writes the oldest that it
- * lists, so a new version is listed by one release and written only by a later one. That lets the
- * two run side by side in a rollout.
+ * Every stored and wire format, each with versions of its own. A new version is read by one release,
+ * as in [1, 2], and written only by a later one, as in [1, 2, 2]. That lets each run beside the one
+ * before it in a rollout.
  */
 export const FORMATS = {
   link: [2, 2],
@@ -23,7 +23,7 @@ export const FORMATS = {
 export type FormatName = keyof typeof FORMATS;
 
 export function writtenVersion(format: FormatName): number {
-  return FORMATS[format][0];
+  return writtenOf(FORMATS[format]);
 }
 
 export function checkFormatVersion(format: FormatName, version: unknown, what: string): void {
@@ -38,12 +38,23 @@ export function checkFormatVersion(format: FormatName, version: unknown, what: s
   );
 }
 
-/** A format of which this release and a peer have no version in common. */
-export function findMismatch(peer: Readonly<Record<string, Versions>>): string | undefined {
-  return Object.entries<Versions>(FORMATS).find(([format, [oldest, newest]]) => {
-    const [theirOldest, theirNewest] = peer[format] ?? [oldest, newest];
-    return theirOldest > newest || theirNewest < oldest;
+/** A format that one of two members writes in a version that the other does not read. */
+export function findMismatch(
+  peer: Readonly<Record<string, Versions>>,
+  own: Readonly<Record<string, Versions>> = FORMATS,
+): string | undefined {
+  return Object.entries(own).find(([format, ours]) => {
+    const theirs = peer[format] ?? ours;
+    return !reads(ours, writtenOf(theirs)) || !reads(theirs, writtenOf(ours));
   })?.[0];
+}
+
+function writtenOf([oldest, , written = oldest]: Versions): number {
+  return written;
+}
+
+function reads([oldest, newest]: Versions, version: number): boolean {
+  return version >= oldest && version <= newest;
 }
 
 /** Runs a decoder over stored bytes, and gives whatever it trips on as a FormatError. */

@@ -4,10 +4,13 @@ import { z } from "zod";
 import { SHARD_COUNT } from "@dunlin/topic";
 import type { MemberId } from "@dunlin/wire";
 
-/** What a member says of itself. `formats` has the oldest and newest version that it reads of each. */
+/** What a member says of itself. `formats` has the `Versions` of each. */
 const profileSchema = z.object({
   release: z.string(),
-  formats: z.record(z.string(), z.tuple([z.number(), z.number()]).readonly()),
+  formats: z.record(
+    z.string(),
+    z.tuple([z.number(), z.number(), z.number().optional()]).readonly(),
+  ),
 });
 
 const partitionSchema = z.object({
