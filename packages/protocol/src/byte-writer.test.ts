@@ -111,3 +111,42 @@ test("a value that does not fit is refused, with nothing written", () => {
   expect(() => writer.text("é".repeat(40_000))).toThrow(RangeError);
   expect(writer.size).toBe(0);
 });
+
+test("a uint holds any safe integer, in seven bits to a byte", () => {
+  const edges = [
+    0,
+    127,
+    128,
+    VARINT_MAX,
+    VARINT_MAX + 1,
+    2 ** 32,
+    2 ** 35,
+    Number.MAX_SAFE_INTEGER,
+  ];
+  for (const value of [...edges, ...fc.sample(fc.maxSafeNat(), SEEDED)]) {
+    const writer = new ByteWriter();
+    writer.uint(value);
+    expect(writer.size).toBe(Math.ceil(value.toString(2).length / 7));
+    expect(new ByteReader(writer.take()).uint()).toBe(value);
+  }
+  expect(() => new ByteWriter().uint(-1)).toThrow(RangeError);
+});
+
+test("sized bytes can be read back before they are taken, at the offsets that they keep", () => {
+  const writer = new ByteWriter();
+  const parts = [3, 0, 200, 4096].map((size) => SOURCES[0]!.subarray(0, size));
+
+  const ends = parts.map((part) => {
+    const start = writer.size;
+    writer.sized(part);
+    const reader = writer.readerFrom(start);
+    expect([reader.sized(), reader.remaining]).toEqual([part, 0]);
+    return reader.at;
+  });
+
+  const taken = writer.take();
+  expect(parts.map(({ length }, at) => taken.subarray(ends[at]! - length, ends[at]))).toEqual(
+    parts,
+  );
+  expect(() => new ByteReader(taken, 0, 3).sized()).toThrow(/cut short/);
+});

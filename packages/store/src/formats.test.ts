@@ -1,14 +1,17 @@
-import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import type { ZodType } from "zod";
-import { createMessage, encodeMessage } from "@dunlin/protocol";
-import { FormatError, streams } from "@dunlin/wire";
+import { z } from "zod";
+import { ByteReader, createMessage, encodeMessage } from "@dunlin/protocol";
+import { decoding, deliveryOptions, FormatError, writtenVersion } from "@dunlin/wire";
 import { fuzz } from "../../../test/support/damage.ts";
-import { decodeBatch, encodeBatch, type InboxEntry } from "./inbox-batch.ts";
-import type { Log } from "./ports.ts";
-import { Records } from "./records.ts";
+import { decodePiece, encodePiece, RecordKind } from "./log/record.ts";
+import { MemoryStream } from "./memory-stream.testing.ts";
+import { groupOf, sessionOf, subscriptionOf } from "./owner/edge.testing.ts";
+import { encodeRecord, Records } from "./records.ts";
 import { decodeRetained, encodeRetained } from "./retained.ts";
-import { groupSchema, sessionSchema, subscriptionSchema } from "./schemas.ts";
+import { applyEntries } from "./state/apply.ts";
+import { EntryWriter } from "./state/entries.ts";
+import { snapshotOf } from "./state/snapshot.ts";
+import { PartitionState } from "./state/state.ts";
 
 const properties = {
   messageExpiryInterval: 60,
@@ -22,37 +25,96 @@ const MESSAGES = [
 
 const entryOf = (value: Buffer) => ({ key: "key", revision: 1, value });
 
-describe("an inbox batch", () => {
-  const anyEntry = fc.record<InboxEntry>({
-    message: fc.constantFrom(...MESSAGES),
-    qos: fc.constantFrom(1, 2),
-    retain: fc.boolean(),
-    subscriptionIds: fc.array(fc.integer({ min: 1, max: 2 ** 28 - 1 }), { maxLength: 3 }),
-    publisher: fc.nat(),
-    origin: fc.option(
-      fc.record({ series: fc.string(), number: fc.maxSafeNat(), floor: fc.nat() }),
-      { nil: undefined },
-    ),
-  });
-  const batches = fc.sample(fc.array(anyEntry, { minLength: 1, maxLength: 3 }), {
-    seed: 1883,
-    numRuns: 50,
-  });
+describe("a piece of a record", () => {
+  const piece = { kind: RecordKind.Snapshot, index: 200, count: 300, body: Buffer.from("body") };
+  const bytes = encodePiece("writer", piece);
 
   test("reads back as it was written", () => {
-    const plain = (entry: InboxEntry) => ({ ...entry, message: encodeMessage(entry.message) });
-    for (const batch of batches) {
-      expect(decodeBatch(encodeBatch(batch), "a batch").map(plain)).toEqual(batch.map(plain));
-    }
+    expect(decodePiece(entryOf(bytes), "journal")).toEqual(piece);
   });
 
   test("if damaged, is refused or holds no more than its bytes", () => {
-    fuzz(batches.map(encodeBatch), [FormatError], (bytes) => {
-      const sizes = decodeBatch(bytes, "a batch").map(
-        (each) => each.message.size + each.subscriptionIds.length,
-      );
-      expect(sizes.reduce((sum, size) => sum + size)).toBeLessThan(bytes.length);
+    fuzz([bytes], [FormatError], (damaged) => {
+      expect(decodePiece(entryOf(damaged), "journal").body.length).toBeLessThan(damaged.length);
     });
+  });
+});
+
+describe("entries", () => {
+  const assignee = { session: "lamp", inbox: 1, subscriptionId: 0, retain: false };
+  const [plain, withIds] = [deliveryOptions(1, false), deliveryOptions(2, true, [7, 2 ** 28 - 1])];
+  const writer = new EntryWriter();
+  writer.change({
+    kind: "session",
+    key: "lamp",
+    revision: 1,
+    record: sessionOf("lamp", { inbox: 1 }),
+  });
+  writer.change({ kind: "group", key: "g", revision: 2, record: { ...groupOf("g"), inbox: 2 } });
+  writer.change({
+    kind: "subscription",
+    inbox: 1,
+    revision: 3,
+    text: "a",
+    record: subscriptionOf("a"),
+  });
+  for (const slot of [1, 2, 3, 4]) {
+    writer.message(slot, Buffer.from(`message ${slot}`));
+    writer.enqueue(slot, { series: "s", number: 2 ** 40 + slot, floor: 0 }, [
+      { inbox: 1, options: withIds },
+      { inbox: 2, options: plain },
+    ]);
+  }
+  writer.finish(1, 0);
+  writer.release(1, 1);
+  writer.skip(1, 3, 4);
+  writer.change({ kind: "assignee", inbox: 2, index: 1, assignee });
+  writer.retain("key", 4, encodeRetained({ tenant: "north", message: MESSAGES[0]! }));
+  writer.batch("edge", 9, 8, Buffer.from("results"));
+  const record = writer.bytes.take();
+
+  function stateOf(bytes: Buffer) {
+    const state = new PartitionState();
+    decoding("a record", () => applyEntries(state, new ByteReader(bytes), 5));
+    return state;
+  }
+  const snapshot = Buffer.concat(snapshotOf(stateOf(record)));
+
+  test.for([
+    ["a record", record],
+    ["the snapshot of its state", snapshot],
+  ] as const)("of %s give the state that was written", ([, bytes]) => {
+    const { inboxes, table, retained, edges, unannounced, revision } = stateOf(bytes);
+    const [lamp, group] = [inboxes.get(1)!, inboxes.get(2)!];
+    const textAt = (slot: number) =>
+      slot &&
+      record.toString("utf8", table.offsetOf(slot), table.offsetOf(slot) + table.sizeOf(slot));
+
+    const texts = [0, 1, 2, 3, 4]
+      .map((index) => lamp.find(index))
+      .map((item) => item && textAt(item.slot));
+    expect(texts).toEqual([undefined, 0, "message 3", undefined, "message 4"]);
+    expect([lamp.find(4)!.options, table.recordOf(4), revision]).toEqual([withIds, 5, 4]);
+    expect(group.find(1)).toMatchObject({ options: plain, assignee });
+    expect(lamp.seen!.has({ series: "s", number: 2 ** 40 + 1, floor: 0 })).toBe(true);
+    expect(retained.byKey.get("key")).toMatchObject({ tenant: "north", topic: "a/é" });
+    expect(edges.get("edge")).toEqual({
+      highest: 9,
+      results: new Map([[9, Buffer.from("results")]]),
+    });
+    expect([...unannounced.values()]).toMatchObject([{ inbox: 1, filter: "a" }]);
+  });
+
+  test("if damaged, are refused or take bounded memory", () => {
+    fuzz([record, snapshot], [FormatError], (bytes) => {
+      expect(stateOf(bytes).table.userCount).toBeLessThanOrEqual(bytes.length);
+    });
+  });
+
+  test("are refused if they name a slot that no table could have", () => {
+    const writer = new EntryWriter();
+    writer.message(2 ** 29, Buffer.from("x"));
+    expect(() => stateOf(writer.bytes.take())).toThrow(FormatError);
   });
 });
 
@@ -61,70 +123,40 @@ describe("a retained value", () => {
 
   test("reads back as it was written", () => {
     values.forEach((value, at) => {
-      const { tenant, message } = decodeRetained(entryOf(value)).value;
+      const { tenant, message } = decodeRetained("key", value);
       expect([tenant, encodeMessage(message)]).toEqual(["north", encodeMessage(MESSAGES[at]!)]);
     });
   });
 
   test("if damaged, is refused or holds no more than its bytes", () => {
     fuzz(values, [FormatError], (bytes) => {
-      expect(decodeRetained(entryOf(bytes)).value.message.size).toBeLessThan(bytes.length);
+      expect(decodeRetained("key", bytes).message.size).toBeLessThan(bytes.length);
     });
   });
 });
 
-const progress = {
-  revision: 9,
-  offset: 1,
-  index: 20,
-  open: [
-    [18, 8, 0, 2, "released"],
-    [19, 9, 0, 2, { inbox: "i", subscriptionId: 0, retain: false }],
-  ],
-  unsureThrough: 0,
-  seen: [["series", 3, [4, 6]]],
-};
-const state = {
-  inbox: "i",
-  expirySeconds: 60,
-  progress,
-  received: { routed: [1], unrouted: [[2, "series", 7]] },
-  replay: { doneThrough: 2, after: [3, "a"], open: [[40_000, "key", 1, 0, false]] },
-};
-const will = { message: encodeMessage(MESSAGES[0]!).toString("base64"), delaySeconds: 5 };
-const options = { qos: 1, noLocal: false, retainAsPublished: true, subscriptionId: 3 };
-
-const client = { tenant: "t", clientId: "c", identity: { tenant: "t", username: "u" } };
-
-const RECORDS: [string, ZodType<object>, object][] = [
-  ["session", sessionSchema, { ...client, offlineSinceMs: 1, will, state }],
-  ["subscription", subscriptionSchema, { ...client, text: "a/#", filter: "a/#", ...options }],
-  [
-    "group",
-    groupSchema,
-    { tenant: "t", shareName: "g", filter: "a", cursor: "", series: "s", progress },
-  ],
-];
-
-describe.for(RECORDS)("a %s record", ([, schema, record]) => {
-  const records = new Records({ names: streams.sessions } as Log, schema);
+describe("a record in a bucket", () => {
+  const record = { tenant: "t", shareName: "g", cursor: "lamp" };
+  const schema = z.object({ tenant: z.string(), shareName: z.string(), cursor: z.string() });
+  const records = new Records(new MemoryStream("groups"), "cursor", schema);
   const decode = (bytes: Buffer) => records.decode(entryOf(bytes)).value;
   const json = (value: unknown) => Buffer.from(JSON.stringify(value));
+  const v = writtenVersion("cursor");
 
   test("is read with a field that this release does not know, but not with a newer version", () => {
-    expect(decode(json({ v: 1, ...record, later: true }))).toMatchObject(record);
-    expect(() => decode(json({ v: 2, ...record }))).toThrow(/format version 2.*upgrade/);
+    expect(decode(json({ v, ...record, later: true }))).toMatchObject(record);
+    expect(() => decode(json({ v: 99, ...record }))).toThrow(/format version 99.*upgrade/);
   });
 
   test("if damaged, is refused or is a whole record", () => {
-    fuzz([json({ v: 1, ...record })], [FormatError], (bytes) => {
+    fuzz([encodeRecord("cursor", record)], [FormatError], (bytes) => {
       expect(decode(bytes)).toHaveProperty("tenant");
     });
   });
 
   test("is refused if it is other JSON, however deep", () => {
-    const deep = Buffer.from(`{"v":1,"tenant":${"[".repeat(50_000)}${"]".repeat(50_000)}}`);
-    for (const bytes of [...[null, 1, "", [], {}, { v: 1 }].map(json), deep]) {
+    const deep = Buffer.from(`{"v":${v},"tenant":${"[".repeat(50_000)}${"]".repeat(50_000)}}`);
+    for (const bytes of [...[null, 1, "", [], {}, { v }].map(json), deep]) {
       expect(() => decode(bytes)).toThrow(FormatError);
     }
   });

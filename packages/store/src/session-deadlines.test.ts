@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import type { SessionRecord } from "./index.ts";
+import type { SessionRecord } from "@dunlin/wire";
 import { expiresAtMs, willDueAtMs } from "./session-deadlines.ts";
 
 const offline = (delaySeconds: number, expirySeconds: number) =>

@@ -13,8 +13,8 @@ test.for([
   ["lookUp", { ...lookUp([], []), addedByANewerRelease: true }],
   ["changeRoutes", change(["t", "a/#", null], true)],
   ["changeRoutes", change(["t", "a/#", "group"], false)],
-  ["listRetained", { filter: ["t", "#"], countMax: 1 }],
-  ["measureInbox", { inbox: "i", revision: 1, offset: 0, open: [[0, 1, 0, 2, "sent"]] }],
+  ["listRetained", { partition: 0, query: { tenant: "t", filter: "#", limit: 1 } }],
+  ["measureInbox", { partition: 11, query: 7 }],
   ["edgeStatus", null],
 ] as const)("%s takes %j", ([name, request]) => {
   expect(() => checkRequest(name, request)).not.toThrow();
@@ -28,6 +28,8 @@ test.for([
   ["lookUp", lookUp(["t"], ["a", "b"]), "request.topics: expected a tenant for each name"],
   ["changeRoutes", change(["t", "a/#"], true), "request.changes: expected a list of"],
   ["changeRoutes", change(["t", "a/#", null], 1), "request.changes: expected a list of"],
+  ["readSession", { query: "key" }, "request.partition: "],
+  ["measureInbox", { partition: 0, query: "i" }, "request.query: "],
   ["invalidate", ["ab"], "request: expected a list of [tenant, filter]"],
   ["releaseSession", { claim: 1, cause: "whim" }, "request.cause: "],
   ["addMember", { group: "g", member: { clientId: "c" } }, "request.member.identity: "],

@@ -1,13 +1,18 @@
 // Stand-ins for what surrounds the edge's core, so that its tests need no NATS, socket or real time.
 import type { Access, Action } from "@dunlin/access";
-import type { Link } from "@dunlin/cluster";
+import type { Link, Traffic } from "@dunlin/cluster";
 import { createMessage, type Message, type MessageFields, type QoS } from "@dunlin/protocol";
 import { Scope } from "@dunlin/runtime";
-import { openStore, type Bucket, type Entry, type Log, type Storage } from "@dunlin/store";
+import { Loader, Partition, RecordCache } from "@dunlin/store";
 import { createLogger, Spans } from "@dunlin/telemetry";
+import type { InboxLimits } from "@dunlin/wire";
 import { expect, onTestFinished } from "vitest";
 import { SeededRandom, VirtualClock } from "../../../packages/runtime/src/virtual-clock.testing.ts";
+import { MemoryStream } from "../../../packages/store/src/memory-stream.testing.ts";
+import { servePartitionCalls } from "../../matcher/src/journal/calls.ts";
+import type { ServedPartition } from "../../matcher/src/journal/served.ts";
 import type { Cluster } from "./cluster.ts";
+import { Journals } from "./journal/journals.ts";
 import type { DropReason } from "./observe/drop-reason.ts";
 
 export const TENANT = "acme";
@@ -38,7 +43,15 @@ export function fakeRuntime() {
   scope.report = (error) => void errors.push(error);
   onTestFinished(() => expect(errors).toEqual([]));
   const spans = new Spans(scope, undefined, {}, async () => {});
-  return { clock, scope, spans, settle: () => clock.advance(0) };
+  /** Runs what is due now until the work has ended, since the journal needs turns of the clock. */
+  async function finish<T>(work: Promise<T>): Promise<T> {
+    let isDone = false;
+    const end = () => void (isDone = true);
+    work.then(end, end);
+    await clock.advance(0, () => isDone);
+    return work;
+  }
+  return { clock, scope, spans, finish, settle: () => clock.advance(0) };
 }
 
 const noop = (): never => undefined as never;
@@ -66,78 +79,6 @@ export function fakeAccess(
   });
 }
 
-/** A bucket or a log. It takes no wildcard but a last `>` or `*`. */
-class MemoryStream implements Partial<Bucket & Log> {
-  entries: Entry[] = [];
-  private lastRevision = 0;
-
-  async get(key: string) {
-    return this.find(key);
-  }
-
-  async put(key: string, value: Buffer) {
-    this.replace(key, value);
-  }
-
-  async compareAndSet(key: string, value: Buffer, revision: number) {
-    return (this.find(key)?.revision ?? 0) === revision ? this.replace(key, value) : undefined;
-  }
-
-  async append(key: string, _bytes: number, build: () => Buffer) {
-    return this.add(key, build());
-  }
-
-  async next(key: string, revision: number) {
-    return this.entries.find((entry) => entry.key === key && entry.revision >= revision);
-  }
-
-  async keys(pattern: string) {
-    const prefix = pattern.replace(/[>*]$/, "");
-    return this.entries.map(({ key }) => key).filter((key) => key.startsWith(prefix));
-  }
-
-  async erase(revision: number) {
-    this.entries = this.entries.filter((entry) => entry.revision !== revision);
-  }
-
-  async purge(key: string, before: number) {
-    const { length } = this.entries;
-    this.entries = this.entries.filter((entry) => entry.key !== key || entry.revision >= before);
-    return length - this.entries.length;
-  }
-
-  async usage() {
-    return { bytes: 0, bytesMax: Infinity, replicas: 1, lastRevision: this.lastRevision };
-  }
-
-  private find(key: string) {
-    return this.entries.find((entry) => entry.key === key);
-  }
-
-  private replace(key: string, value: Buffer) {
-    this.entries = this.entries.filter((entry) => entry.key !== key);
-    return this.add(key, value);
-  }
-
-  private add(key: string, value: Buffer) {
-    this.entries.push({ key, value, revision: ++this.lastRevision });
-    return this.lastRevision;
-  }
-}
-
-export function memoryStore() {
-  const stream = () => partial<Bucket & Log>(new MemoryStream());
-  return openStore(
-    partial<Storage>({
-      inboxes: stream(),
-      retained: stream(),
-      sessions: stream(),
-      subscriptions: stream(),
-      groups: stream(),
-    }),
-  );
-}
-
 export class FakeLease {
   private waiters: (() => void)[] | undefined;
 
@@ -159,41 +100,119 @@ export class FakeLease {
 
 type Handler = (request: unknown, from: string) => unknown;
 
-/** Edges that call each other's handlers directly. */
+const MATCHER = "matcher";
+const LIMITS: InboxLimits = { inboxBytesMax: 2 ** 30, inboxOverflow: "drop-newest" };
+
+/** Edges that call each other's handlers directly, and a matcher with a real partition in memory. */
 export class FakeCluster {
   readonly lease = new FakeLease();
   readonly links = new Map<string, Link>();
+  partition!: Partition;
   private readonly handlers = new Map<string, Record<string, Handler>>();
+  private readonly traffic = new Map<string, Partial<Traffic>>();
+  private readonly rosterListeners: (() => void)[] = [];
+  private readonly log = new MemoryStream("journal");
+  private readonly buckets = {
+    retained: new MemoryStream("retained"),
+    groups: new MemoryStream("groups"),
+  };
+  private tenure: Scope | undefined;
+  private term = 0;
 
-  constructor(private readonly scope: Scope) {}
+  private constructor(private readonly scope: Scope) {}
 
-  join(id: string): Cluster {
-    const { handlers, links, lease, scope } = this;
+  static async start(scope: Scope) {
+    const network = new FakeCluster(scope);
+    await network.replaceOwner();
+    return network;
+  }
+
+  /** Kills the partition's owner, and has another load what that one stored. */
+  async replaceOwner() {
+    const { log, buckets, traffic } = this;
+    this.tenure?.end();
+    const scope = (this.tenure = new Scope(this.scope));
+    scope.report = (error) => void (scope.isOver || this.scope.report(error));
+    const term = this.term + 1;
+    const links = {
+      has: (edge: string) => traffic.has(edge),
+      admits: () => true,
+      send: (edge: string, outputs: Buffer) =>
+        traffic.get(edge)?.onJournal!(MATCHER, 0, term, outputs),
+    };
+    const deps = {
+      scope,
+      log,
+      buckets,
+      links,
+      payloadBytesMax: 2 ** 20,
+      cache: new RecordCache(2 ** 20),
+    };
+    const partition = await Partition.takeOver(
+      { ...deps, hasRoom: () => true, onFailure: (error) => scope.report(error) },
+      new Loader(log),
+    );
+    partition.serve({
+      onSession() {},
+      onRetained() {},
+      onUnannounced() {},
+      onDropped() {},
+      onSessionFull() {},
+    });
+    const served = partial<ServedPartition>({
+      partition,
+      routes: partial({ hasUnannounced: () => false, async announce() {} }),
+      answer: async (find) => (await Promise.all([find(), partition.journal.settled()]))[0],
+    });
+    const answers = {};
+    servePartitionCalls(partial({ serve: (each) => Object.assign(answers, each) }), {
+      whenServed: () => served,
+    });
+    this.handlers.set(MATCHER, answers);
+    [this.partition, this.term] = [partition, term];
+    for (const listener of this.rosterListeners) listener();
+  }
+
+  join(id: string): Cluster & { journals: Journals } {
+    const { handlers, traffic, links, lease, scope } = this;
     handlers.set(id, {});
-    const call = async (edge: string, name: string, request: unknown) =>
-      handlers.get(edge)?.[name]!(request, id);
+    traffic.set(id, {});
+    const call = async (member: string, name: string, request: unknown) =>
+      handlers.get(member)?.[name]!(request, id);
+    const toMatcher = partial<Link>({
+      journal: (_partition, term, batch) => term === this.term && this.partition.receive(id, batch),
+    });
     const mesh = {
       call,
       callEdges: (name: string, request: unknown) =>
-        Promise.all([...handlers.keys()].map((edge) => call(edge, name, request))),
+        Promise.all([...traffic.keys()].map((edge) => call(edge, name, request))),
       serve: (served: object) => Object.assign(handlers.get(id)!, served),
-      link: (edge: string) => links.get(edge),
+      takeTraffic: (taken: object) => Object.assign(traffic.get(id)!, taken),
+      link: (member: string) => (member === MATCHER ? toMatcher : links.get(member)),
     };
+    const roster = () => ({
+      edges: [...traffic.keys()],
+      partitions: [{ owner: MATCHER, term: this.term }],
+    });
     const membership = {
       ...lease,
       revision: 1,
       get roster() {
-        return { edges: [...handlers.keys()] };
+        return roster();
       },
-      has: (edge: string) => handlers.has(edge),
-      isAlive: async (edge: string) => handlers.has(edge),
+      has: (member: string) => handlers.has(member),
+      isAlive: async (member: string) => handlers.has(member),
+      onChange: (listener: () => void) => this.rosterListeners.push(listener),
       onEdgeLoss() {},
     };
-    return { id, scope, mesh, membership } as unknown as Cluster;
+    const cluster = { id, scope, mesh, membership } as unknown as Cluster;
+    return { ...cluster, journals: new Journals(cluster, LIMITS) };
   }
 
   kill(id: string) {
     this.handlers.delete(id);
+    this.traffic.delete(id);
+    this.partition.forgetDeadEdges();
   }
 }
 

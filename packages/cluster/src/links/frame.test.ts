@@ -25,9 +25,9 @@ test("a frame reads back as it was written", () => {
 });
 
 test("a frame from a newer release is refused by name", () => {
-  const bytes = encodeFrame(SAMPLES[0]!).fill(2, 0, 1);
+  const bytes = encodeFrame(SAMPLES[0]!).fill(99, 0, 1);
 
-  expect(() => decodeFrame(bytes)).toThrow(/format version 2.*upgrade/);
+  expect(() => decodeFrame(bytes)).toThrow(/format version 99.*upgrade/);
 });
 
 test("a damaged frame is refused, or costs a channel no more than a resend", () => {

@@ -43,7 +43,8 @@ function carry(from: ReturnType<typeof open>, to: ReturnType<typeof open>): void
 function sendOneOfEach(link: Link, onReply: (reply: unknown) => void): void {
   link.publish("north", MESSAGE, { release: () => onReply("received") });
   link.publish("south", MESSAGE, undefined);
-  link.share("group", 7, MESSAGE, onReply);
+  link.share("group", 7, [5, 2 ** 40], MESSAGE);
+  link.journal(11, 3, Buffer.from("batch"));
   link.assign(8, MESSAGE, onReply);
   link.assignByInbox(9, 10, true, onReply);
   link.call(["name", { n: 1 }], onReply);
@@ -55,17 +56,18 @@ test("records arrive in order, and each reply finds whoever waits for it, once",
   sendOneOfEach(a.link, (reply) => replies.push(reply));
 
   carry(a, b);
-  b.link.answer(4, "answer");
-  for (const outcome of [Outcome.Declined, Outcome.Done]) b.link.report(2, outcome);
+  b.link.answer(3, "answer");
+  for (const outcome of [Outcome.Declined, Outcome.Done]) b.link.report(1, outcome);
   carry(b, a);
 
   expect(b.heard).toEqual([
     expect.arrayContaining(["onPublish", "north", "a/é hello"]),
     expect.arrayContaining(["onPublish", "south", "a/é hello"]),
-    expect.arrayContaining(["onShare", 1, "group", 7, "a/é hello"]),
-    expect.arrayContaining(["onAssign", 2, 8, "a/é hello"]),
-    ["onInboxAssign", 3, 9, 10, true],
-    ["onCall", 4, ["name", { n: 1 }]],
+    expect.arrayContaining(["onShare", "group", 7, [5, 2 ** 40], "a/é hello"]),
+    ["onJournal", "peer", 11, 3, Buffer.from("batch")],
+    expect.arrayContaining(["onAssign", 1, 8, "a/é hello"]),
+    ["onInboxAssign", 2, 9, 10, true],
+    ["onCall", 3, ["name", { n: 1 }]],
   ]);
   expect(replies).toEqual(["received", "answer", Outcome.Declined]);
 });
@@ -92,7 +94,7 @@ test("when the peer leaves, nobody is left waiting", () => {
 
   link.close();
 
-  expect(replies).toEqual(["received", Outcome.Gone, Outcome.Gone, Outcome.Gone, undefined]);
+  expect(replies).toEqual(["received", Outcome.Gone, Outcome.Gone, undefined]);
 });
 
 test("a publisher is held up when credit runs out, and resumed when it returns", () => {

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
 import { Scope } from "@dunlin/runtime";
-import type { Bucket, Entry } from "@dunlin/store";
+import type { Bucket, Entry, Storage } from "@dunlin/store";
 import { createLogger } from "@dunlin/telemetry";
-import { keys } from "@dunlin/wire";
+import { FORMATS, keys } from "@dunlin/wire";
 import { SeededRandom, VirtualClock } from "../../../runtime/src/virtual-clock.testing.ts";
 import { runMember, type Member } from "../member.ts";
 import type { Connector, Transport } from "../ports.ts";
@@ -53,11 +53,11 @@ function newCluster() {
     const connect: Connector = async (_, scope) => ({
       transport,
       members: bucketIn(scope) as Bucket,
-      connectData: async () => ({ transport, storage: undefined! }),
+      connectData: async () => ({ transport, storage: { journals: [{}] } as unknown as Storage }),
     });
     const service = runMember(
       role,
-      { clock, random, log, connect, leaseMs: LEASE_MS },
+      { clock, random, log, connect, leaseMs: LEASE_MS, release: "1.2.3" },
       (member) => {
         process.joins.push(member);
         return { isReady: () => true, metrics: () => [], windDownMs: () => 0, async windDown() {} };
@@ -155,4 +155,23 @@ test("a lease with no member is erased, and no other", async () => {
   await clock.advance(2 * LEASE_MS);
 
   expect([...entries.keys()]).toEqual(inUse);
+});
+
+test("members advertise their release and formats, and one that cannot read them does not join", async () => {
+  const { clock, entries, start, edge } = await startPair();
+  const { roster, id } = edge.now();
+  expect(roster.profiles[id]).toEqual({ release: "1.2.3", formats: FORMATS });
+  const entry = entries.get(keys.roster)!;
+  const stored = JSON.parse(entry.value.toString()) as typeof roster;
+  stored.profiles[id] = { release: "9.0.0", formats: { link: [FORMATS.link[0], 99, 99] } };
+  entries.set(keys.roster, { ...entry, value: Buffer.from(JSON.stringify(stored)) });
+
+  const newcomer = start();
+  const refused = expect(newcomer.service.failure).resolves.toMatchObject({
+    message: expect.stringMatching(/release 9\.0\.0.* link format/),
+  });
+  await clock.advance(100);
+
+  await refused;
+  expect([newcomer.joins, entries.get(keys.roster)!.revision]).toEqual([[], entry.revision]);
 });

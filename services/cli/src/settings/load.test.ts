@@ -163,7 +163,10 @@ describe("refusals", () => {
     [{ yaml: "constructor: 1" }, "is not a setting"],
     [{ args: "start --port 70000" }, '--port must be a whole number from 0 to 65535, not "70000".'],
     [{ env: { DUNLIN_LEASE: "0.5" } }, "DUNLIN_LEASE must be a number of seconds from 1"],
-    [{ yaml: "inbox-overflow: x" }, "on line 1 of FILE must be end-session or drop-oldest"],
+    [
+      { yaml: "inbox-overflow: x" },
+      "on line 1 of FILE must be drop-newest, drop-oldest or end-session",
+    ],
     [{ yaml: "port: [1, 2]" }, "port on line 1 of FILE must be a whole number"],
     [{ yaml: "port: 1\nport: 2" }, "FILE:2: this key is on line 1 too."],
     [{ yaml: " \n" }, "FILE:1: the file is empty"],

@@ -1,6 +1,7 @@
 import { Outcome } from "@dunlin/cluster";
 import { ReasonCode, type ProtocolVersion, type QoS } from "@dunlin/protocol";
 import { deferred } from "@dunlin/runtime";
+import { INBOX_PACKET_IDS } from "@dunlin/store";
 import { describe, expect, test } from "vitest";
 import {
   fakeAccess,
@@ -16,7 +17,6 @@ import { Rights } from "../tenants/rights.ts";
 import { Budget } from "./budget.ts";
 import { Deliveries } from "./deliveries.ts";
 import { GroupDelivery } from "./group-delivery.ts";
-import { INBOX_PACKET_IDS } from "./inbox-packet-ids.ts";
 import { Window } from "./window.ts";
 
 const QUEUED_BYTES_MAX = 40_000;

@@ -1,16 +1,13 @@
 import { Outcome, type Link } from "@dunlin/cluster";
 import type { Message, QoS } from "@dunlin/protocol";
-import { NO_PROGRESS } from "@dunlin/store";
-import { keys, type GroupMember } from "@dunlin/wire";
+import { deliveryOptions, keys, Priority, type GroupMember } from "@dunlin/wire";
 import { describe, expect, test } from "vitest";
 import { Budget } from "../delivery/budget.ts";
-import { Inboxes } from "../delivery/inboxes.ts";
 import {
   fakeAccess,
   FakeCluster,
   fakeDrops,
   fakeRuntime,
-  memoryStore,
   messageOf,
   partial,
   TENANT,
@@ -38,9 +35,10 @@ const member = (id: number, window = 1): GroupMember => ({
 
 /** A dispatcher on the edge "here". The members that it finds are on that edge too. */
 async function setUp(members: GroupMember[], { queuedBytesMax = 2 ** 20, isStored = false } = {}) {
-  const { scope, clock, spans, settle } = fakeRuntime();
-  const [network, store, drops] = [new FakeCluster(scope), memoryStore(), fakeDrops()];
+  const { scope, clock, spans, settle, finish } = fakeRuntime();
+  const [network, drops] = [await FakeCluster.start(scope), fakeDrops()];
   const cluster = network.join("here");
+  const { journals } = cluster;
   const events: string[] = [];
   const reports = new Map<string, (outcome: number) => void>();
   const assign = (id: number, message: Message, onOutcome: (outcome: number) => void) => {
@@ -50,31 +48,41 @@ async function setUp(members: GroupMember[], { queuedBytesMax = 2 ** 20, isStore
   cluster.mesh.serve({
     listMembers: () => members,
     forgetDispatcher: () => null,
-    evictMember: (id) => (events.push(`evicted ${id}`), null),
   });
   const deps = {
     cluster,
     spans,
-    store,
+    journals,
     drops,
     queuedBytesMax,
-    inboxes: new Inboxes(cluster, store, () => {}),
     matchers: { isGroupStored: async () => isStored },
     access: fakeAccess((_action, topic, clientId) => topic !== `not/${clientId}`),
     budget: new Budget(2 ** 30),
     shareStrategy: "round-robin" as const,
     assignLocally: assign,
   };
+  const read = () => finish(journals.ask(GROUP, "readGroup", GROUP));
   async function claim() {
-    const found = await store.groups.get(GROUP);
-    const left = found?.value ?? { ...NAME, cursor: "", series: "s", progress: NO_PROGRESS };
+    const found = await read();
+    const left = found?.value ?? { ...NAME, cursor: "", series: "s", inbox: 0 };
     const record = { ...left, dispatcher: { edge: "here", rosterRevision: 1 } };
-    const revision = await store.groups.compareAndSet(GROUP, record, found?.revision ?? 0);
-    const dispatcher = new Dispatcher(deps, GROUP, record, revision!, () => events.push("closed"));
+    await finish(
+      journals
+        .of(GROUP)
+        .command({ name: "saveGroup", key: GROUP, revision: found?.revision ?? 0, record }),
+    );
+    const dispatcher = new Dispatcher(deps, GROUP, (await read())!, () => events.push("closed"));
     await settle();
     return dispatcher;
   }
   const dispatcher = await claim();
+  function shareOne(message: Message) {
+    if (message.qos === 0) return dispatcher.onShare(0, [0, 0], message);
+    const recipients = [{ inbox: GROUP, options: deliveryOptions(message.qos, isStored) }];
+    journals
+      .of(GROUP)
+      .append(message, 0, undefined, Priority.Ordinary, recipients, { onResult() {} });
+  }
   return {
     dispatcher,
     network,
@@ -82,10 +90,10 @@ async function setUp(members: GroupMember[], { queuedBytesMax = 2 ** 20, isStore
     claim,
     assign,
     budget: deps.budget,
-    record: async () => (await store.groups.get(GROUP))?.value,
-    /** One message for each letter. Returns what their publishers are told. */
+    record: async () => (await read())?.value,
+    /** One message for each letter. */
     share: (letters: string, qos: QoS = 1, topic = "a") =>
-      [...letters].map((text) => dispatcher.onShare(0, messageOf(text, qos, { topic }))),
+      [...letters].forEach((text) => shareOne(messageOf(text, qos, { topic }))),
     report: (text: string, outcome: keyof typeof Outcome) => reports.get(text)!(Outcome[outcome]),
     /** What has happened since the last call. */
     happened: async (ms = 0) => (await clock.advance(ms), events.splice(0)),
@@ -93,16 +101,22 @@ async function setUp(members: GroupMember[], { queuedBytesMax = 2 ** 20, isStore
 }
 
 describe("assigning", () => {
-  test("goes round the members that have room, and the rest waits within the budget", async () => {
-    const { share, report, budget, happened } = await setUp([member(1), member(2, 2)]);
-    share("abcd");
-    expect(await happened()).toEqual(["a to 1", "b to 2", "c to 2"]);
-    expect(budget.bytes).toBeGreaterThan(0);
+  test.each([
+    [0, "within the budget", true],
+    [1, "in the group's inbox", false],
+  ] as const)(
+    "goes round the members that have room, and at QoS %i the rest waits %s",
+    async (qos, _where, isCounted) => {
+      const { share, report, budget, happened } = await setUp([member(1), member(2, 2)]);
+      share("abcd", qos);
+      expect(await happened()).toEqual(["a to 1", "b to 2", "c to 2"]);
+      expect(budget.bytes > 0).toBe(isCounted);
 
-    report("b", "Done");
-    expect(await happened()).toEqual(["d to 2"]);
-    expect(budget.bytes).toBe(0);
-  });
+      report("b", "Done");
+      expect(await happened()).toEqual(["d to 2"]);
+      expect(budget.bytes).toBe(0);
+    },
+  );
 
   test("passes over a member that may not read the topic", async () => {
     const { share, happened } = await setUp([member(1, 9), member(2, 9)]);
@@ -129,8 +143,8 @@ describe("giving back (P8)", () => {
     const { share, report, happened } = await setUp([member(1), member(2, 2)]);
     share("a");
     expect(await happened()).toEqual(["a to 1"]);
-    share("bc");
     report("a", outcome);
+    share("bc");
     expect(await happened()).toEqual(expected);
   });
 
@@ -144,25 +158,28 @@ describe("giving back (P8)", () => {
   });
 
   test.each([
-    [1, "goes to another member", ["a to 2"], {}],
-    [2, "goes to nobody else [MQTT5-4.8.2-5]", [], { disconnected: 1 }],
-  ] as const)("when its member's edge dies, QoS %i %s", async (qos, _rule, expected, counts) => {
-    const { dispatcher, network, assign, share, report, drops, happened } = await setUp([
-      member(2),
-    ]);
-    const link = partial<Link>({ assign });
-    network.join("there");
-    network.links.set("there", link);
-    dispatcher.addMember("there", member(1));
-    share("a", qos);
-    expect(await happened()).toEqual(["a to 1"]);
+    [1, "dies", "goes to another member", ["a to 2"]],
+    [2, "dies", "goes to another member (P2)", ["a to 2"]],
+    [2, "lives", "goes to nobody else [MQTT5-4.8.2-5]", []],
+  ] as const)(
+    "QoS %i, when its link closes and its member's edge %s, %s",
+    async (qos, fate, _rule, expected) => {
+      const { dispatcher, network, assign, share, report, drops, happened } = await setUp([
+        member(2),
+      ]);
+      const link = partial<Link>({ assign });
+      network.join("there");
+      network.links.set("there", link);
+      dispatcher.addMember("there", member(1));
+      share("a", qos);
+      expect(await happened()).toEqual(["a to 1"]);
 
-    network.kill("there");
-    link.isClosed = true;
-    report("a", "Gone");
-    expect(await happened()).toEqual(expected);
-    expect(drops.counts).toEqual(counts);
-  });
+      if (fate === "dies") network.kill("there");
+      link.isClosed = true;
+      report("a", "Gone");
+      expect([await happened(), drops.counts]).toEqual([expected, {}]);
+    },
+  );
 
   test("when its member's edge dies, a stored QoS 2 message goes to another member (P2)", async () => {
     const first = await setUp([], { isStored: true });
@@ -187,32 +204,41 @@ describe("giving back (P8)", () => {
 
 describe("a full queue (P9)", () => {
   test.each([
-    [0, "drops the message", Outcome.Declined, [], { group_queue_full: 1 }],
-    [
-      1,
-      "evicts the member that is behind",
-      Outcome.Done,
-      ["evicted 1"],
-      { group_has_no_members: 3 },
-    ],
-  ] as const)("at QoS %i %s", async (qos, _rule, outcome, expected, counts) => {
-    const { share, drops, happened } = await setUp([member(1)], TINY_QUEUE);
+    [0, "drops the message", ["b to 1", "c to 1"], { group_queue_full: 1 }],
+    [1, "keeps it, since the inbox has it", ["b to 1", "c to 1", "d to 1"], {}],
+  ] as const)("at QoS %i %s", async (qos, _rule, expected, counts) => {
+    const { dispatcher, share, drops, happened } = await setUp([member(1)], TINY_QUEUE);
     share("a");
     await happened();
-    expect(share("bc")).toEqual([Outcome.Done, Outcome.Done]);
-    expect(share("d", qos)).toEqual([outcome]);
-    expect(await happened()).toEqual(expected);
-    expect(drops.counts).toEqual(counts);
-  });
-
-  test("refuses the publisher during a handover, when no member is to blame", async () => {
-    const { dispatcher, share, happened } = await setUp([member(1)], TINY_QUEUE);
-    share("a");
-    await happened();
-    void dispatcher.handOver();
-    expect(share("bcd")).toEqual([Outcome.Done, Outcome.Done, Outcome.Declined]);
+    share("bc", 0);
+    share("d", qos);
     expect(await happened()).toEqual([]);
+
+    dispatcher.addMember("here", member(1, 9));
+    expect([await happened(), drops.counts]).toEqual([expected, counts]);
   });
+});
+
+test("P4 a QoS 0 message waits for the stored one that its publisher sent before it", async () => {
+  const { dispatcher, share, happened } = await setUp([member(1, 9)]);
+  dispatcher.onShare(0, [dispatcher.reader.inbox, 1], messageOf("b", 0));
+  expect(await happened()).toEqual([]);
+  share("ac");
+  expect(await happened()).toEqual(["a to 1", "b to 1", "c to 1"]);
+});
+
+test("P8 what a clean member held under a dispatcher that died goes to another member", async () => {
+  const members = [member(1, 9)];
+  const { dispatcher, share, report, claim, drops, happened } = await setUp(members);
+  share("abc");
+  await happened();
+  report("b", "Done");
+  dispatcher.reader.stop();
+  await happened();
+
+  members[0] = member(2, 9);
+  await claim();
+  expect([await happened(), drops.counts]).toEqual([["a to 2", "c to 2"], {}]);
 });
 
 describe("a handover", () => {
@@ -242,9 +268,11 @@ describe("a handover", () => {
     share("a");
     await happened();
     report("a", "Done");
-    await dispatcher.handOver();
-    (await claim()).onShare(0, messageOf("b"));
-    expect(await happened()).toEqual(["closed", "b to 2"]);
+    void dispatcher.handOver();
+    expect(await happened()).toEqual(["closed"]);
+    await claim();
+    share("b");
+    expect(await happened()).toEqual(["b to 2"]);
   });
 });
 

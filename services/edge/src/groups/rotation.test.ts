@@ -122,7 +122,7 @@ const ROOM = [
 ] as const;
 
 test.for(ROOM)("%s", ([, holding, qos, hasRoom]) => {
-  const rotation = rotationOf("round-robin", [member(0, { inbox: "inbox" })]);
+  const rotation = rotationOf("round-robin", [member(0, { inbox: 7 })]);
   Object.assign(rotation.choose(offer(1))!, holding);
 
   expect(rotation.choose(offer(qos)) !== undefined).toBe(hasRoom);

@@ -1,24 +1,28 @@
-import { Outcome, type Link, type Receipt } from "@dunlin/cluster";
+import type { Link, Receipt } from "@dunlin/cluster";
 import { ReasonCode, type QoS } from "@dunlin/protocol";
-import type { AppendWaiter } from "@dunlin/store";
-import { keys, type GroupTarget, type InboxTarget } from "@dunlin/wire";
+import { DONE, Status, type GroupTarget } from "@dunlin/wire";
 import { describe, expect, test } from "vitest";
 import { fakeRuntime, messageOf, partial, TENANT } from "../fakes.testing.ts";
+import type { PartitionLink, ResultWaiter } from "../journal/partition-link.ts";
 import { Stats } from "../observe/stats.ts";
 import { Recipient } from "../routing/recipient.ts";
 import type { Route } from "../routing/route.ts";
 import { CachedTopic } from "../routing/topic-cache.ts";
+import { GroupPlaces } from "./group-places.ts";
 import { Publication } from "./publication.ts";
 import { Router } from "./router.ts";
 import { UsedLinks } from "./used-links.ts";
 
-const { Success, QuotaExceeded, UnspecifiedError, NoMatchingSubscribers } = ReasonCode;
+const { Success, QuotaExceeded, NoMatchingSubscribers } = ReasonCode;
 const principal = (clientId: string) => ({ clientId, identity: { tenant: TENANT } });
 
-/** A persistent subscriber. Its inbox and its session are named after it. */
-function inbox(name: string, qos: QoS = 1, noLocal = false) {
+/** By the number of their inbox. */
+const NAMES = ["", "lamp", "self", "denied", "fan", "door"];
+
+/** A persistent subscriber. Its session is named after it. */
+function inbox(name: string, qos: QoS = 1, noLocal = false, partition = 0) {
   const options = { qos, noLocal, retainAsPublished: false, subscriptionId: 0 };
-  const target: InboxTarget = [name, qos, noLocal, false, 0, principal(name)];
+  const target = { partition, inbox: NAMES.indexOf(name), principal: principal(name) };
   return new Recipient(target, name, [options]);
 }
 
@@ -42,8 +46,8 @@ function setUp(targets: Partial<Route> = {}) {
   };
   const sent: string[] = [];
   const receipts: Receipt[] = [];
-  const appends: AppendWaiter[] = [];
-  const outcomes: ((outcome: number) => void)[] = [];
+  const appends: ResultWaiter[] = [];
+  const places: unknown[] = [];
   const link = partial<Link>({
     admits: () => world.hasCredit,
     mark: (receipt) => !world.isLinkIdle && receipts.push(receipt) > 0,
@@ -54,23 +58,29 @@ function setUp(targets: Partial<Route> = {}) {
   });
   const dispatcherLink = partial<Link>({
     admits: () => world.hasDispatcherCredit,
-    share(_group, _publisher, _message, onOutcome) {
+    share(_group, _publisher, after) {
       sent.push("dispatcher");
-      if (onOutcome) outcomes.push(onOutcome);
+      places.push(after);
     },
   });
-  const route = { edges: [], links: [] as Link[], inboxes: [], groups: [], ...targets };
-  const dispatchers = new Map<string, { onShare(): number }>();
+  const partition = partial<PartitionLink>({
+    admits: () => world.hasInboxRoom,
+    append(_message, _publisher, _origin, _priority, recipients, waiter) {
+      const nameOf = (inbox: number | string) =>
+        typeof inbox === "string" ? "group's inbox" : NAMES[inbox];
+      sent.push(
+        recipients.map(({ inbox, options }) => `${nameOf(inbox)} at ${options.qos}`).join(", "),
+      );
+      appends.push(waiter);
+    },
+    command: async () => ({ ...DONE, revision: 7, count: appends.length }),
+  });
+  const route = { isLocal: true, links: [] as Link[], inboxes: [], groups: [], ...targets };
+  const dispatchers = new Map<string, { onShare(): void }>();
   const router = new Router({
     lookups: { routeOf: () => (world.hasRoute ? route : undefined) },
     local: { deliver: () => (world.localCount > 0 && sent.push("local"), world.localCount) },
-    inboxes: {
-      admits: () => world.hasInboxRoom,
-      append(name, { qos }, _edges, waiter) {
-        sent.push(`${name === keys.groupInbox("g") ? "group's inbox" : name} at ${qos}`);
-        appends.push(waiter);
-      },
-    },
+    journals: { partitions: [partition, partition], of: () => partition },
     directory: {
       dispatchers,
       dispatcherOf: () => (world.hasDispatcher ? dispatcherLink : undefined),
@@ -84,7 +94,14 @@ function setUp(targets: Partial<Route> = {}) {
     tracedDeliveriesMax: 0,
   });
   const stats = new Stats();
-  const publisher = { sessionKey: "self", hash: 0, stats, usedLinks: new UsedLinks(), resume() {} };
+  const publisher = {
+    sessionKey: "self",
+    hash: 0,
+    stats,
+    usedLinks: new UsedLinks(),
+    groupPlaces: new GroupPlaces(),
+    resume() {},
+  };
   function publish(qos: QoS, isWill = false) {
     const topic = new CachedTopic(TENANT, "a");
     const publication = new Publication(topic, messageOf("m", qos), 1, { resumeSoon() {} });
@@ -92,7 +109,7 @@ function setUp(targets: Partial<Route> = {}) {
     return Object.assign(publication, { isRouted: router.route(publisher, publication, 0) });
   }
   const addEdge = () => (route.links = [link]);
-  return { world, sent, receipts, appends, outcomes, dispatchers, stats, publish, addEdge };
+  return { world, sent, receipts, appends, places, dispatchers, stats, publish, addEdge };
 }
 
 /** A route with one recipient of each kind. */
@@ -103,24 +120,35 @@ function setUpAll() {
   return rig;
 }
 
-const EVERYONE = ["lamp at 1", "dispatcher", "edge", "local"];
+const EVERYONE = {
+  0: ["dispatcher", "edge", "local"],
+  1: ["lamp at 1", "group's inbox at 1", "edge", "local"],
+};
 
 describe("all at once, or not yet (P4)", () => {
   test.each([
-    "hasRoute",
-    "hasCredit",
-    "hasInboxRoom",
-    "hasDispatcher",
-    "hasDispatcherCredit",
-  ] as const)("nobody gets the message until %s", (condition) => {
+    [1, "hasRoute"],
+    [1, "hasCredit"],
+    [1, "hasInboxRoom"],
+    [0, "hasDispatcher"],
+    [0, "hasDispatcherCredit"],
+  ] as const)("nobody gets a QoS %i message until %s", (qos, condition) => {
     const { world, sent, publish } = setUpAll();
     world[condition] = false;
-    expect(publish(1)).toMatchObject({ isRouted: false, holds: 0 });
+    expect(publish(qos)).toMatchObject({ isRouted: false, holds: 0 });
     expect(sent).toEqual([]);
 
     world[condition] = true;
-    expect(publish(1).isRouted).toBe(true);
-    expect(sent).toEqual(EVERYONE);
+    expect(publish(qos).isRouted).toBe(true);
+    expect(sent).toEqual(EVERYONE[qos]);
+  });
+
+  test("a group's QoS 0 message waits to learn where the publisher's stored ones end", async () => {
+    const { places, publish } = setUp({ groups: [group(true)] });
+    publish(1);
+    expect(publish(0).isRouted).toBe(false);
+    await Promise.resolve();
+    expect([publish(0).isRouted, places]).toEqual([true, [[7, 1]]]);
   });
 
   test("an inbox waits until the publisher's QoS 0 messages have crossed their links", () => {
@@ -134,14 +162,19 @@ describe("all at once, or not yet (P4)", () => {
   });
 });
 
-test("a message is held until the inbox, the dispatcher and the edge all have it (P2)", () => {
-  const { receipts, appends, outcomes, publish } = setUpAll();
+test("a message is held until the inbox, the group and the edge all have it (P2)", () => {
+  const { receipts, appends, publish } = setUpAll();
   const publication = publish(1);
   expect(publication.holds).toBe(3);
-  appends[0]!.onStored(1);
-  outcomes[0]!(Outcome.Done);
+  for (const append of appends) append.onResult(DONE);
   receipts[0]!.release();
   expect(publication).toMatchObject({ holds: 0, reason: Success });
+});
+
+test("each partition gets a broadcast once, with its recipients", () => {
+  const inboxes = [inbox("lamp"), inbox("fan", 2), inbox("door", 1, false, 1)];
+  const { sent, publish } = setUp({ inboxes });
+  expect([publish(2).holds, sent]).toEqual([2, ["lamp at 1, fan at 2", "door at 1"]]);
 });
 
 test("a message that reaches nobody is acknowledged as such, and counted", () => {
@@ -161,13 +194,14 @@ describe("a full store", () => {
     ["takes a will", lamp, 1, true, Success, ["lamp at 1", "local"]],
     ["passes QoS 0", lamp, 0, false, Success, ["local"]],
     [
-      "passes what is only live",
+      "refuses what a group of clean members needs",
       { groups: [group(true)] },
       1,
       false,
-      Success,
-      ["dispatcher", "local"],
+      QuotaExceeded,
+      [],
     ],
+    ["passes what is only live", {}, 1, false, Success, ["local"]],
     ["passes what no inbox may have", denied, 1, false, Success, ["withheld from denied", "local"]],
   ] as const)("%s", (_rule, targets, qos, isWill, reason, recipients) => {
     const { world, sent, publish } = setUp(targets);
@@ -179,7 +213,7 @@ describe("a full store", () => {
   test("found only by the write refuses a message that others may have", () => {
     const { appends, publish } = setUp(lamp);
     const publication = publish(1);
-    appends[0]!.onRefused();
+    appends[0]!.onResult({ ...DONE, status: Status.Refused });
     expect(publication).toMatchObject({ holds: 0, reason: QuotaExceeded, wasRouted: true });
   });
 });
@@ -200,13 +234,18 @@ test.each([
 
 describe("a share group", () => {
   test.each([
-    ["of clean members goes by its dispatcher", group(true), 1, ["dispatcher"]],
+    ["of clean members goes by its inbox (P8)", group(true), 1, ["group's inbox at 1"]],
     ["with a persistent member goes by its inbox", group(true, "a"), 1, ["group's inbox at 1"]],
     ["gets QoS 0 live all the same", group(true, "a"), 0, ["dispatcher"]],
     ["that is offline keeps QoS 1", group(false, "a"), 1, ["group's inbox at 1"]],
     ["that is offline misses QoS 0", group(false, "a"), 0, []],
     ["stores what any member may read", group(false, "denied", "a"), 1, ["group's inbox at 1"]],
-    ["stores nothing that no stored member may read", group(true, "denied"), 1, ["dispatcher"]],
+    [
+      "stores what only an online member may read",
+      group(true, "denied"),
+      1,
+      ["group's inbox at 1"],
+    ],
     [
       "counts one copy as withheld",
       group(false, "denied1", "denied2"),
@@ -219,15 +258,9 @@ describe("a share group", () => {
     expect(sent).toEqual(expected);
   });
 
-  test.each([
-    ["Done", Success],
-    ["Declined", QuotaExceeded],
-    ["Gone", UnspecifiedError],
-  ] as const)("whose dispatcher says %s, here or elsewhere, gives reason %i", (name, reason) => {
-    const { outcomes, dispatchers, publish } = setUp({ groups: [group(true)] });
-    const remote = publish(1);
-    outcomes[0]!(Outcome[name]);
-    dispatchers.set("g", { onShare: () => Outcome[name] });
-    for (const each of [remote, publish(1)]) expect(each).toMatchObject({ holds: 0, reason });
+  test("whose dispatcher is here gets QoS 0 with no link", () => {
+    const { sent, dispatchers, publish } = setUp({ groups: [group(true)] });
+    dispatchers.set("g", { onShare: () => void sent.push("our dispatcher") });
+    expect([publish(0).holds, sent]).toEqual([0, ["our dispatcher"]]);
   });
 });

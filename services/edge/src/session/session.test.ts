@@ -1,9 +1,8 @@
 import { ReasonCode, type ProtocolVersion, type QoS } from "@dunlin/protocol";
 import { deferred, KeyedMutex, RateLimiters } from "@dunlin/runtime";
-import { keys } from "@dunlin/wire";
+import { deliveryOptions, keys, Priority } from "@dunlin/wire";
 import { describe, expect, test } from "vitest";
 import { Budget } from "../delivery/budget.ts";
-import { Inboxes } from "../delivery/inboxes.ts";
 import { Transfers } from "../delivery/transfers.ts";
 import {
   fakeAccess,
@@ -12,7 +11,6 @@ import {
   fakeDrops,
   fakeRuntime,
   FakeSink,
-  memoryStore,
   messageOf,
   partial,
   TENANT,
@@ -30,20 +28,21 @@ const KEY = keys.session(TENANT, "lamp");
 const IDENTITY = { tenant: TENANT };
 const RECEIVE_MAXIMUM = 2;
 
-function setUp() {
-  const { scope, clock, spans, settle } = fakeRuntime();
-  const [store, drops] = [memoryStore(), fakeDrops()];
-  const cluster = new FakeCluster(scope).join("here");
+async function setUp() {
+  const { scope, clock, spans, settle, finish } = fakeRuntime();
+  const [network, drops] = [await FakeCluster.start(scope), fakeDrops()];
+  const cluster = network.join("here");
+  const { journals } = cluster;
   const events: string[] = [];
   const routes = new Set<string>();
   const hooks = { announced: Promise.resolve() };
   const { deps: pipeline, block } = fakePipelineDeps(scope, events);
-  const inboxes = new Inboxes(cluster, store, () => {});
   const sessionStore = new SessionStore({
     scope,
-    store,
+    journals,
+    drops,
     sessionOwner: "user",
-    claims: new Claims(cluster, store),
+    claims: new Claims(cluster, journals),
     presence: { disconnected: async () => {} },
     publisher: { publishWill: async () => void events.push("will") },
   });
@@ -54,7 +53,7 @@ function setUp() {
     sessions: new Map(),
     presence: { connected: async () => {} },
     delivery: { clock, drops, denials, queuedBytesMax: 2 ** 20, budget: new Budget(2 ** 30) },
-    feed: { scope, spans, store, inboxes, transfers: new Transfers(2 ** 30) },
+    feed: { spans, journals, transfers: new Transfers(2 ** 30) },
     ingress: {
       pipeline,
       drops,
@@ -64,7 +63,7 @@ function setUp() {
       origins: new Origins(scope.random),
     },
     subscriptions: {
-      store,
+      journals,
       subscriptionsMax: 2,
       mutex: new KeyedMutex(),
       local: { add() {}, remove() {} },
@@ -72,11 +71,10 @@ function setUp() {
       announcer: {
         hold: ([, filter]) => (routes.add(filter), hooks.announced),
         release: ([, filter]) => routes.delete(filter),
-        announceStored: async () => {},
       },
       onSubscribed() {},
     },
-    requests: { denials, matchers: { retainedAsOf: async () => undefined } },
+    requests: { denials, retained: { matchedAsOf: async () => undefined } },
     replay: partial({}),
   };
   const tenantState = new Tenant(TENANT);
@@ -84,7 +82,7 @@ function setUp() {
 
   async function connect({ version = 5 as ProtocolVersion, expirySeconds = 60 } = {}) {
     const slot = sessionStore.newConnectSlot();
-    const { claim, isResumed } = (await sessionStore.open(KEY, {
+    const opening = sessionStore.open(KEY, {
       identity: IDENTITY,
       clientId: "lamp",
       cleanStart: false,
@@ -94,7 +92,8 @@ function setUp() {
       isWanted: () => true,
       onRelease() {},
       slot,
-    }))!;
+    });
+    const { claim, isResumed } = (await finish(opening))!;
     slot.end();
     const sink = new FakeSink();
     const client = { address: undefined, applyBackPressure() {}, fail: scope.report, giveUp() {} };
@@ -132,24 +131,18 @@ function setUp() {
     };
   }
 
-  const record = async () => (await store.sessions.get(KEY))?.value;
+  const record = () => finish(journals.session(KEY));
   async function append(text: string, qos: QoS) {
-    const message = messageOf(text, qos);
-    const entry = {
-      message,
-      qos,
-      retain: false,
-      subscriptionIds: [],
-      publisher: 0,
-      origin: undefined,
-    };
-    inboxes.writer.append((await record())!.state!.inbox, entry, [], {
-      onStored() {},
-      onRefused() {},
-    });
+    const recipients = [
+      { inbox: (await record())!.state!.inbox, options: deliveryOptions(qos, false) },
+    ];
+    journals
+      .of(KEY)
+      .append(messageOf(text, qos), 0, undefined, Priority.Ordinary, recipients, { onResult() {} });
     await settle();
   }
   return {
+    network,
     connect,
     block,
     events,
@@ -176,7 +169,7 @@ const SUBSCRIPTION = {
 
 describe("SUBSCRIBE", () => {
   test("is answered once the cluster routes by it (P1), and before its first message", async () => {
-    const { connect, hooks } = setUp();
+    const { connect, hooks } = await setUp();
     const { session, subscribe, received } = await connect();
     const announced = deferred();
     hooks.announced = announced.promise;
@@ -190,7 +183,7 @@ describe("SUBSCRIBE", () => {
   });
 
   test("refuses only the filters that are forbidden, or over the limit", async () => {
-    const { connect, routes } = setUp();
+    const { connect, routes } = await setUp();
     const { subscribe, received } = await connect();
     subscribe(1, "a", "secret", "b", "c");
     expect(await received()).toEqual(["SUBACK 1 0x1 0x87 0x1 0x97"]);
@@ -205,7 +198,7 @@ describe("PUBLISH", () => {
     [4, 1, ["PUBACK 1 0x87"], { not_authorized: 1 }], // the encoder leaves the code out
   ] as const)("that is forbidden goes nowhere (version %i, QoS %i)", async (...row) => {
     const [version, qos, packets, counts] = row;
-    const { connect, events, drops } = setUp();
+    const { connect, events, drops } = await setUp();
     const { publish, received } = await connect({ version });
     publish("m", qos, 1, "secret");
     expect(await received()).toEqual(packets);
@@ -215,7 +208,7 @@ describe("PUBLISH", () => {
   test.each([5, 4] as const)(
     "past Receive Maximum is refused or paused (version %i)",
     async (version) => {
-      const { connect, block } = setUp();
+      const { connect, block } = await setUp();
       const { session, publish } = await connect({ version });
       block("route", "m");
       for (let id = 1; id <= RECEIVE_MAXIMUM; id++) publish("m", 1, id);
@@ -227,7 +220,7 @@ describe("PUBLISH", () => {
 
 describe("leaving", () => {
   test("lets go only after the last message has arrived, and the will comes last (P5)", async () => {
-    const { connect, block, events, record, settle, sessions } = setUp();
+    const { connect, block, events, record, settle, sessions } = await setUp();
     const { publish, leave } = await connect();
     const unblock = block("route", "last");
     publish("last", 1, 1);
@@ -242,7 +235,7 @@ describe("leaving", () => {
   });
 
   test.each(["succeeds", "fails"])("holds the tenant until letting go %s", async (outcome) => {
-    const { connect, sessionStore, tenantState, settle } = setUp();
+    const { connect, sessionStore, tenantState, settle } = await setUp();
     const { session } = await connect();
     const stored = deferred();
     sessionStore.letGo = () => stored.promise;
@@ -266,7 +259,7 @@ describe("leaving", () => {
     ["caps that at the limit", 9999, 600],
     ["ends the session at 0", 0, undefined],
   ])("%s", async (_rule, sessionExpirySeconds, stored) => {
-    const { connect, record, events } = setUp();
+    const { connect, record, events } = await setUp();
     await (await connect()).leave({ sessionExpirySeconds });
     expect((await record())?.state!.expirySeconds).toBe(stored);
     expect(events).not.toContain("will");
@@ -278,7 +271,7 @@ describe("the next connection", () => {
     ["a persistent session has its routes again", 60, ["a"]],
     ["a clean one has none", 0, []],
   ])("of %s", async (_rule, expirySeconds, expected) => {
-    const { connect, routes } = setUp();
+    const { connect, routes } = await setUp();
     const first = await connect({ expirySeconds });
     first.subscribe(1, "a");
     await first.leave();
@@ -288,7 +281,7 @@ describe("the next connection", () => {
   });
 
   test("[MQTT5-4.4.0-1] gets what was unfinished under the same ids, and what came since", async () => {
-    const { connect, append, drops } = setUp();
+    const { connect, append, drops } = await setUp();
     const first = await connect();
     await append("acknowledged", 1);
     await append("unanswered", 1);
@@ -309,7 +302,7 @@ describe("the next connection", () => {
   });
 
   test("[MQTT5-4.3.3-10] knows a repeated QoS 2 message until its PUBREL (P3)", async () => {
-    const { connect, events } = setUp();
+    const { connect, events } = await setUp();
     const first = await connect();
     first.publish("once", 2, 7);
     await first.leave();
@@ -322,4 +315,24 @@ describe("the next connection", () => {
     await received();
     expect(events).toEqual(["routed once", "routed another"]);
   });
+});
+
+test("P3 a connected client gets nothing twice, and misses nothing, when its partition moves", async () => {
+  const { network, connect, append, settle } = await setUp();
+  const { session, received, leave } = await connect();
+  await append("acknowledged", 1);
+  await append("unanswered", 1);
+  expect(await received()).toHaveLength(2);
+  session.deliveries.onPuback(1);
+  await settle(); // the owner has the acknowledgement, and has not stored it
+
+  await network.replaceOwner();
+  await append("later", 1);
+
+  expect(await received()).toEqual(["PUBLISH later id=3"]);
+  await leave();
+  expect(await (await connect()).received()).toEqual([
+    "PUBLISH unanswered id=2 dup",
+    "PUBLISH later id=3 dup",
+  ]);
 });

@@ -1,0 +1,92 @@
+import { expect, test } from "vitest";
+import { messageOf } from "../owner/edge.testing.ts";
+import { startRig, type Rig } from "../owner/rig.testing.ts";
+
+const KIB = 1024;
+const options = { qos: 1, flag: false, subscriptionIds: [] } as const;
+
+async function expectRest(rig: Rig) {
+  const press = () => rig.result(rig.partition.cleaner.press(0.08));
+  await rig.clock.advance(10_000);
+  await press();
+  const { lastRevision } = rig.log;
+  for (let count = 0; count < 5; count++) {
+    await rig.clock.advance(10_000);
+    await press();
+  }
+  expect(rig.log.lastRevision).toBe(lastRevision);
+}
+
+test("beside a sleeper, the log stays within about twice what is live, and copies less than passes", async () => {
+  const rig = await startRig();
+  const { edge, log } = rig;
+  const [sleeper, busy] = [await rig.addSession("sleeper"), await rig.addSession("busy")];
+  edge.attach(busy);
+  const texts: string[] = [];
+
+  for (let round = 0; round < 200; round++) {
+    texts.push(`${round}`.padEnd(2 * KIB));
+    edge.append(texts.at(-1)!, [sleeper]);
+    await rig.answer(edge.append("x".repeat(20 * KIB), [busy]));
+    edge.finish(busy, round);
+    await rig.clock.advance(6000);
+    expect(log.bytes).toBeLessThan(2.1 * texts.length * 2 * KIB + 40 * KIB);
+  }
+
+  expect(rig.partition.cleaner.copiedBytes).toBeLessThan(200 * 20 * KIB);
+  await expectRest(rig);
+  await rig.replaceOwner();
+  expect(await rig.read(sleeper)).toEqual(texts);
+});
+
+test("a broadcast is copied forward once, and goes with its last recipient", async () => {
+  const rig = await startRig();
+  const inboxes = [];
+  for (const key of "abcde") inboxes.push(await rig.addSession(key));
+  rig.edge.append("x".repeat(100 * KIB), inboxes);
+  await rig.answer(rig.edge.append("x".repeat(200 * KIB), [inboxes[0]!]));
+  rig.edge.finish(inboxes[0]!, 1);
+
+  await rig.clock.advance(10_000);
+  expect(rig.log.bytes / KIB).toBeCloseTo(102, -1);
+
+  for (const inbox of inboxes) rig.edge.finish(inbox, 0);
+  await rig.clock.advance(10_000);
+  expect(rig.log.bytes).toBeLessThan(5 * KIB);
+});
+
+test.for([
+  ["many tiny messages", false],
+  ["QoS 2 origins, which no estimate counts", true],
+] as const)("it comes to rest, even when pressed, with %s", async ([, hasOrigins]) => {
+  const rig = await startRig();
+  const inbox = await rig.addSession("lamp");
+  const [message, numbers] = [messageOf(""), Array.from({ length: 20_000 }, (_, at) => at)];
+
+  await rig.answer(
+    rig.edge.send((to) => {
+      for (const number of numbers) {
+        to.append(message, 0, hasOrigins ? { series: "s", number, floor: 0 } : undefined, 0, [
+          { inbox, options },
+        ]);
+        if (hasOrigins) to.finish(inbox, number);
+      }
+    }),
+  );
+
+  await expectRest(rig);
+});
+
+test("a growing backlog gets snapshots, so that a load reads little of it, and is not copied", async () => {
+  const rig = await startRig();
+  const inbox = await rig.addSession("lamp");
+
+  for (let count = 0; count < 40; count++)
+    await rig.answer(rig.edge.append("x".repeat(512 * KIB), [inbox]));
+  await rig.clock.advance(10_000);
+
+  expect(rig.partition.cleaner).toMatchObject({ snapshotCount: 1, copiedBytes: 0 });
+  await rig.replaceOwner();
+  expect(rig.partition.journal.tailBytes).toBeLessThan(5 * KIB * KIB);
+  expect(rig.partition.state.table.count).toBe(40);
+});
