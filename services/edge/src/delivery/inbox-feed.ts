@@ -12,6 +12,9 @@ import type { GroupDelivery } from "./group-delivery.ts";
 import type { Source } from "./source.ts";
 import type { Transfer, Transfers } from "./transfers.ts";
 
+/** Twice what a publisher may have unanswered. With less, it would outrun the fastest subscriber. */
+const WINDOW_BYTES_MAX = 2 * 1024 * 1024;
+
 export interface InboxFeedDeps {
   readonly spans: Spans;
   readonly journals: Pick<Journals, "of">;
@@ -48,7 +51,8 @@ export class InboxFeed implements Source, Transfer {
     private readonly owner: InboxOwner,
     private readonly stored: Pick<SessionState, "inbox" | "sentBefore" | "unsureBefore">,
   ) {
-    this.reader = new InboxReader(deps.journals.of(owner.sessionKey), stored.inbox, this);
+    const partition = deps.journals.of(owner.sessionKey);
+    this.reader = new InboxReader(partition, stored.inbox, this, WINDOW_BYTES_MAX);
   }
 
   /** Every message below this index has been sent, on this connection or an earlier one. */

@@ -4,7 +4,7 @@ import type { Delivery } from "@dunlin/wire";
 import type { FeedReader, PartitionLink } from "./partition-link.ts";
 
 /** What the owner may send ahead of what has been taken. */
-const CREDIT_BYTES = 256 * 1024;
+const WINDOW_BYTES_MIN = 256 * 1024;
 
 /** The one reader of an inbox. It gives what is unfinished, in order, whoever owns the partition. */
 export class InboxReader implements FeedReader {
@@ -17,12 +17,17 @@ export class InboxReader implements FeedReader {
   /** 0 while the owner sends us nothing. */
   private feed = 0;
   private unreturnedCredit = 0;
+  private windowBytes = WINDOW_BYTES_MIN;
+  /** Whether the last run of deliveries was so large that the window may have cut it short. */
+  private wasWindowUsed = false;
   private isStopped = false;
 
   constructor(
     readonly partition: PartitionLink,
     readonly inbox: number,
     private readonly listener: { onReadable(): void },
+    /** The window grows to this for a listener that takes all that it is sent. */
+    private readonly windowBytesMax = WINDOW_BYTES_MIN,
   ) {
     this.reattach();
   }
@@ -39,7 +44,8 @@ export class InboxReader implements FeedReader {
     const delivery = this.unread.shift();
     if (delivery === undefined) return undefined;
     this.bytesAtHand -= delivery.cost;
-    if ((this.unreturnedCredit += delivery.cost) >= CREDIT_BYTES / 2) {
+    if (this.wasWindowUsed && this.unread.length === 0) this.widen();
+    if ((this.unreturnedCredit += delivery.cost) >= WINDOW_BYTES_MIN / 2) {
       const { inbox, feed, unreturnedCredit: credit } = this;
       this.partition.flow({ name: "credit", inbox, feed, credit });
       this.unreturnedCredit = 0;
@@ -61,6 +67,7 @@ export class InboxReader implements FeedReader {
     this.endIndex = this.headIndex;
     this.unread.takeAll();
     this.bytesAtHand = 0;
+    this.windowBytes = WINDOW_BYTES_MIN;
     if (this.feed === 0) return;
     this.partition.flow({ name: "detach", inbox: this.inbox, feed: this.feed });
     this.partition.removeReader(this.feed);
@@ -77,7 +84,7 @@ export class InboxReader implements FeedReader {
     partition.removeReader(this.feed);
     const feed = (this.feed = partition.addReader(this));
     this.unreturnedCredit = 0;
-    partition.flow({ name: "attach", inbox, feed, from, credit: CREDIT_BYTES - this.bytesAtHand });
+    partition.flow({ name: "attach", inbox, feed, from, credit: this.windowBytes - this.bytesAtHand });
   }
 
   onDelivery(delivery: Delivery): void {
@@ -92,6 +99,7 @@ export class InboxReader implements FeedReader {
   }
 
   onFed(): void {
+    this.wasWindowUsed = this.bytesAtHand >= this.windowBytes / 2;
     this.listener.onReadable();
   }
 
@@ -103,5 +111,12 @@ export class InboxReader implements FeedReader {
         unread.at(at)!.parcel = { ...parcel, message: detach(parcel.message) };
     }
     this.attachedCount = 0;
+  }
+
+  private widen(): void {
+    const more = Math.min(this.windowBytes, this.windowBytesMax - this.windowBytes);
+    this.windowBytes += more;
+    this.unreturnedCredit += more;
+    this.wasWindowUsed = false;
   }
 }
