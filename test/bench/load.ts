@@ -41,7 +41,7 @@ export const traffic = (sample: Sample): Figures => ({
 });
 
 /** Compiles mqtt-load into `folder` on first use, and gives the program's path. */
-function loadProgram(folder: string, isTls: boolean): string {
+export function loadProgram(folder: string, isTls: boolean): string {
   const program = join(folder, isTls ? "mqtt-load-tls" : "mqtt-load");
   const args = ["-O2", "-o", program, join(import.meta.dirname, "mqtt-load.c")];
   if (isTls) args.push("-DWITH_TLS", "-lssl", "-lcrypto");

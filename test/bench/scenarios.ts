@@ -1,4 +1,5 @@
 import { backlog, reconnectStorm, replay, shards, trie } from "./growth.ts";
+import { replicated, slowDisk, takeover } from "./journal.ts";
 import { load, traffic, type LoadOptions, type Sample } from "./load.ts";
 import { higher, lower, type Scenario } from "./scenario.ts";
 
@@ -8,6 +9,8 @@ const STREAM = "--pubs 50 --window 64";
 const STREAM_QOS1 = "--pubs 50 --window 16 --qos 1";
 
 const FANOUT = "--shape fanout --subs 200 --window 32";
+const DURABLE_FLEET = "--pubs 1000 --qos 1 --durable";
+const BROADCAST = "--shape fanout --subs 5000 --qos 1 --durable";
 const IDLE = "--pubs 7500 --hold";
 
 const RATE = higher("deliveries/s");
@@ -43,11 +46,9 @@ const core: Scenarios = {
 };
 
 const more: Scenarios = {
-  "durable-fleet": load("--pubs 1000 --qos 1 --durable", { measure: RATE, peers: WITHOUT_NATS }),
-  broadcast: load("--shape fanout --subs 5000 --qos 1 --durable", {
-    measure: RATE,
-    peers: WITHOUT_NATS,
-  }),
+  "durable-fleet": load(DURABLE_FLEET, { measure: RATE, peers: WITHOUT_NATS }),
+  broadcast: load(BROADCAST, { measure: RATE, peers: WITHOUT_NATS }),
+  "retained-fleet": load("--pubs 1000 --qos 1 --retain", { measure: RATE, peers: WITHOUT_NATS }),
   "stream-qos2": load("--pubs 50 --window 16 --qos 2"),
   "stream-tls": load(STREAM, { isTls: true, peers: ["dunlin", "mosquitto"] }),
   "stream-16k": load("--pubs 50 --window 8 --size 16384"),
@@ -59,6 +60,18 @@ const more: Scenarios = {
     measure: higher("subscribes/s"),
     figures: (sample) => ({ "subscribes/s": sample.subscribes_per_s }),
   }),
+};
+
+const journal: Scenarios = {
+  "slow-disk": slowDisk("--pubs 200 --qos 1 --durable"),
+  "slow-disk-lone": slowDisk("--pubs 1 --qos 1 --durable"),
+  ...Object.fromEntries(
+    [1, 2, 4].flatMap((matchers) => [
+      [`replicated-fleet-${matchers}`, replicated(DURABLE_FLEET, matchers)],
+      [`replicated-broadcast-${matchers}`, replicated(BROADCAST, matchers)],
+    ]),
+  ),
+  ...tenfold("takeover", 10_000, takeover),
 };
 
 const features: Scenarios = {
@@ -107,6 +120,7 @@ const growth: Scenarios = {
 export const GROUPS: Readonly<Record<string, Scenarios>> = {
   core,
   more,
+  journal,
   features,
   storm: tenfold("storm", 1500, reconnectStorm),
   growth,

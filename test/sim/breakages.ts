@@ -12,9 +12,45 @@ export interface Breakage {
 export const BREAKAGES: readonly Breakage[] = [
   {
     name: "puback-before-the-write",
-    file: "services/edge/src/publish/router.ts",
-    from: "return this.deps.inboxes.append(inbox, entry, edges, publication);",
-    to: "return this.deps.inboxes.append(inbox, entry, edges, { onStored() {}, onRefused() {} }), publication.release();",
+    file: "packages/store/src/owner/outputs.ts",
+    from: "this.writer(this.journal.newest, edge)",
+    to: "this.writer(undefined, edge)",
+  },
+  {
+    name: "delivery-before-the-write",
+    file: "packages/store/src/owner/outputs.ts",
+    from: "this.writer(this.journal.barrier, edge)",
+    to: "this.writer(undefined, edge)",
+  },
+  {
+    name: "batch-lands-twice",
+    file: "packages/store/src/owner/batch.ts",
+    from: "number <= earlier.highest",
+    to: "false",
+  },
+  {
+    name: "batch-not-sent-again",
+    file: "services/edge/src/journal/partition-link.ts",
+    from: "this.transmit(this.unanswered.at(at)!);",
+    to: "if (at > 0) this.transmit(this.unanswered.at(at)!);",
+  },
+  {
+    name: "trimmed-before-the-copy",
+    file: "packages/store/src/log/cleaner.ts",
+    from: "const due = this.slotsByRecord(coveredThrough);",
+    to: "const due = [];",
+  },
+  {
+    name: "snapshot-forgets-an-inbox",
+    file: "packages/store/src/state/snapshot.ts",
+    from: "this.addInbox(session.inbox);",
+    to: "",
+  },
+  {
+    name: "no-fence-on-the-journal",
+    file: "packages/nats/src/write.ts",
+    from: "headers[\"Nats-Expected-Last-Sequence\"] = `${expected.ofStream}`;",
+    to: "{}",
   },
   {
     name: "puback-before-the-other-edge",
@@ -31,8 +67,8 @@ export const BREAKAGES: readonly Breakage[] = [
   {
     name: "suback-before-the-stored-route",
     file: "services/edge/src/subscribe/subscriptions.ts",
-    from: "await this.deps.announcer.announceStored([tenant, subscription.filter]);",
-    to: "const done = this.deps.announcer.announceStored([tenant, subscription.filter]); if (marks?.isRemoved) await done; else done.catch(() => {});",
+    from: "await this.deps.journals.ask(sessionKey, \"awaitRoutes\", null);",
+    to: "",
   },
   {
     name: "no-invalidation",
@@ -41,10 +77,10 @@ export const BREAKAGES: readonly Breakage[] = [
     to: "",
   },
   {
-    name: "no-fence-on-a-write",
-    file: "packages/nats/src/write.ts",
-    from: "if (expected !== undefined)",
-    to: "if (expected === 0)",
+    name: "no-compare-on-a-claim",
+    file: "packages/store/src/owner/commands.ts",
+    from: "if ((session?.revision ?? 0) !== command.revision) return STALE;",
+    to: "",
   },
   {
     name: "acting-without-a-lease",
@@ -71,16 +107,16 @@ export const BREAKAGES: readonly Breakage[] = [
     to: "return undefined;",
   },
   {
-    name: "pubrel-before-the-checkpoint",
+    name: "pubrel-before-the-write",
     file: "services/edge/src/delivery/inbox-feed.ts",
-    from: "return this.checkpoints.save();",
-    to: "return Promise.resolve();",
+    from: "await this.reader.partition.release(this.reader.inbox, index);",
+    to: "",
   },
   {
     name: "repeats-not-passed-over",
-    file: "packages/store/src/seen-origins.ts",
-    from: "if (number < seen.floor || seen.numbers.has(number)) return false;",
-    to: "",
+    file: "packages/store/src/owner/batch.ts",
+    from: "inbox.seen?.has(origin)",
+    to: "false",
   },
   {
     name: "letting-go-too-soon",
@@ -109,7 +145,7 @@ export const BREAKAGES: readonly Breakage[] = [
   {
     name: "member-not-stored-first",
     file: "services/edge/src/groups/assigner.ts",
-    from: "await stored.save();",
+    from: "await reader.partition.command({ name: \"assign\", inbox: reader.inbox, index, assignee });",
     to: "",
   },
   {
@@ -120,9 +156,9 @@ export const BREAKAGES: readonly Breakage[] = [
   },
   {
     name: "inbox-left-behind",
-    file: "services/edge/src/delivery/inboxes.ts",
-    from: "=== undefined) return 0;",
-    to: "!== null) return 0;",
+    file: "packages/store/src/state/state.ts",
+    from: "    inbox.clear();\n",
+    to: "",
   },
   {
     name: "drop-not-reported",
@@ -131,12 +167,6 @@ export const BREAKAGES: readonly Breakage[] = [
     to: "&& false)",
   },
   // The rest bring back faults that the simulation found.
-  {
-    name: "end-of-a-pull-lost",
-    file: "packages/nats/src/scan.ts",
-    from: " || hasLostEntries)",
-    to: ")",
-  },
   {
     name: "will-judged-by-a-slow-clock",
     file: "packages/store/src/session-deadlines.ts",
@@ -148,17 +178,5 @@ export const BREAKAGES: readonly Breakage[] = [
     file: "packages/cluster/src/membership/membership.ts",
     from: "this.scope.spawn(tidy());",
     to: ";",
-  },
-  {
-    name: "group-message-lost-with-an-edge",
-    file: "services/edge/src/groups/assigner.ts",
-    from: "else if (pending.item !== undefined)",
-    to: "else if (false)",
-  },
-  {
-    name: "unrouted-value-not-replayed",
-    file: "services/edge/src/subscribe/replay.ts",
-    from: "items.filter((item) => !hasCome(item)),",
-    to: "items.filter((item) => !item.isLate),",
   },
 ];

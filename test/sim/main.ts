@@ -28,6 +28,7 @@ async function playSeeds(): Promise<boolean[]> {
   const { Simulation } = await loadSimulation();
   const [results, startedAtMs] = [[] as boolean[], performance.now()];
   const totals = { faults: 0, messages: 0, deliveries: 0 };
+  const moments = new Map<string, number>();
   for (const seed of options.seeds) {
     const outcome = await new Simulation(seed).play();
     const { history, violations, digest } = outcome;
@@ -39,10 +40,13 @@ async function playSeeds(): Promise<boolean[]> {
     results.push(violations.length === 0);
     for (const name of ["faults", "messages", "deliveries"] as const)
       totals[name] += history[name].length;
+    for (const moment of history.faults.flatMap(({ kind }) => /mid-.*/.exec(kind) ?? []))
+      moments.set(moment, (moments.get(moment) ?? 0) + 1);
   }
   const rate = Math.round(totals.faults / ((performance.now() - startedAtMs) / 60_000));
   const counts = Object.entries(totals).map(([name, count]) => `${count} ${name}`);
   console.log(`\n${counts.join(", ")}; ${rate} faults a minute`);
+  console.log(`Owners struck: ${[...moments].map(([moment, count]) => `${count} in ${moment}`).join(", ")}`);
   return results;
 }
 

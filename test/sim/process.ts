@@ -2,7 +2,7 @@ import { inspect } from "node:util";
 import type { Access } from "@dunlin/access";
 import { runMember } from "@dunlin/cluster";
 import { startMatcher } from "@dunlin/matcher";
-import { natsConnector } from "@dunlin/nats";
+import { natsConnector, type NatsMessage } from "@dunlin/nats";
 import type { Clock } from "@dunlin/runtime";
 import type { Logger, Service } from "@dunlin/telemetry";
 import { UNRESTRICTED } from "../../packages/access/src/rules/permits.ts";
@@ -35,6 +35,7 @@ export interface Surroundings {
   readonly history: History;
   /** Everything that the processes log, and what is done to them. */
   note(who: string, what: string): void;
+  onPublish(process: SimProcess, message: NatsMessage): void;
 }
 
 /** A real edge or matcher. Only its clock, randomness, sockets and NATS client are simulated. */
@@ -56,6 +57,7 @@ export class SimProcess {
     this.clock = new ProcessClock(around.clock, (error) => this.#crashOn(error));
     this.clock.offsetMs = Math.round((random.fraction() - 0.5) * 2 * scenario.skewMsMax);
     this.host = around.nats.host(name);
+    this.host.watch((message) => around.onPublish(this, message));
     const nats = {
       natsUrls: scenario.natsUrls,
       natsToken: undefined,

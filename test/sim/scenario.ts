@@ -58,6 +58,7 @@ export function drawScenario(seed: string) {
     faultKinds: random.shuffled(FAULT_KINDS).slice(0, pick(3, 6, 9, FAULT_KINDS.length)),
     stormCount: 4,
     faultsEachStorm: pick(3, 8, 16, 24),
+    trapsEachStorm: pick(0, 2, 4),
     /** The mean time from one fault of a storm to the next. */
     faultGapMs: pick(20, 150, 400),
   };

@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { inspect } from "node:util";
+import type { NatsMessage } from "@dunlin/nats";
 import { SeededRandom, VirtualClock } from "../../packages/runtime/src/virtual-clock.testing.ts";
 import { check, type Violation } from "../faults/checker/check.ts";
 import type { World } from "../faults/client.ts";
@@ -10,6 +11,7 @@ import { SimCluster } from "./cluster.ts";
 import { FAULTS, type FaultKind } from "./faults.ts";
 import { intrude } from "./intruder.ts";
 import { findLeftovers, findStoredLeftovers } from "./leftovers.ts";
+import { momentOf, MOMENTS, type Moment } from "./moments.ts";
 import { NatsModel } from "./nats/model.ts";
 import type { SimProcess } from "./process.ts";
 import { BEACON_TOPIC_COUNT, drawScenario, type Scenario } from "./scenario.ts";
@@ -47,6 +49,8 @@ export class Simulation {
   /** Faults that have yet to strike, or to be repaired. */
   #unfinishedCount = 0;
   #latecomerCount = 0;
+  /** Faults that lie in wait for whichever matcher next comes to such a moment. */
+  readonly #traps = new Map<Moment, FaultKind>();
 
   constructor(seed: string) {
     const scenario = drawScenario(seed);
@@ -55,7 +59,8 @@ export class Simulation {
     this.#random = new Random(`faults ${seed}`);
     const nats = (this.#nats = new NatsModel(clock, random, scenario.nats));
     const note = (who: string, what: string) => this.#note(who, what);
-    this.#cluster = new SimCluster({ clock, random, nats, scenario, history, note });
+    const onPublish = (process: SimProcess, message: NatsMessage) => this.#springTrap(process, message);
+    this.#cluster = new SimCluster({ clock, random, nats, scenario, history, note, onPublish });
     this.#world = {
       history,
       messages: new Map(),
@@ -107,6 +112,9 @@ export class Simulation {
     const [random, { faults }] = [this.#random, this.#history];
     const first = faults.length;
     const owners = traffic.cast.filter(({ session }) => session === "persistent");
+    for (const moment of random.shuffled(MOMENTS).slice(0, this.#scenario.trapsEachStorm)) {
+      this.#traps.set(moment, random.pick(["crash", "crash", "freeze", "late-requests"] as const));
+    }
     for (let count = 0; count < faultsEachStorm; count++) {
       await this.#clock.advance(random.between(0, 2 * faultGapMs));
       if (this.#cluster.living().length === 0) this.#cluster.fill();
@@ -115,6 +123,7 @@ export class Simulation {
       if (owners.length > 0 && count % 4 === 0)
         intrude(this.#world, random, random.pick(owners).id);
     }
+    this.#traps.clear();
     await this.#until(() => (this.#unfinishedCount > 0 ? "a fault goes on" : undefined));
     // A process that has crashed holds things up only until its lease has run out.
     await this.#until(() => this.#unready() ?? this.#strangerInRoster());
@@ -131,27 +140,36 @@ export class Simulation {
     this.#fleet.addLatecomer({ id: `latecomer-${number}`, session, version, subscribes });
   }
 
+  #springTrap(victim: SimProcess, message: NatsMessage): void {
+    const moment = this.#traps.size === 0 ? undefined : momentOf(message);
+    const kind = moment && this.#traps.get(moment);
+    if (kind === undefined) return;
+    this.#traps.delete(moment!);
+    this.#ambush(kind, victim, moment);
+  }
+
   /** Strikes at one of the victim's next awaits. */
-  #ambush(kind: FaultKind, victim: SimProcess): void {
+  #ambush(kind: FaultKind, victim: SimProcess, moment?: Moment): void {
     let hasStruck = false;
     const strike = () => {
-      if (!hasStruck) this.#strike(kind, victim);
+      if (!hasStruck) this.#strike(kind, victim, moment);
       hasStruck = true;
     };
     this.#unfinishedCount++;
-    victim.clock.afterSteps(Math.floor(this.#random.between(0, 12)), strike);
+    victim.clock.afterSteps(Math.floor(this.#random.between(0, moment ? 2 : 12)), strike);
     this.#clock.after(AMBUSH_MS_MAX, strike);
   }
 
-  #strike(kind: FaultKind, victim: SimProcess): void {
+  #strike(kind: FaultKind, victim: SimProcess, moment: Moment | undefined): void {
     if (victim.state === "ended") return void this.#unfinishedCount--;
     const random = this.#random;
     const ms = this.#scenario.leaseMs * random.pick([0.02, 0.2, 0.6, 2]) * random.between(0.3, 1);
     const { isHarmful, strike } = FAULTS[kind];
     const targets = isHarmful ? [victim.name] : [];
-    const fault: Fault = { kind, targets, struckAtMs: this.#world.now() };
+    const name = moment ? `${kind} in mid-${moment}` : kind;
+    const fault: Fault = { kind: name, targets, struckAtMs: this.#world.now() };
     this.#history.faults.push(fault);
-    this.#note(victim.name, `FAULT ${kind}, for ${Math.round(ms)} ms`);
+    this.#note(victim.name, `FAULT ${name}, for ${Math.round(ms)} ms`);
     const repair = strike({ victim, cluster: this.#cluster, nats: this.#nats, random, ms });
     this.#clock.after(ms, () => {
       repair?.();

@@ -59,6 +59,34 @@ export function batched<Item, Result>(
   };
 }
 
+/**
+ * Like `batched`, but it goes on gathering for as long as each turn brings another item, up to
+ * `gatherMsMax`. A lone caller waits for one idle turn, and for no timer. `run` gives a result for each item.
+ */
+export function batchedWhileBusy<Item, Result>(
+  clock: Clock,
+  run: (items: Item[]) => Promise<Result>[],
+  gatherMsMax: number,
+): (item: Item) => Promise<Result> {
+  let batch: { items: Item[]; done: Promise<Promise<Result>[]> } | undefined;
+  const gatherAndRun = async (items: Item[]): Promise<Promise<Result>[]> => {
+    const endMs = clock.monotonicMs() + gatherMsMax;
+    for (let count = -1; count < items.length && clock.monotonicMs() < endMs; await nextTurn(clock)) {
+      count = items.length;
+    }
+    batch = undefined;
+    return run(items);
+  };
+  return async (item) => {
+    if (batch === undefined) {
+      const items: Item[] = [];
+      batch = { items, done: gatherAndRun(items) };
+    }
+    const at = batch.items.push(item) - 1;
+    return (await batch.done)[at]!;
+  };
+}
+
 /** Like `Promise.all`, but nothing is still running when it rejects. */
 export function allEnded<T>(works: Promise<T>[]): Promise<T[]> {
   if (works.length <= 1) return Promise.all(works);

@@ -57,17 +57,20 @@ function wasInDoubt(facts: Facts, earlier: Receipt, { message, atMs }: Receipt):
   );
 }
 
-/** A group of clean sessions is owed a message only if a member outlasted it, and no edge crashed. */
+/**
+ * A group is owed a message for as long as it has a member. One that left later is taken to have
+ * outlasted the message if it got much newer ones, unless a crash may have held it for a lease.
+ */
 function isOwed(facts: Facts, feeds: Feed[], { sentAtMs, acknowledgedAtMs }: Message): boolean {
   if (acknowledgedAtMs === undefined) return false;
   const members = feeds.filter(({ grantedAtMs }) => grantedAtMs < sentAtMs);
-  if (members.some(({ isPersistent }) => isPersistent)) return true;
+  if (members.some(({ isPersistent, lasts }) => isPersistent || lasts)) return true;
   const heldUntilMs = acknowledgedAtMs + HELD_MS;
   const hasCrash = facts
     .deathsBetween(sentAtMs, heldUntilMs)
-    .some(({ process, cause }) => cause !== "stopped" && process.startsWith("edge"));
-  const outlasts = ({ lasts, receipts }: Feed) =>
-    lasts || receipts.some(({ message }) => message.sentAtMs > heldUntilMs);
+    .some(({ cause }) => cause !== "stopped");
+  const outlasts = ({ receipts }: Feed) =>
+    receipts.some(({ message }) => message.sentAtMs > heldUntilMs);
   return !hasCrash && members.some(outlasts);
 }
 

@@ -1,4 +1,4 @@
-import type { Dial } from "@dunlin/nats";
+import type { Dial, NatsMessage } from "@dunlin/nats";
 import { Client } from "./client.ts";
 import type { Route, Server } from "./socket.ts";
 
@@ -27,6 +27,11 @@ export class Host {
 
   get isConnected(): boolean {
     return [...this.clients].every(({ isUp }) => isUp);
+  }
+
+  /** Hears of each message as its process sends it. */
+  watch(onPublish: (message: NatsMessage) => void): void {
+    this.route.onPublish = onPublish;
   }
 
   /** A partition. Connections stall, and each drops if its pings run out before `heal`. */

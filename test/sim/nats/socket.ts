@@ -25,6 +25,7 @@ export interface Route {
   isCut: boolean;
   delayMs: number;
   losesAnswersUntilMs: number;
+  onPublish?: (message: NatsMessage) => void;
 }
 
 export interface Subscription {
@@ -55,6 +56,7 @@ export class Socket {
   publish(message: NatsMessage): void {
     const { subscriptions, jetStream } = this.server;
     const { subject, reply } = message;
+    this.route.onPublish?.(message);
     this.send(() => {
       if (subject.length + (reply?.length ?? 0) > LINE_BYTES_MAX) return this.dropByServer();
       const isHeard = subscriptions.send(message);

@@ -34,7 +34,7 @@ export interface PartitionFigures {
 
 /** Where a call takes a bare string, that is a key; where it takes a bare number, an inbox. */
 export const partitionCalls = {
-  readSession: asks(text).gives<Versioned<SessionRecord> | null>(),
+  readSessions: asks(z.array(text)).gives<(Versioned<SessionRecord> | null)[]>(),
   readGroup: asks(text).gives<Versioned<GroupRecord> | null>(),
   readSubscriptions: asks(number).gives<SubscriptionRecord[]>(),
   /** Like `readSubscriptions`, once every edge routes by them. */

@@ -1,5 +1,5 @@
 import { askPartition, askPartitions } from "@dunlin/cluster";
-import { coalesced } from "@dunlin/runtime";
+import { batchedWhileBusy, coalesced } from "@dunlin/runtime";
 import { partitionOf } from "@dunlin/topic";
 import type {
   InboxLimits,
@@ -8,15 +8,24 @@ import type {
   PartitionQuery,
   SessionRecord,
   SubscriptionRecord,
+  Versioned,
 } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import { PartitionLink } from "./partition-link.ts";
+
+/**
+ * Node accepts one socket in each turn of its event loop, so the connects of a storm would each have
+ * round trips of their own. Once their reads are gathered, the claims that follow come together too.
+ */
+const GATHER_MS_MAX = 4;
 
 /** The edge's way to everything that is stored: a link to each partition's owner. */
 export class Journals {
   readonly partitions: readonly PartitionLink[];
   /** Whether every partition has had an owner since we joined. */
   hasOpened = false;
+  /** A session's record, or null. */
+  readonly readSession: (key: string) => Promise<Versioned<SessionRecord> | null>;
   private garbageShare = 1;
 
   constructor(
@@ -27,6 +36,7 @@ export class Journals {
     this.partitions = membership.roster.partitions.map(
       (_, at) => new PartitionLink(cluster, at, limits),
     );
+    this.readSession = batchedWhileBusy(cluster.scope.clock, (keys: string[]) => this.readSessions(keys), GATHER_MS_MAX);
     mesh.takeTraffic({
       onJournal: (_, partition, term, outputs) =>
         this.partitions[partition]!.receive(term, outputs),
@@ -61,7 +71,7 @@ export class Journals {
   }
 
   async session(key: string): Promise<SessionRecord | undefined> {
-    return (await this.ask(key, "readSession", key))?.value;
+    return (await this.readSession(key))?.value;
   }
 
   async subscriptionsOf(
@@ -79,6 +89,20 @@ export class Journals {
   }
 
   private readonly askToClean = coalesced(() => this.askAll("cleanJournal", this.garbageShare));
+
+  /** A promise for each, so that a partition with no owner holds up no other. */
+  private readSessions(keys: string[]): Promise<Versioned<SessionRecord> | null>[] {
+    const byPartition = new Map<PartitionLink, string[]>();
+    const places = keys.map((key) => {
+      const partition = this.of(key);
+      if (!byPartition.has(partition)) byPartition.set(partition, []);
+      return { partition, at: byPartition.get(partition)!.push(key) - 1 };
+    });
+    const answers = new Map(
+      Array.from(byPartition, ([partition, own]) => [partition, askPartition(this.cluster, partition.number, "readSessions", own)]),
+    );
+    return places.map(async ({ partition, at }) => (await answers.get(partition)!)[at]!);
+  }
 
   private followRoster(): void {
     this.hasOpened ||= this.cluster.membership.roster.partitions.every(({ owner }) => owner);

@@ -34,7 +34,7 @@ export class Claims {
 
   constructor(
     private readonly cluster: Cluster,
-    private readonly journals: Pick<Journals, "of" | "ask">,
+    private readonly journals: Pick<Journals, "of" | "readSession">,
   ) {
     cluster.mesh.serve({
       releaseSession: async ({ claim, cause }) => {
@@ -86,7 +86,7 @@ export class Claims {
     let askedAtRevision = 0;
     for (;;) {
       await request.slot?.begin();
-      const found = await this.journals.ask(claim.sessionKey, "readSession", claim.sessionKey);
+      const found = await this.journals.readSession(claim.sessionKey);
       const { revision = 0, value: record } = found ?? {};
       const owner = record?.owner;
       // An owner that was asked to let go and wrote nothing has lost the claim, and counts as dead.
