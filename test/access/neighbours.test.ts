@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { expect } from "vitest";
 import { WebSocket } from "ws";
 import { sharingCluster } from "../support/fixtures.ts";
-import { END, numbered, padded, texts } from "../support/messages.ts";
+import { acknowledgeInTurn, END, numbered, padded, texts } from "../support/messages.ts";
 import { webSocketUrl } from "../support/transport.ts";
 import { as, passwordFile } from "./helpers.ts";
 import { Mount } from "./mount.ts";
@@ -81,7 +81,7 @@ test("P8 a member that may not read leaves a group's backlog whole", async ({
   expect(texts(await (await connect(e2, session)).receiveMany(5000))).toEqual(numbered(5000));
 });
 
-test("P9 a group's stuck member is disconnected, and its publishers are not refused", async ({
+test("P8 P9 a group's messages outwait a stuck member, and its publishers are not refused", async ({
   connect,
   e1,
   e2,
@@ -98,7 +98,7 @@ test("P9 a group's stuck member is disconnected, and its publishers are not refu
   for (const payload of padded(numbered(40), 16_000))
     expect(await admin.publish(`${ns}/b`, payload)).toBeLessThan(0x80);
 
-  expect(await stuck.ended()).toBe(0x97);
+  expect(await acknowledgeInTurn(stuck, 40)).toEqual(numbered(40));
 });
 
 test("P3 a QoS 2 resend is not refused by rules that changed after it was routed", async ({

@@ -228,33 +228,6 @@ describe.concurrent("limits on a connection", () => {
 });
 
 describe.concurrent("limits that need a cluster of their own", () => {
-  for (const overflow of ["end-session", "drop-oldest"]) {
-    alone(`a full inbox: ${overflow}`, async ({ startCluster, connect }) => {
-      const flags = { "max-inbox-bytes": 16 * MESSAGE_BYTES, "inbox-overflow": overflow };
-      const [e1, e2] = (await startCluster({ flags })).edges;
-      const away = await connect(e2!, { clientId: "away", persistent: true });
-      await away.subscribe("logs");
-      await away.disconnect();
-      const publisher = await connect(e1!);
-
-      for (const payload of padded(numbered(200), MESSAGE_BYTES)) {
-        expect(await publisher.publish("logs", payload)).toBeLessThan(0x80);
-      }
-
-      if (overflow === "end-session") {
-        await untilUnrouted(publisher, "logs");
-      }
-      const returned = await connect(e2!, { clientId: "away", persistent: true });
-      expect(returned.connack.sessionPresent).toBe(overflow === "drop-oldest");
-      if (overflow === "drop-oldest") {
-        await publisher.publish("logs", END);
-        const kept = texts(await returned.receiveUntil(END)).map((text) => text.trim());
-        expect(kept.length).toBeLessThan(100);
-        expect(kept.slice(-4)).toEqual(numbered(4, 196));
-      }
-    });
-  }
-
   alone(
     "past max-pending-connects or max-connections, the answer is server busy",
     async ({ startCluster, open }) => {

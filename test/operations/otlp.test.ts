@@ -100,12 +100,13 @@ test("one message is one tree across processes, in protobuf and JSON", async ({ 
   const early = [
     "publish",
     "publish > deliver small",
-    "publish > dispatch worker",
-    "publish > dispatch worker > deliver worker",
     "publish > forward",
     "publish > lookup",
     "publish > lookup > match",
     "publish > retain",
+    "publish > store",
+    "publish > store > dispatch worker",
+    "publish > store > dispatch worker > deliver worker",
     "publish > store away",
   ];
   await expect.poll(paths).toEqual(early);

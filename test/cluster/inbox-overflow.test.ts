@@ -1,0 +1,144 @@
+import { describe, expect } from "vitest";
+import { untilDropped } from "../field/drops.ts";
+import { scrape } from "../operations/admin.ts";
+import { sharingCluster } from "../support/fixtures.ts";
+import type { Message } from "../support/client.ts";
+import { END, numbered, padded, texts, untilUnrouted } from "../support/messages.ts";
+import { until } from "../support/until.ts";
+
+const MESSAGE_BYTES = 64 * 1024;
+/** Each takes a little more than its payload, so the last of these brings an inbox to its limit. */
+const ROOM = 16;
+const SENT = 40;
+
+const large = (count: number) => padded(numbered(count), MESSAGE_BYTES);
+const trimmed = (messages: Message[]) => texts(messages).map((text) => text.trim());
+
+function underPolicy(policy: string | undefined) {
+  const test = sharingCluster({
+    flags: { "max-inbox-bytes": "1MiB", ...(policy && { "inbox-overflow": policy }) },
+  });
+
+  test("P2 a subscriber that acknowledges at once gets everything, in bursts of up to twice the limit", async ({
+    connect,
+    e1,
+    e2,
+    ns,
+  }) => {
+    const subscriber = await connect(e2, { persistent: true });
+    await subscriber.subscribe(ns);
+    const publisher = await connect(e1);
+    const payloads = large(300);
+
+    for (const burst of [...Array(44).fill(1), ...Array(8).fill(2 * ROOM)]) {
+      const sent = payloads.splice(0, burst);
+      await publisher.publishAll(ns, sent);
+      expect(trimmed(await subscriber.receiveMany(burst))).toEqual(sent.map((each) => each.trim()));
+    }
+
+    await subscriber.disconnect({ properties: { sessionExpiryInterval: 0 } });
+  });
+
+  return test.extend<{ sleeper: { clientId: string; persistent: true } }>({
+    sleeper: async ({ connect, e2, ns }, use) => {
+      const session = { clientId: ns, persistent: true } as const;
+      const client = await connect(e2, session);
+      await client.subscribe(ns);
+      await client.disconnect();
+      await use(session);
+    },
+  });
+}
+
+describe("drop-newest, which is the default", () => {
+  const test = underPolicy(undefined);
+
+  test("P2 P9 a full inbox keeps its session and its backlog, and the drops are counted and logged", async ({
+    cluster,
+    connect,
+    e1,
+    e2,
+    ns,
+    sleeper,
+  }) => {
+    const publisher = await connect(e1);
+
+    await publisher.publishAll(ns, large(SENT));
+
+    await untilDropped(cluster, { clientId: ns, reason: "inbox_full" }, SENT - ROOM);
+    const counts = (await Promise.all(cluster.edges.map(scrape))).map(
+      (samples) => samples['dunlin_messages_dropped_total{reason="inbox_full"}'] ?? 0,
+    );
+    expect(counts[0]! + counts[1]!).toBe(SENT - ROOM);
+    const returned = await connect(e2, sleeper);
+    expect(returned.connack.sessionPresent).toBe(true);
+    expect(trimmed(await returned.receiveMany(ROOM))).toEqual(numbered(ROOM));
+    await until("room", async () => (await cluster.store.holdings()).messages === 0);
+    await publisher.publish(ns, END);
+    expect(await returned.receiveUntil(END)).toEqual([]);
+  });
+
+  test("P8 P9 so does a group's", async ({ cluster, connect, e1, e2, ns }) => {
+    const session = { clientId: ns, persistent: true };
+    const member = await connect(e2, session);
+    await member.subscribe(`$share/${ns}/${ns}`);
+    await member.disconnect();
+    // Until then its dispatcher reads the inbox, which may therefore exceed the limit for a second.
+    await until("the group to have no dispatcher", async () =>
+      (await cluster.store.partitions()).some(({ groups }) =>
+        [...groups.values()].some(({ record }) => record.dispatcher === undefined),
+      ),
+    );
+
+    await (await connect(e1)).publishAll(ns, large(SENT));
+
+    await untilDropped(cluster, { shareName: ns, reason: "inbox_full" }, SENT - ROOM);
+    expect(trimmed(await (await connect(e1, session)).receiveMany(ROOM))).toEqual(numbered(ROOM));
+  });
+});
+
+describe("drop-oldest", () => {
+  const test = underPolicy("drop-oldest");
+
+  test("P9 a full inbox keeps its session and its newest messages", async ({
+    cluster,
+    connect,
+    e1,
+    e2,
+    ns,
+    sleeper,
+  }) => {
+    const publisher = await connect(e1);
+    const kept = ROOM - 1;
+
+    await publisher.publishAll(ns, large(SENT));
+
+    await untilDropped(cluster, { clientId: ns, reason: "inbox_full" }, SENT - kept);
+    const returned = await connect(e2, sleeper);
+    expect(returned.connack.sessionPresent).toBe(true);
+    await publisher.publish(ns, END);
+    expect(trimmed(await returned.receiveUntil(END))).toEqual(numbered(kept, SENT - kept));
+  });
+});
+
+describe("end-session", () => {
+  const test = underPolicy("end-session");
+
+  test("P9 a full inbox ends its session, and all that it held is counted", async ({
+    cluster,
+    connect,
+    e1,
+    e2,
+    ns,
+    sleeper,
+  }) => {
+    const publisher = await connect(e1);
+
+    await publisher.publishAll(ns, large(ROOM));
+
+    await untilDropped(cluster, { clientId: ns, reason: "inbox_full" }, ROOM);
+    await untilUnrouted(publisher, ns);
+    expect(await cluster.store.holdings()).toMatchObject({ subscriptions: 0, messages: 0 });
+    expect((await connect(e2, sleeper)).connack.sessionPresent).toBe(false);
+  });
+});
