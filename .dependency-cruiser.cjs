@@ -3,6 +3,7 @@ const tests = "\\.test(ing)?\\.ts$";
 /** From the top down. Each may import only those after it. */
 const packages = [
   "nats",
+  "migration",
   "cluster",
   "store",
   "wire",
@@ -54,6 +55,11 @@ module.exports = {
       { path: "^(services|packages/nats)/", pathNot: "^services/$1/" },
     ),
     forbid(
+      "only-the-command-migrates",
+      { pathNot: "^(services/cli|packages/migration)/" },
+      { path: "^packages/migration/" },
+    ),
+    forbid(
       "one-entry-point",
       { path: "^((?:packages|services)/[^/]+)/" },
       { path: "^(packages|services)/", pathNot: ["^$1/", "^[^/]+/[^/]+/src/index\\.ts$", tests] },
@@ -70,7 +76,7 @@ module.exports = {
     ),
     forbid(
       "pure-packages-do-no-io",
-      { path: "^packages/(topic|protocol|wire|store|cluster)/", pathNot: tests },
+      { path: "^packages/(topic|protocol|wire|store|cluster|migration)/", pathNot: tests },
       { path: "^(node:)?(net|tls|http|https|fs|timers|perf_hooks|child_process)(/|$)" },
     ),
     forbid(

@@ -8,6 +8,18 @@ export {
 } from "./member.ts";
 export { Membership } from "./membership/membership.ts";
 export { readRoster } from "./membership/registry.ts";
-export { membersOf, type Roster, withLeaver, withOwner } from "./membership/roster.ts";
+export {
+  EMPTY_ROSTER,
+  membersOf,
+  type Roster,
+  withLeaver,
+  withOwner,
+} from "./membership/roster.ts";
 export { askPartition, askPartitions, askShards } from "./owners.ts";
-export { type Connector, type LeaseConnection, type Transport } from "./ports.ts";
+export {
+  type Catalog,
+  type Connector,
+  type FoundStream,
+  type LeaseConnection,
+  type Transport,
+} from "./ports.ts";

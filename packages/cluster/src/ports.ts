@@ -1,6 +1,6 @@
 import type { Scope } from "@dunlin/runtime";
-import type { Bucket, Storage } from "@dunlin/store";
-import type { MemberId } from "@dunlin/wire";
+import type { Bucket, Entry, Storage, Stream } from "@dunlin/store";
+import type { MemberId, StreamName } from "@dunlin/wire";
 
 /** Messages by subject, which may be lost but never arrive twice. */
 export interface Transport {
@@ -11,15 +11,38 @@ export interface Transport {
   subscribe(subject: string, onMessage: (bytes: Buffer) => void): void;
 }
 
+/** A stream, and its size when it was found. */
+export interface FoundStream extends Pick<Stream, "name" | "get"> {
+  readonly bytes: number;
+  /** Markers included. */
+  readonly count: number;
+  readonly lastRevision: number;
+  /** Reads it all in order, a few megabytes at a time, at the caller's pace. A marker has no value. */
+  pages(): AsyncIterable<Entry<Buffer | undefined>[]>;
+}
+
+/** Streams by name, whichever release made them. */
+export interface Catalog {
+  find(stream: StreamName): Promise<FoundStream | undefined>;
+  remove(stream: StreamName): Promise<void>;
+  /** Gives a bucket as much history as a new one has, unless it has more. */
+  raiseHistory(bucket: StreamName): Promise<void>;
+  /** How much more our account may store in streams with so many replicas, ours having `ourBytes`. */
+  accountFreeBytes(replicas: number, ourBytes: number): Promise<number>;
+}
+
 /** Leases have a connection of their own, so that no storm of messages can delay a renewal. */
 export interface LeaseConnection {
   readonly transport: Transport;
   readonly members: Bucket;
+  readonly catalog: Catalog;
+  /** Creates the store's streams, and allows a few small requests to them with no lease. */
+  provision(): Promise<Storage>;
   /** Requests wait while `hasLease` is false, so that a process taken for dead writes nothing. */
   connectData(
     id: MemberId,
     hasLease: () => boolean,
-  ): Promise<{ transport: Transport; storage: Storage }>;
+  ): Promise<{ transport: Transport; storage: Storage; catalog: Catalog }>;
 }
 
 /** Connects for as long as the scope lasts. `isFirst` is set until the process has once succeeded. */

@@ -3,6 +3,7 @@ import type { Scope } from "@dunlin/runtime";
 import type { Storage } from "@dunlin/store";
 import { journalStream, streams, subjects } from "@dunlin/wire";
 import { accountFullness, hasSpaceFor } from "./capacity.ts";
+import { NatsCatalog } from "./catalog.ts";
 import type { Dial } from "./client.ts";
 import { connectToNats, type Nats } from "./connect.ts";
 import { dialNats } from "./dial.ts";
@@ -45,11 +46,14 @@ export function natsConnector(
       return {
         transport: transportOn(nats, scope),
         storage: storageOn(ofJournals, ofBuckets, partitionCount),
+        catalog: new NatsCatalog(ofBuckets),
       };
     };
     return {
       transport: transportOn(ofLease, scope),
       members: new NatsStream(ofMembers, streams.members),
+      catalog: new NatsCatalog(setUp),
+      provision: async () => storageOn(setUp, setUp, await provisionStore(setUp, options)),
       connectData,
     };
   };

@@ -1,5 +1,5 @@
 export type { Dial, DialOptions, NatsClient, NatsHeaders, NatsMessage } from "./client.ts";
 export { natsConnector } from "./connector.ts";
 export { type NatsOptions } from "./options.ts";
-export { Snapshots, STORE_STREAMS } from "./snapshot.ts";
+export { Snapshots } from "./snapshot.ts";
 export { isNatsNewEnough, NATS_VERSION_MIN } from "./version.ts";

@@ -1,26 +1,25 @@
 // JetStream's own snapshots keep sequence numbers, which a copy record by record would not: a
-// session's place in its inbox, and so its packet ids, are made of them.
-import type { ApiError, StreamConfig, StreamInfo, StreamState } from "@nats-io/jetstream";
-import { membersOf, readRoster } from "@dunlin/cluster";
+// journal's records refer to each other by them.
+import type { ApiError, StreamConfig, StreamState } from "@nats-io/jetstream";
 import { deferred, StartupError, type Scope } from "@dunlin/runtime";
-import { streams } from "@dunlin/wire";
+import type { Bucket } from "@dunlin/store";
+import { journalStream, streams, type StreamName } from "@dunlin/wire";
+import { NatsCatalog } from "./catalog.ts";
 import type { NatsMessage } from "./client.ts";
 import { connectToNats } from "./connect.ts";
 import { dialNats } from "./dial.ts";
 import { JetStream } from "./jetstream.ts";
 import type { NatsOptions } from "./options.ts";
-import { ensure, findJetStream, findStream } from "./provision.ts";
+import { ensure, findJetStream, partitionCountOf } from "./provision.ts";
 import { NatsStream } from "./stream.ts";
 
 const CHUNK_BYTES = 128 * 1024;
 const TIMEOUT_MS = 30_000;
 /** The server unpacks the whole stream before it answers the last chunk. */
 const UNPACK_MS_MAX = 3_600_000;
+const SPARE_BYTES = 64 * 1024;
 
-/** Not the members: a restored store belongs to a new cluster. */
-export const STORE_STREAMS = Object.values(streams)
-  .filter((stream) => stream !== streams.members)
-  .map(({ name }) => name);
+type Limits = Pick<StreamConfig, "num_replicas" | "max_bytes">;
 
 /** What a restore needs beside a snapshot's bytes. */
 export interface SnapshotHeader {
@@ -30,10 +29,14 @@ export interface SnapshotHeader {
 
 /** Copies whole streams out of NATS and into it. */
 export class Snapshots {
+  readonly catalog: NatsCatalog;
+
   private constructor(
     private readonly jetStream: JetStream,
     private readonly replicas: number | undefined,
-  ) {}
+  ) {
+    this.catalog = new NatsCatalog(jetStream);
+  }
 
   static async open(options: NatsOptions, scope: Scope): Promise<Snapshots> {
     const purpose = { name: "dunlin snapshots", pingIntervalMs: TIMEOUT_MS, logsOutages: true };
@@ -52,21 +55,21 @@ export class Snapshots {
 
   /** Text that changes with every write or removal. Undefined if the stream was never written. */
   async fingerprint(stream: string): Promise<string | undefined> {
-    const state = (await this.info(stream))?.state;
+    const state = (await this.catalog.info(stream))?.state;
     return state?.last_seq ? `${state.last_seq} ${state.messages} ${state.bytes}` : undefined;
   }
 
-  async exists(stream: string): Promise<boolean> {
-    return (await this.info(stream)) !== undefined;
+  /** All that the store should have, by its first. */
+  async journals(): Promise<StreamName[]> {
+    const first = await this.catalog.info(journalStream(0).name);
+    const length = first === undefined ? 0 : partitionCountOf(first.config);
+    return Array.from({ length }, (_, partition) => journalStream(partition));
   }
 
-  /** Whether any edge or matcher is using this store, or died without leaving it. */
-  async hasMembers(): Promise<boolean> {
-    if (!(await this.exists(streams.members.name))) return false;
-    return (
-      membersOf((await readRoster(new NatsStream(this.jetStream, streams.members))).roster).length >
-      0
-    );
+  /** Creates the bucket if it is missing. */
+  async members(): Promise<Bucket> {
+    await ensure(this.jetStream, streams.members, this.replicas);
+    return new NatsStream(this.jetStream, streams.members);
   }
 
   /** The server sends only a little ahead of what `write` has returned from. */
@@ -101,19 +104,26 @@ export class Snapshots {
     }
   }
 
-  /** Replaces the stream, with the replicas and max_bytes that it should have on this NATS. */
+  /**
+   * Replaces the stream, with the replicas and max_bytes that it should have on this NATS. Unless it
+   * `willGrow`, it reserves only what it holds.
+   */
   async load(
-    stream: string,
+    names: StreamName,
     { config, state }: SnapshotHeader,
     bytes: AsyncIterable<Uint8Array>,
+    willGrow: boolean,
   ): Promise<void> {
-    const { num_replicas, max_bytes } = await this.emptyStream(stream);
-    // NATS would drop the oldest entries to make them fit.
+    const stream = names.name;
     const { bytes: storedBytes = 0 } = state as Partial<StreamState>;
+    const { num_replicas, max_bytes } = willGrow
+      ? await this.growingLimits(names, config as StreamConfig)
+      : await this.fixedLimits(storedBytes);
+    // NATS would drop the oldest entries to make them fit.
     if (max_bytes > 0 && storedBytes > max_bytes) {
       throw failure(stream, `it needs a max_bytes of ${storedBytes}, and has ${max_bytes}`);
     }
-    await this.jetStream.call(`STREAM.DELETE.${stream}`);
+    await this.catalog.remove(names);
     const request = JSON.stringify({ config: { ...config, num_replicas, max_bytes }, state });
     const { deliver_subject: subject } = await this.ask<{ deliver_subject: string }>(
       stream,
@@ -124,15 +134,19 @@ export class Snapshots {
     await this.ask(stream, subject, "", UNPACK_MS_MAX);
   }
 
-  private async emptyStream(name: string): Promise<StreamConfig> {
-    const stream = Object.values(streams).find((each) => each.name === name)!;
-    await ensure(this.jetStream, streams.members, this.replicas); // the others are sized by it
-    const config = await ensure(this.jetStream, stream, this.replicas);
-    return { ...config, num_replicas: this.replicas ?? config.num_replicas };
+  private async growingLimits(stream: StreamName, saved: StreamConfig): Promise<Limits> {
+    await this.members(); // the others are sized by it
+    const partitionCount = stream.kind === "log" ? partitionCountOf(saved) : undefined;
+    const empty = await ensure(this.jetStream, stream, this.replicas, partitionCount);
+    return { num_replicas: this.replicas ?? empty.num_replicas, max_bytes: empty.max_bytes };
   }
 
-  private info(stream: string): Promise<StreamInfo | undefined> {
-    return this.jetStream.request(stream, () => findStream(this.jetStream, stream));
+  private async fixedLimits(storedBytes: number): Promise<Limits> {
+    const members = await ensure(this.jetStream, streams.members, this.replicas);
+    return {
+      num_replicas: this.replicas ?? members.num_replicas,
+      max_bytes: members.max_bytes > 0 ? storedBytes + SPARE_BYTES : -1,
+    };
   }
 
   private async ask<Reply>(

@@ -1,5 +1,6 @@
 export { Deposed, Journal } from "./log/journal.ts";
 export { Loader } from "./log/loader.ts";
+export { MessageReader } from "./log/message-reader.ts";
 export { RecordCache } from "./log/record-cache.ts";
 export { MANIFEST_KEY } from "./log/record.ts";
 export { type EdgeLinks } from "./owner/outputs.ts";
@@ -17,10 +18,13 @@ export {
   type Usage,
 } from "./ports.ts";
 export { Quota } from "./quota.ts";
-export { Records } from "./records.ts";
+export { encodeRecord, Records } from "./records.ts";
 export { decodeRetained, encodeRetained, type Retained } from "./retained.ts";
 export { expiresAtMs, nextDueAtMs, willDueAtMs } from "./session-deadlines.ts";
 export { type UnannouncedRoute } from "./state/entries.ts";
 export { type Inbox, INBOX_PACKET_IDS } from "./state/inbox.ts";
+export { NO_SLOT } from "./state/message-table.ts";
+export { type RetainedTopic } from "./state/retained-topics.ts";
+export { SeenOrigins } from "./state/seen-origins.ts";
 export { memoryBytesOf } from "./state/sizes.ts";
 export { PartitionState, type StoredSession, userFields } from "./state/state.ts";

@@ -44,7 +44,9 @@ async function start(command: CommandName, context: Context): Promise<void> {
   const settings = { ...context.settings, ...embedded?.settings };
   // The folder's lock proves that the last run's processes are dead, so skip their leases.
   if (embedded) {
-    await context.lifecycle.until(forgetAllMembers(clusterOptions(settings, context.log)));
+    await context.lifecycle.until(
+      forgetAllMembers(clusterOptions(settings, context.log, embedded)),
+    );
   }
 
   const members = isOneProcess(settings)

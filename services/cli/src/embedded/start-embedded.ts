@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
-import { rm, writeFile } from "node:fs/promises";
+import { rm, statfs, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { OwnServer } from "@dunlin/migration";
 import { StartupError } from "@dunlin/runtime";
 import type { Context } from "../context.ts";
 import { findNatsServer } from "../nats-binary/find.ts";
@@ -9,7 +10,7 @@ import { dataFolderOf, defaultStoreBytes, lockDataFolder, unusableFolder } from 
 import { serverConfig } from "./server-config.ts";
 import { runServer } from "./server.ts";
 
-export interface Embedded {
+export interface Embedded extends OwnServer {
   /** What edges and matchers need in order to use it. */
   readonly settings: Pick<Settings, "nats-url" | "nats-token" | "max-store-bytes">;
   readonly lockFd: number;
@@ -30,9 +31,12 @@ export async function startEmbedded(context: Context): Promise<Embedded> {
   const token = randomBytes(32).toString("hex");
   const config = join(folder, "nats-server.conf");
   let storeBytes: number;
+  let diskFreeBytes: number;
   try {
     await writeFile(config, serverConfig(token, settings["max-packet-size"]), { mode: 0o600 });
     storeBytes = settings["max-store-bytes"] ?? (await defaultStoreBytes(folder));
+    const { bavail, bsize } = await statfs(folder);
+    diskFreeBytes = bavail * bsize;
   } catch (cause) {
     throw unusableFolder(folder, cause);
   }
@@ -46,5 +50,6 @@ export async function startEmbedded(context: Context): Promise<Embedded> {
       "max-store-bytes": storeBytes,
     },
     lockFd,
+    diskFreeBytes,
   };
 }

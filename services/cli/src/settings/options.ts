@@ -3,6 +3,7 @@ import { ConfiguredAccess } from "@dunlin/access";
 import type { ClusterOptions } from "@dunlin/cluster";
 import { LISTENERS, type EdgeOptions } from "@dunlin/edge";
 import type { MatcherOptions } from "@dunlin/matcher";
+import { Upgrade, type OwnServer } from "@dunlin/migration";
 import { natsConnector, type NatsOptions } from "@dunlin/nats";
 import { systemRuntime } from "@dunlin/runtime";
 import type { Logger, LoggerOptions } from "@dunlin/telemetry";
@@ -36,10 +37,15 @@ export function natsOptions(settings: Settings): NatsOptions {
   };
 }
 
-export function clusterOptions(settings: Settings, log: Logger): ClusterOptions {
+export function clusterOptions(
+  settings: Settings,
+  log: Logger,
+  ownServer?: OwnServer,
+): ClusterOptions & Pick<Upgrade, "prepareStore"> {
   const leaseMs = toMs(settings.lease);
-  const connect = natsConnector(natsOptions(settings), leaseMs);
-  return { ...systemRuntime(log), leaseMs, release: manifest.version, connect };
+  const connector = natsConnector(natsOptions(settings), leaseMs);
+  const { connect, prepareStore } = new Upgrade(connector, { leaseMs, ownServer });
+  return { ...systemRuntime(log), leaseMs, release: manifest.version, connect, prepareStore };
 }
 
 export function matcherOptions(settings: Settings, log: Logger): MatcherOptions {

@@ -1,0 +1,4 @@
+export { OLD_STREAMS } from "./format-1/names.ts";
+export { hasMembers, type OwnServer, shutOutOldRelease } from "./gate.ts";
+export { awaitsMigration } from "./old-store.ts";
+export { Upgrade } from "./upgrade.ts";
