@@ -126,3 +126,16 @@ test("that grace is 4 MiB", async () => {
 
   expect([rig.partition.state.inboxes.get(lamp)!.count, droppedCount()]).toEqual([9, 11]);
 });
+
+test("what is dropped when that grace ends stays dropped, once the reader has passed it", async () => {
+  const { rig, edge, lamp, append, read, droppedCount } = await setUp("drop-oldest");
+  const feed = edge.attach(lamp, 1);
+  await append("abcd");
+  await rig.until(() => droppedCount() > 0);
+  edge.giveCredit(feed, 10 * KIB);
+  await rig.until(() => feed.endIndex === 4);
+
+  await rig.replaceOwner();
+
+  expect(await read()).toBe("a d");
+});

@@ -74,7 +74,10 @@ export class Overflows {
         journal.apply();
       }
     }
-    if (droppedCount > 0) this.count(inbox, droppedCount);
+    if (droppedCount === 0) return;
+    // Or a new owner could have messages behind its reader, which would never finish them.
+    journal.hurry();
+    this.count(inbox, droppedCount);
   }
 
   /** A client that has a packet id and never sees it released takes its next use for a repeat. */
