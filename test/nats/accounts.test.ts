@@ -28,7 +28,7 @@ async function fill(publisher: Client, topic: string): Promise<void> {
 }
 
 test.for([
-  ["demands max_bytes", `${DEMANDING}, max_file: 16MB, max_streams: 6`, ""],
+  ["demands max_bytes", `${DEMANDING}, max_file: 16MB, max_streams: 4`, ""],
   ["demands and caps max_bytes", `${DEMANDING}, disk_max_stream_bytes: 12MB`, ""],
   ["demands max_bytes of a small server", DEMANDING, "max_file_store: 20MB"],
   ["has little storage", "max_file: 12MB", ""],
@@ -60,6 +60,7 @@ test("a topic is cleared in a bucket that has no room at all", async ({ connect 
   const broker = await launchOn(nats).ready();
   const client = await connect(broker);
   await client.publish("a", "x", { retain: true });
+  await nats.store.untilWritten("retained", "x");
   const { streams } = await nats.store.manager();
   const { state } = await streams.info(STREAMS.retained);
   await streams.update(STREAMS.retained, { max_bytes: state.bytes + 1 });
@@ -69,7 +70,7 @@ test("a topic is cleared in a bucket that has no room at all", async ({ connect 
     expect(await client.publish(topic, "", { retain: true, properties })).toBeLessThan(0x80);
   }
 
-  expect(await nats.store.count("retained")).toBe(0);
+  await nats.store.untilEmpty("retained");
 });
 
 test("a backup is restored into an account that demands max_bytes", async ({ connect }) => {
@@ -102,8 +103,8 @@ test.skipIf(isInContainer)(
 
     await storeSomething(one, connect);
     await expectStored(other, connect);
-    const { config } = await (await nats!.store.manager()).streams.info(STREAMS.inboxes);
-    expect(config.num_replicas).toBe(3);
-    expect(config.max_bytes).toBeGreaterThan(15e6);
+    const { config } = await (await nats!.store.manager()).streams.info(STREAMS.journal);
+    expect([config.num_replicas, config.metadata?.dunlin_partitions]).toEqual([3, "12"]);
+    expect(12 * config.max_bytes).toBeGreaterThan(15e6);
   },
 );

@@ -4,13 +4,13 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Dial, NatsHeaders, NatsMessage } from "@dunlin/nats";
 import { Scope, systemClock, systemRandom, systemRuntime } from "@dunlin/runtime";
 import { createLogger } from "@dunlin/telemetry";
-import { streams } from "@dunlin/wire";
+import { journalStream, streams } from "@dunlin/wire";
 import { hasSpaceFor, readAllowance } from "../../packages/nats/src/capacity.ts";
 import { connectToNats } from "../../packages/nats/src/connect.ts";
 import { dialNats } from "../../packages/nats/src/dial.ts";
 import { codes } from "../../packages/nats/src/errors.ts";
 import { JetStream } from "../../packages/nats/src/jetstream.ts";
-import { provision } from "../../packages/nats/src/provision.ts";
+import { BUCKET_HISTORY, provisionStore } from "../../packages/nats/src/provision.ts";
 import { NatsStream } from "../../packages/nats/src/stream.ts";
 import { startNatsCluster } from "./three-servers.ts";
 import { natsBinary } from "../support/nats-source.ts";
@@ -78,7 +78,7 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
     const options = { natsUrls: servers.natsUrls, natsToken: undefined, storeReplicas: undefined };
     const purpose = { name: "contract", pingIntervalMs: 60_000, logsOutages: false };
     js = new JetStream(await connectToNats(servers.dial, options, purpose, scope), scope, 3000);
-    await provision(js, undefined);
+    await provisionStore(js, { storeReplicas: undefined, storePartitions: 1 });
   });
 
   afterAll(async () => {
@@ -90,6 +90,7 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
   const bytes = (text: string) => Buffer.from(text);
   const id = (text: string) => ({ "Nats-Msg-Id": text });
   const expecting = (seq: number) => ({ "Nats-Expected-Last-Subject-Sequence": `${seq}` });
+  const after = (seq: number) => ({ "Nats-Expected-Last-Sequence": `${seq}` });
   const refused = (err_code: number) => ({ error: { err_code } });
   const ask = (operation: string, request: object = {}) =>
     js.ask<Reply>(`$JS.API.${operation}`, bytes(JSON.stringify(request)));
@@ -105,6 +106,7 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
     await stream.next(">", 1); // waits for a leader
     return {
       name,
+      stream,
       call,
       write: (key: string, text: string, headers?: NatsHeaders) =>
         js.ask<{ seq: number; duplicate?: true }>(`${name}.${key}`, bytes(text), headers),
@@ -248,6 +250,66 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
     expect(await write("a", "third", expecting(0))).toMatchObject({ seq: 3 });
   });
 
+  test("an append is stored only at the stream's end, 0 included, and a rejected one uses no sequence", async () => {
+    const { write, call } = await newStream();
+    expect(await write("a", "x", after(1))).toMatchObject(refused(10071));
+
+    for (let last = 0; last < 3; last++) {
+      expect(await write(`key${last}`, "x", after(last))).toMatchObject({ seq: last + 1 });
+      for (const wrong of [0, last, last + 2])
+        expect(await write("other", "x", after(wrong))).toMatchObject(refused(10071));
+    }
+
+    expect((await call("INFO")).state).toMatchObject({ messages: 3, last_seq: 3 });
+  });
+
+  test("of rival appends one wins each time, and each knows whether it did", async () => {
+    const { stream, call } = await newStream();
+
+    for (let last = 0; last < 10; last++) {
+      const texts = [..."abcde"].map((writer) => `${writer}${last}`);
+      const outcomes = await Promise.all(
+        texts.map((text) => stream.append("a", bytes(text), last)),
+      );
+      const stored = (await stream.at(last + 1))!.value.toString();
+      expect(outcomes).toEqual(texts.map((text) => text === stored));
+    }
+
+    expect((await call("INFO")).state).toMatchObject({ messages: 10, last_seq: 10 });
+  });
+
+  test("an append that a full stream refuses uses no sequence", async () => {
+    const { stream } = await newStream({ max_bytes: 1000 });
+    await stream.append("a", Buffer.alloc(700), 0);
+    await stream.append("a", bytes("small"), 1);
+    for (let attempt = 0; attempt < 3; attempt++)
+      await expect(stream.append("a", Buffer.alloc(500), 2)).rejects.toThrow("the store is full");
+
+    await stream.trim(2);
+
+    expect(await stream.append("a", Buffer.alloc(500), 2)).toBe(true);
+    expect((await stream.at(3))?.value).toHaveLength(500);
+  });
+
+  test("a trim removes every key's entries before a sequence, and moves no end", async () => {
+    const { stream } = await newStream();
+    for (const [last, key] of [..."ababa"].entries()) await stream.append(key, bytes("x"), last);
+    const scanFrom = async (from: number) => {
+      const revisions: number[] = [];
+      await stream.scan({ from, onEntry: ({ revision }) => revisions.push(revision) });
+      return revisions;
+    };
+
+    for (const before of [1, 4, 4, 2]) await stream.trim(before);
+
+    expect([await scanFrom(1), await scanFrom(5), await scanFrom(6)]).toEqual([[4, 5], [5], []]);
+    expect([await stream.at(3), (await stream.get("b"))?.revision]).toEqual([undefined, 4]);
+    await stream.trim(6);
+    expect(await stream.usage()).toMatchObject({ bytes: 0, lastRevision: 5 });
+    expect(await stream.append("a", bytes("x"), 0)).toBe(false);
+    expect(await stream.append("a", bytes("x"), 5)).toBe(true);
+  });
+
   test("of rival writes one wins, and one id is stored once", async () => {
     const { write, call } = await newStream();
     const race = (key: string, headers: NatsHeaders) =>
@@ -371,22 +433,25 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
   test("Dunlin's buckets are written, scanned and followed", async () => {
     const bucket = new NatsStream(js, streams.groups);
     const [followed, scanned]: [string[], string[]] = [[], []];
-    await bucket.put("a", bytes("1"));
-    const follower = bucket.follow(
+    await bucket.compareAndSet("a", bytes("1"), 0);
+    bucket.follow(
       ({ key }) => followed.push(key),
       (key) => followed.push(`-${key}`),
     );
-    await follower.caughtUp();
+    await expect.poll(() => followed).toEqual(["a"]);
     expect(await bucket.compareAndSet("b", bytes("2"), 0)).toBe(2);
     expect(await bucket.compareAndSet("b", bytes("3"), 0)).toBeUndefined();
     await js.ask(`${streams.groups.prefix}a`, undefined, { "KV-Operation": "DEL" });
 
-    await follower.caughtUp();
-    await bucket.scan({ onEntry: ({ key }) => scanned.push(key) });
+    await until("the marker", () => followed.includes("-a"));
+    await bucket.scan({
+      onEntry: ({ key }) => scanned.push(key),
+      onRemoval: (key) => scanned.push(`-${key}`),
+    });
 
     expect([followed, scanned, await bucket.keys("*")]).toEqual([
       ["a", "b", "-a"],
-      ["b"],
+      ["a", "b", "-a"], // the history keeps what a marker covers
       ["a", "b"],
     ]);
     expect(await bucket.get("a")).toBeUndefined();
@@ -444,18 +509,54 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
     },
   );
 
-  test("what was acknowledged outlasts kill -9 of every server", async () => {
-    const bucket = new NatsStream(js, streams.sessions);
-    const followed: string[] = [];
-    const follower = bucket.follow(({ key }) => followed.push(key));
-    await bucket.put("before", bytes("x"));
-    await follower.caughtUp();
+  test("P11 kill -9 of every server brings back neither erased revisions nor trimmed records", async () => {
+    const [bucket, { stream: log, write }] = [
+      await newStream({ max_msgs_per_subject: BUCKET_HISTORY }),
+      await newStream(),
+    ];
+    for (const [key, count] of [
+      ["once", 1],
+      ["twice", 2],
+      ["often", BUCKET_HISTORY + 5],
+      ["live", 3],
+    ] as const) {
+      let revision = 0;
+      for (let at = 1; at <= count; at++) {
+        const older = revision;
+        revision = (await bucket.stream.compareAndSet(key, bytes(`${at}`), older))!;
+        if (older > 0) await bucket.stream.erase(older);
+      }
+      if (key !== "live") await bucket.stream.erase(revision);
+    }
+    for (let last = 0; last < 4; last++) await log.append("a", bytes("x"), last);
+    await write("a", "rejected", after(1));
+    await log.trim(3);
 
     await killAndRestart();
-    await bucket.put("after", bytes("y"));
 
-    await follower.caughtUp();
-    expect(followed).toEqual(["before", "after"]);
+    expect(await bucket.stream.keys(">")).toEqual(["live"]);
+    expect((await bucket.stream.next("live", 1))?.value.toString()).toBe("3");
+    expect((await log.next(">", 1))?.revision).toBe(3);
+    expect([await log.append("a", bytes("late"), 3), await log.append("a", bytes("y"), 4)]).toEqual(
+      [false, true],
+    );
+    expect((await log.at(5))?.value.toString()).toBe("y");
+  });
+
+  test("what was acknowledged outlasts kill -9 of every server", async () => {
+    const bucket = new NatsStream(js, streams.retained);
+    const followed: string[] = [];
+    bucket.follow(
+      ({ key }) => followed.push(key),
+      () => {},
+    );
+    await bucket.compareAndSet("before", bytes("x"), 0);
+    await expect.poll(() => followed).toEqual(["before"]);
+
+    await killAndRestart();
+    await bucket.compareAndSet("after", bytes("y"), 0);
+
+    await expect.poll(() => followed).toEqual(["before", "after"]);
     expect((await bucket.get("before"))?.value.toString()).toBe("x");
   });
 
@@ -464,11 +565,11 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
     expect(await hasSpaceFor(js, 0, STORAGE_BYTES_MAX / 2)).toBe(true);
     expect(await hasSpaceFor(js, 0, STORAGE_BYTES_MAX * 2)).toBe(false);
 
-    const inboxes = new NatsStream(js, streams.inboxes);
+    const journal = new NatsStream(js, journalStream(0));
     let storedMib = 0;
     const fill = async () => {
       for (; storedMib < 32; storedMib += 0.5)
-        await inboxes.append("a", 0, () => Buffer.alloc(2 ** 19));
+        await journal.append("a", Buffer.alloc(2 ** 19), 2 * storedMib);
     };
     await expect(fill()).rejects.toThrow("the store is full");
     expect(storedMib).toBeGreaterThanOrEqual(15.5);

@@ -24,7 +24,7 @@ describe.skipIf(isInContainer)("a leaf node", () => {
     const broker = await launchOn(leaf).ready();
 
     await storeSomething(broker, connect);
-    expect(await leaf.store.count("retained")).toBe(1);
+    await leaf.store.untilWritten("retained", "kept");
     await expectStored(broker, connect);
   });
 
@@ -44,7 +44,7 @@ describe.skipIf(isInContainer)("a leaf node", () => {
       await succeed("backup", ...via(old.leaf));
       await succeed("restore", ...via(fresh.leaf));
 
-      expect(await fresh.hub.store.count("retained")).toBe(1);
+      expect(await fresh.hub.store.holdings()).toMatchObject({ retained: 1, messages: 1 });
       await expectStored(await launchOn(fresh.leaf, HUB).ready(), connect);
     },
   );

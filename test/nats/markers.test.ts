@@ -1,12 +1,10 @@
 import { describe, expect } from "vitest";
-import { call, scrape } from "../operations/admin.ts";
+import { scrape } from "../operations/admin.ts";
 import type { Cluster } from "../support/cluster.ts";
 import { test } from "../support/fixtures.ts";
 import { END } from "../support/messages.ts";
 import type { StreamName } from "../support/store.ts";
 import { until } from "../support/until.ts";
-
-const NO_SUBSCRIBERS = 0x10;
 
 describe.for(["DEL", "PURGE"] as const)("a %s marker", (operation) => {
   async function remove({ store }: Cluster, stream: StreamName, text = ""): Promise<void> {
@@ -23,13 +21,15 @@ describe.for(["DEL", "PURGE"] as const)("a %s marker", (operation) => {
     const client = await connect(cluster.edges[0]!);
     await client.publish("a/gone", "x", { retain: true });
     await client.publish("a/kept", END, { retain: true });
+    await cluster.store.untilWritten("retained", "a/gone");
 
     await remove(cluster, "retained", "a/gone");
 
     await cluster.addMatcher();
-    for (const matcher of cluster.matchers) {
-      await until("one topic", async () => (await scrape(matcher)).dunlin_retained_topics === 1);
-    }
+    await until("one topic", async () => {
+      const scraped = await Promise.all(cluster.matchers.map((matcher) => scrape(matcher)));
+      return scraped.reduce((sum, each) => sum + each.dunlin_retained_topics!, 0) === 1;
+    });
     await client.subscribe("a/#");
     expect(await client.receiveUntil(END)).toEqual([]);
     await client.unsubscribe("a/#");
@@ -38,36 +38,24 @@ describe.for(["DEL", "PURGE"] as const)("a %s marker", (operation) => {
     expect((await client.receive()).text).toBe("again");
   });
 
-  test("removes a route, a group and a session, whose names can be used again", async ({
+  test("on a group's cursor costs the group nothing, and the next cursor replaces it", async ({
     startCluster,
     connect,
   }) => {
     const cluster = await startCluster({ edges: 1 });
     const edge = cluster.edges[0]!;
+    const [member, publisher] = [await connect(edge), await connect(edge)];
+    await member.subscribe("$share/g/jobs");
+    await cluster.store.untilWritten("groups", "jobs");
 
-    const away = await connect(edge, { clientId: "away", persistent: true });
-    await away.subscribe(["gone", "kept", "$share/g/jobs"]);
-    await away.disconnect();
-    const publisher = await connect(edge);
-    expect(await publisher.publish("gone", "early")).toBe(0);
-    expect(await publisher.publish("jobs", "early")).toBe(0);
-
-    await remove(cluster, "subscriptions", '"gone"');
-    await until("no route", async () => (await publisher.publish("gone", "x")) === NO_SUBSCRIBERS);
-    expect(await publisher.publish("kept", "x")).toBe(0);
-
-    await edge.stop();
     await remove(cluster, "groups");
-    await remove(cluster, "sessions", '"away"');
-    const next = await cluster.addEdge();
-    expect((await call(next, "listSessions", {})).items).toEqual([]);
-    const prober = await connect(next);
-    await until("no route", async () => (await prober.publish("kept", "x")) === NO_SUBSCRIBERS);
-    const fresh = await connect(next, { clientId: "away", persistent: true });
-    expect(fresh.connack.sessionPresent).toBe(false);
-    await fresh.subscribe("$share/g/jobs");
-    await (await connect(next)).publish("jobs", END);
-    await fresh.receiveUntil(END);
+
+    await publisher.publish("jobs", END);
+    expect(await member.receiveUntil(END)).toEqual([]);
+    await until("a cursor and no marker", async () => {
+      const records = await cluster.store.records("groups");
+      return records.length === 1 && records[0]!.data.includes("jobs");
+    });
   });
 
   test.for(["isAlive", "shards"])(

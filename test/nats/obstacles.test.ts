@@ -44,10 +44,20 @@ test.for([
 test.for([
   [
     "takes our subjects",
-    { name: "theirs", subjects: ["dunlin.v1.inbox.>"] },
-    /dunlin_inboxes .*overlap/,
+    { name: "theirs", subjects: ["dunlin.v1.journal.>"] },
+    /dunlin_journal_0 .*overlap/,
   ],
-  ["forbids deleting", { name: STREAMS.sessions, deny_delete: true }, /forbids deleting/],
+  ["forbids deleting", { name: STREAMS.retained, deny_delete: true }, /forbids deleting/],
+  [
+    "forbids purging",
+    { name: STREAMS.journal, deny_purge: true, metadata: { dunlin_partitions: "1" } },
+    /forbids deleting/,
+  ],
+  [
+    "has a journal's name but no count of partitions",
+    { name: STREAMS.journal },
+    /lost its dunlin_partitions/,
+  ],
   ["has our name but other subjects", { name: STREAMS.members }, /do not reach KV_dunlin_members/],
 ] as const)("a stream that %s ends in a sentence", async ([, config, sentence]) => {
   const nats = await startServer();
@@ -56,7 +66,7 @@ test.for([
   expect(await lastWords(launchOn(nats))).toMatch(sentence);
 });
 
-test.for(["members", "inboxes"] as const)(
+test.for(["members", "journal"] as const)(
   "a running broker whose stream of %s is deleted ends in a sentence",
   async (stream) => {
     const nats = await startServer();
@@ -67,6 +77,17 @@ test.for(["members", "inboxes"] as const)(
     expect(await lastWords(broker)).toContain(`no longer has ${STREAMS[stream]}`);
   },
 );
+
+test("a journal that has been purged ends in a sentence", async ({ connect }) => {
+  const nats = await startServer();
+  const broker = await launchOn(nats).ready();
+  await storeSomething(broker, connect);
+  await broker.stop();
+
+  await (await nats.store.manager()).streams.purge(STREAMS.journal);
+
+  expect(await lastWords(launchOn(nats))).toContain(`${STREAMS.journal} lacks record 1`);
+});
 
 test.skipIf(isInContainer)("more replicas than servers end in a sentence", async () => {
   const [nats] = await startThreeServers();
@@ -92,7 +113,7 @@ test.skipIf(isInContainer)(
 );
 
 test.for([
-  ["has no stream to spare", accountWith("max_streams: 6")],
+  ["has no stream to spare", accountWith("max_streams: 4")],
   ["denies it", denying("publish", "$JS.API.STREAM.*.dunlin_capacity_probe")],
 ] as const)(
   "the probe for free space is done without if NATS %s",

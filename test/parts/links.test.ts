@@ -1,6 +1,6 @@
 import { Writable } from "node:stream";
 import { expect, inject, onTestFinished, test } from "vitest";
-import { runMember, type Member, type Traffic } from "@dunlin/cluster";
+import { runMember, type Member } from "@dunlin/cluster";
 import { createMessage } from "@dunlin/protocol";
 import { natsConnector } from "@dunlin/nats";
 import { systemRuntime } from "@dunlin/runtime";
@@ -25,14 +25,15 @@ async function startMember(nats: Nats) {
   });
   const log = createLogger({ level: "error", format: "json", output });
   const connect = natsConnector(
-    { natsUrls: [natsUrl(nats)], natsToken: undefined, storeReplicas: 1 },
+    { natsUrls: [natsUrl(nats)], natsToken: undefined, storeReplicas: 1, storePartitions: 1 },
     3000,
   );
-  const service = runMember("edge", { ...systemRuntime(log), connect, leaseMs: 3000 }, (member) => {
+  const options = { ...systemRuntime(log), connect, leaseMs: 3000, release: "test" };
+  const service = runMember("edge", options, (member) => {
     joins.push(member);
-    member.mesh.traffic = {
+    member.mesh.takeTraffic({
       onPublish: (_, { topic }) => void (topic === "bad" ? fail() : handled.push(topic)),
-    } as Traffic;
+    });
     return { isReady: () => true, metrics: () => [], windDownMs: () => 0, async windDown() {} };
   });
   onTestFinished(() => service.stop());

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { systemRandom } from "@dunlin/runtime";
-import type { Origin } from "@dunlin/store";
-import { SeenOrigins } from "../../packages/store/src/seen-origins.ts";
+import type { Origin } from "@dunlin/wire";
+import { SeenOrigins } from "../../packages/store/src/state/seen-origins.ts";
 import { Origins } from "../../services/edge/src/publish/origins.ts";
 
 test("P3 an inbox takes each message once, however routing is repeated, reordered or abandoned", () => {

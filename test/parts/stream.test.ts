@@ -1,16 +1,13 @@
 import { afterAll, afterEach, beforeAll, expect, inject, vi } from "vitest";
 import { NatsStream } from "../../packages/nats/src/stream.ts";
 import { Scan } from "../../packages/nats/src/scan.ts";
-import { createMessage } from "@dunlin/protocol";
 import { Scope, systemRuntime } from "@dunlin/runtime";
-import { dropBefore } from "@dunlin/store";
 import { createLogger } from "@dunlin/telemetry";
-import { streams, type InboxPlace } from "@dunlin/wire";
+import { journalStream, streams } from "@dunlin/wire";
 import { connectToNats } from "../../packages/nats/src/connect.ts";
 import { dialNats } from "../../packages/nats/src/dial.ts";
 import { JetStream } from "../../packages/nats/src/jetstream.ts";
-import { provision } from "../../packages/nats/src/provision.ts";
-import { encodeBatch } from "../../packages/store/src/inbox-batch.ts";
+import { ensure, provisionStore } from "../../packages/nats/src/provision.ts";
 import { test } from "../support/fixtures.ts";
 import { natsUrl, startNats, type Nats } from "../support/nats.ts";
 
@@ -31,7 +28,7 @@ async function openLane(): Promise<JetStream> {
 beforeAll(async () => {
   server = await startNats(inject("natsSource"));
   [ours, theirs] = await Promise.all([openLane(), openLane()]);
-  await provision(ours, 1);
+  await provisionStore(ours, { storeReplicas: 1, storePartitions: 1 });
 });
 
 afterEach(() => void vi.restoreAllMocks());
@@ -54,125 +51,116 @@ function holdNextRequest(): () => Promise<unknown> {
 const bytes = (text: string) => Buffer.from(text);
 const textOf = async (stream: NatsStream, key: string) => (await stream.get(key))?.value.toString();
 
-test.for([
-  ["put", false],
-  ["put", true],
-  ["compareAndSet", false],
-] as const)(
-  "P7 a late copy of a first %s brings no erased key back (another wrote first: %s)",
-  async ([method, wasWritten], { ns }) => {
-    const bucket = new NatsStream(ours, streams.retained);
-    if (wasWritten) await new NatsStream(theirs, streams.retained).put(ns, bytes("theirs"));
-    const arrive = holdNextRequest();
-    await bucket[method](ns, bytes("ours"), 0);
-    expect(await textOf(bucket, ns)).toBe("ours");
-    await bucket.erase((await bucket.get(ns))!.revision);
+let journalCount = 0;
 
-    await arrive();
+/** An empty journal, as we and a rival see it. */
+async function newJournal() {
+  const names = journalStream(++journalCount);
+  await ensure(ours, names, 1);
+  return { log: new NatsStream(ours, names), rival: new NatsStream(theirs, names) };
+}
 
-    expect(await textOf(bucket, ns)).toBeUndefined();
-  },
-);
+async function textsOf(log: NatsStream): Promise<string[]> {
+  const texts: string[] = [];
+  await log.scan({ onEntry: ({ value }) => texts.push(value.toString()) });
+  return texts;
+}
 
-test("P7 a put that is always overtaken ends, and no late copy covers a newer value", async ({
-  ns,
-}) => {
-  const [bucket, rival] = [ours, theirs].map((lane) => new NatsStream(lane, streams.retained));
-  const ask = ours.ask.bind(ours);
-  const attempts: Parameters<typeof ask>[] = [];
-  vi.spyOn(ours, "ask").mockImplementation(async (...attempt) => {
-    await rival!.put(ns, bytes(`rival ${attempts.push(attempt)}`));
-    return ask(...attempt);
-  });
-
-  await bucket!.put(ns, bytes("ours"));
-  await rival!.put(ns, bytes("newest"));
-  for (const attempt of attempts) await ask(...attempt);
-
-  expect(await textOf(rival!, ns)).toBe("newest");
-});
-
-test("a put that is overtaken now and then is stored", async ({ ns }) => {
-  const [bucket, rival] = [ours, theirs].map((lane) => new NatsStream(lane, streams.retained));
-
-  for (let round = 0; round < 10; round++) {
-    await rival!.put(ns, bytes("rival"));
-    await bucket!.put(ns, bytes(`ours ${round}`));
-    expect(await textOf(rival!, ns)).toBe(`ours ${round}`);
-  }
-});
-
-test("P2 a late copy of a purge spares what was appended since", async ({ ns }) => {
-  const inboxes = new NatsStream(ours, streams.inboxes);
-  const old = await inboxes.append(ns, 0, () => bytes("old"));
+test("P11 a late copy of a key's first write brings no erased key back", async ({ ns }) => {
+  const bucket = new NatsStream(ours, streams.retained);
   const arrive = holdNextRequest();
-  await inboxes.purge(ns, old + 1);
-  await inboxes.append(ns, 0, () => bytes("new"));
+  await bucket.compareAndSet(ns, bytes("ours"), 0);
+  expect(await textOf(bucket, ns)).toBe("ours");
+  await bucket.erase((await bucket.get(ns))!.revision);
 
   await arrive();
-  await inboxes.purge(ns, 1);
 
-  expect((await inboxes.next(ns, 1))?.value.toString()).toBe("new");
+  expect(await textOf(bucket, ns)).toBeUndefined();
 });
 
-test("a scan reads past a value that is larger than today's max_payload", async ({ ns }) => {
+test("P7 a late copy of a later write covers no newer value, and brings no erased key back", async ({
+  ns,
+}) => {
+  const [bucket, rival] = [
+    new NatsStream(ours, streams.retained),
+    new NatsStream(theirs, streams.retained),
+  ];
+  const first = (await rival.compareAndSet(ns, bytes("first"), 0))!;
+  const arrive = holdNextRequest();
+  const second = (await bucket.compareAndSet(ns, bytes("ours"), first))!;
+  const third = (await rival.compareAndSet(ns, bytes("newest"), second))!;
+
+  await arrive();
+  expect(await textOf(rival, ns)).toBe("newest");
+  for (const revision of [first, second, third]) await rival.erase(revision);
+  await arrive();
+
+  expect(await textOf(rival, ns)).toBeUndefined();
+});
+
+test("P3 a late copy of an append is not stored, even once the first is trimmed", async () => {
+  const { log } = await newJournal();
+  const arrive = holdNextRequest();
+  expect(await log.append("record", bytes("first"), 0)).toBe(true);
+  await log.append("record", bytes("second"), 1);
+  await log.trim(2);
+
+  await arrive();
+
+  expect(await textsOf(log)).toEqual(["second"]);
+});
+
+test.for([
+  ["its own", true],
+  ["a rival's", false],
+] as const)("an append whose answer is lost finds out that the entry is %s", async ([, isOurs]) => {
+  const { log, rival } = await newJournal();
+  const ask = ours.ask.bind(ours);
+  vi.spyOn(ours, "ask").mockImplementationOnce(async (...attempt) => {
+    if (!isOurs) await rival.append("record", bytes("theirs"), 0);
+    await ask(...attempt);
+    throw new Error("timed out");
+  });
+
+  expect(await log.append("record", bytes("ours"), 0)).toBe(isOurs);
+
+  expect(await textsOf(log)).toEqual([isOurs ? "ours" : "theirs"]);
+});
+
+test("an append fails, and does not hang, if the stream's end has been purged or lost", async () => {
+  const { log } = await newJournal();
+  await log.append("record", bytes("purged"), 0);
+  await log.trim(2);
+
+  for (const last of [0, 5]) expect(await log.append("record", bytes("x"), last)).toBe(false);
+});
+
+test("P2 a late copy of a trim spares what was appended since", async () => {
+  const { log } = await newJournal();
+  await log.append("record", bytes("old"), 0);
+  const arrive = holdNextRequest();
+  await log.trim(2);
+  await log.append("record", bytes("new"), 1);
+
+  await arrive();
+  await log.trim(1);
+
+  expect(await textsOf(log)).toEqual(["new"]);
+});
+
+test("a scan reads past a value that is larger than today's max_payload", async () => {
   const sizes = [1, 7_000_000, 6_000_000, 2];
-  const inboxes = new NatsStream(new JetStream(theirs.nats, scope, 30_000), streams.inboxes);
-  for (const size of sizes) await inboxes.append(ns, size, () => Buffer.alloc(size));
+  const { names } = (await newJournal()).log;
+  const log = new NatsStream(new JetStream(theirs.nats, scope, 30_000), names);
+  for (const [last, size] of sizes.entries()) await log.append("record", Buffer.alloc(size), last);
   const lowered = new JetStream({ ...ours.nats, payloadBytesMax: 2 ** 20 }, scope, 30_000);
   const read: number[] = [];
 
-  await Scan.once(new NatsStream(lowered, streams.inboxes), {
-    key: ns,
+  await Scan.once(new NatsStream(lowered, names), {
     onEntry: ({ value }) => read.push(value.length),
   });
 
   expect(read).toEqual(sizes);
-});
-
-/** Four batches, of which the first three have 1, 2 and 5 unfinished messages. */
-async function partlyReadInbox(inbox: string) {
-  const patient = new JetStream(ours.nats, scope, 30_000);
-  const [one, other] = [0, 1].map(() => new NatsStream(patient, streams.inboxes)) as [
-    NatsStream,
-    NatsStream,
-  ];
-  const message = createMessage({ topic: "t", payload: "x", qos: 1, retain: false }, 0);
-  const entry = { message, qos: 1 as const, retain: false, subscriptionIds: [], publisher: 0 };
-  const revisions: number[] = [];
-  for (const length of [3, 4, 5, 6]) {
-    const batch = encodeBatch(Array.from({ length }, () => ({ ...entry, origin: undefined })));
-    revisions.push(await one.append(inbox, 0, () => batch));
-  }
-  const [first, second, third, fourth] = revisions as [number, number, number, number];
-  const place: InboxPlace = { inbox, revision: second, offset: 2, open: [[0, first, 1]] };
-  return { one, other, place, third, fourth };
-}
-
-test("P9 a drop is counted though the answer to its purge is lost", async ({ ns }) => {
-  const { one, place, fourth } = await partlyReadInbox(ns);
-  const ask = one.jetStream.ask.bind(one.jetStream);
-  let purges = 0;
-  vi.spyOn(one.jetStream, "ask").mockImplementation(async (subject, ...rest) => {
-    const reply = await ask(subject, ...rest);
-    if (subject.includes("PURGE") && ++purges === 1) throw new Error("timed out");
-    return reply;
-  });
-
-  expect([await dropBefore(one, place, fourth), purges]).toEqual([8, 2]);
-});
-
-test("P9 edges that drop the same batches count each unfinished message once", async ({ ns }) => {
-  const { one, other, place, third, fourth } = await partlyReadInbox(ns);
-  let counted = 0;
-  const purge = one.purge.bind(one);
-  vi.spyOn(one, "purge").mockImplementation(async (key, before) => {
-    counted = await dropBefore(other, place, third);
-    return purge(key, before);
-  });
-
-  expect([await dropBefore(one, place, fourth), counted]).toEqual([5, 3]);
-  expect((await one.next(ns, 1))?.revision).toBe(fourth);
 });
 
 test("a request that nobody serves fails for that reason, not by its time-out", async () => {

@@ -167,9 +167,7 @@ test("members advertise their release and formats, and one that cannot read them
   entries.set(keys.roster, { ...entry, value: Buffer.from(JSON.stringify(stored)) });
 
   const newcomer = start();
-  const refused = expect(newcomer.service.failure).resolves.toMatchObject({
-    message: expect.stringMatching(/release 9\.0\.0.* link format/),
-  });
+  const refused = expect(newcomer.service.failed).rejects.toThrow(/release 9\.0\.0.* link format/);
   await clock.advance(100);
 
   await refused;
