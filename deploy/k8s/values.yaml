@@ -93,10 +93,10 @@ edge:
 
 matcher:
   replicas: 2
-  # Three quarters of the memory limit is Node's heap.
+  # Three quarters of the memory limit is Node's heap, and two fifths is max-matcher-memory.
   resources:
-    requests: { cpu: 250m, memory: 512Mi }
-    limits: { memory: 1Gi }
+    requests: { cpu: 500m, memory: 1Gi }
+    limits: { memory: 2Gi }
   whenUnspreadable: ScheduleAnyway
   extraEnv: []
   podAnnotations: {}

@@ -92,6 +92,10 @@ test.each([
   expect(settingsOf(release)["max-queued-bytes-total"]).toBe(expected.queuedBytes);
 });
 
+test("a matcher's limit is two fifths of its pod's memory", () => {
+  expect(settingsOf(releases.defaults)["max-matcher-memory"]).toBe(Math.floor(0.4 * 2 ** 31));
+});
+
 test.each([
   ["defaults", { payload: 8e6 + 2 ** 18, pending: 2 ** 27, store: 9 * 2 ** 30, copies: 3 }],
   ["public", { payload: 32_768_000, pending: 524_288_000, store: 1_979_120_929_996, copies: 3 }],

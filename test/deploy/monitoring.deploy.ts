@@ -99,6 +99,8 @@ test("each alert fires on its own trouble, and none on a healthy cluster", async
     [drops("too_large")]: steady(7),
     [series("process_heap_used_bytes", "matcher")]: steady(80),
     [series("process_heap_limit_bytes", "matcher")]: steady(100),
+    [series("journal_memory_bytes", "matcher")]: steady(75),
+    [series("journal_memory_limit_bytes", "matcher")]: steady(100),
     ...Object.fromEntries(
       ["publish_duration", "event_loop_delay"]
         .flatMap((name) => ["0.1", "5", "+Inf"].map((le) => bucket(name, le)))
@@ -111,6 +113,7 @@ test("each alert fires on its own trouble, and none on a healthy cluster", async
     ["DunlinShardsMissing", { [series("shards", "matcher")]: gone }],
     ["DunlinShardsMissing", { [series("shards", "matcher")]: steady(SHARD_COUNT - 1) }],
     ["DunlinStoreFull", { [series("store_full", "edge")]: steady(1) }],
+    ["DunlinMatcherMemoryNearLimit", { [series("journal_memory_bytes", "matcher")]: steady(85) }],
     ["DunlinDropsMessages", { [drops("queue_full")]: rising }],
     ["DunlinDropsMessages", { [drops("queue_full")]: "_x25 1+0x5" }],
     ["DunlinReloadFailed", { [reloadFailed]: "0+0x25 1+0x4" }],

@@ -1,5 +1,6 @@
 // Every kind of fault, and the schedules that are made of them.
 import type { Nats } from "../support/nats.ts";
+import { until } from "../support/until.ts";
 import type { Deployment, Member, Tier } from "./deployment.ts";
 import { Random } from "./random.ts";
 
@@ -10,6 +11,8 @@ export interface Plan {
   readonly holdMs: number;
   /** There is no way round, so the repair comes on time. */
   readonly blocksTraffic?: boolean;
+  /** `strike` first waits for its moment, so recovery is timed from when it returns. */
+  readonly liesInWait?: boolean;
   prepare?(): unknown;
   strike(): unknown;
   repair(): unknown;
@@ -50,6 +53,41 @@ function killing(tier: Tier): Planner {
     };
   };
 }
+
+const MOMENT_MS_MAX = 120_000;
+
+/** Kills a matcher as it sends this text to NATS. What it was sending may arrive or not. */
+async function killOn(text: string, victim: Member, { deployment, random }: Scene): Promise<void> {
+  const isLost = random.pick([true, false]);
+  let killed: Promise<void> | undefined;
+  const kill = () => {
+    killed ??= deployment.end(victim, "killed");
+    if (isLost) cut(victim);
+  };
+  for (const link of victim.links) link.onceSent(text, kill);
+  await until(`${victim.name} to send ${text}`, () => killed !== undefined, MOMENT_MS_MAX);
+  await killed;
+}
+
+function killingOwner(text: string): Planner {
+  return (scene) => {
+    const plan = killing("matcher")(scene);
+    return { ...plan, liesInWait: true, strike: () => killOn(text, plan.targets![0]!, scene) };
+  };
+}
+
+/** One matcher stops, and another dies as it claims the first's partitions. A third is left. */
+const killHeir: Planner = (scene) => {
+  const { deployment, random } = scene;
+  const [leaver, heir] = random.shuffled(deployment.serving("matcher")) as [Member, Member];
+  return {
+    targets: [leaver, heir],
+    holdMs: ONSET_MS,
+    prepare: () => deployment.add("matcher"),
+    strike: () => Promise.all([killOn("PUB $KV.dunlin_members.roster", heir, scene), deployment.end(leaver, "stopped")]),
+    repair: () => deployment.fill("matcher"),
+  };
+};
 
 function harming(tier: Tier, harm: Harm): Planner {
   return (scene) => {
@@ -115,6 +153,10 @@ const DEALT = {
   "blip-edge": blipping("edge"),
   "scale-edges": scaling("edge"),
   "kill-matcher": killing("matcher"),
+  "kill-in-record": killingOwner(".record _INBOX"),
+  "kill-in-snapshot": killingOwner(".snapshot _INBOX"),
+  "kill-in-cleaning": killingOwner("STREAM.PURGE"),
+  "kill-in-handover": killHeir,
   "freeze-matcher": harming("matcher", freeze),
   "cut-matcher": harming("matcher", cut),
   "stall-matcher": harming("matcher", stall),

@@ -16,7 +16,7 @@ export function readOptions(): Options {
         .argParser(seedList)
         .default(["1", "2", "3", "rollout"], "1-3,rollout"),
     )
-    .option("--faults <count>", "faults for each numbered seed", count, 7)
+    .option("--faults <count>", "faults for each numbered seed", count, 8)
     .option("--lease <seconds>", "the lease of edges and matchers", count, 10)
     .addOption(
       new Option("--kinds <kinds...>", "take these faults in turn").choices(Object.keys(FAULTS)),

@@ -108,8 +108,9 @@ export class Run {
     faults.push(fault);
     this.#damage = fault;
     await plan.strike();
+    const hitAtMs = plan.liesInWait ? this.#now() : fault.struckAtMs;
     if (plan.blocksTraffic) await sleep(plan.holdMs);
-    else fault.bypassedAfterMs = await this.#flowsAfter(fault, fault.struckAtMs, plan.holdMs);
+    else fault.bypassedAfterMs = await this.#flowsAfter(fault, hitAtMs, plan.holdMs);
 
     const repairedAtMs = this.#now();
     await plan.repair();

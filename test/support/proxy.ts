@@ -11,6 +11,7 @@ export class TcpProxy {
   readonly #sockets = new Set<Socket>();
   #state: "open" | "stalled" | "cut" = "open";
   #delayMs = 0;
+  #awaited: { text: string; onSent: () => void } | undefined;
 
   private constructor(target: { host: string; port: number }) {
     this.#target = target;
@@ -43,6 +44,11 @@ export class TcpProxy {
     this.#delayMs = delayMs;
   }
 
+  /** Calls back once, when a client has sent this text and the server does not have it yet. */
+  onceSent(text: string, onSent: () => void): void {
+    this.#awaited = { text, onSent };
+  }
+
   /** Undoes `cut`, `stall` and `delay`. */
   heal(): void {
     this.#state = "open";
@@ -58,6 +64,12 @@ export class TcpProxy {
   #accept(near: Socket): void {
     if (this.#state === "cut") return void near.destroy();
     const far = connect({ host: this.#target.host, port: this.#target.port, noDelay: true });
+    near.on("data", (chunk) => {
+      const awaited = this.#awaited;
+      if (awaited === undefined || !chunk.includes(awaited.text)) return;
+      this.#awaited = undefined;
+      awaited.onSent();
+    });
     this.#carry(near, far);
     this.#carry(far, near);
     far.on("data", (chunk) => (this.bytesFromServer += chunk.length));

@@ -22,6 +22,13 @@
   annotations:
     summary: The store is full, so messages that need it are refused.
 
+- alert: DunlinMatcherMemoryNearLimit
+  expr: dunlin_journal_memory_bytes{MATCHERS} / dunlin_journal_memory_limit_bytes{MATCHERS} > 0.8
+  for: 5m
+  labels: { severity: warning }
+  annotations:
+    summary: "{{ $labels.pod }} is near max-matcher-memory, past which it refuses what needs more. Add matchers or memory."
+
 - alert: DunlinDropsMessages
   # A reason's series begins with its first drop, which increase() alone would miss.
   expr: >-

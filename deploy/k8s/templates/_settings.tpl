@@ -76,10 +76,11 @@ store-replicas: {{ min 3 .Values.nats.replicas }}
 {{- end }}
 {{- end }}
 
-{{- define "dunlin.edgeSettings" -}}
+{{- define "dunlin.brokerSettings" -}}
 {{- $listeners := include "dunlin.listeners" . | fromJson -}}
 listeners: {{ keys $listeners.open | sortAlpha | toJson }}
 max-queued-bytes-total: {{ include "dunlin.percentOf" (list .Values.edge.resources.limits.memory 25) }}
+max-matcher-memory: {{ include "dunlin.percentOf" (list .Values.matcher.resources.limits.memory 40) }}
 {{- if .Values.service.proxyProtocol }}
 proxy-protocol: {{ keys $listeners.served | sortAlpha | toJson }}
 {{- end }}
@@ -94,7 +95,7 @@ mqtt-user: {{ quote . }}
 
 {{/* The file that edges and matchers share. `settings` wins over what the chart works out. */}}
 {{- define "dunlin.settings" -}}
-{{- $settings := merge (include "dunlin.natsSettings" . | fromYaml) (include "dunlin.edgeSettings" . | fromYaml) -}}
+{{- $settings := merge (include "dunlin.natsSettings" . | fromYaml) (include "dunlin.brokerSettings" . | fromYaml) -}}
 {{- /* The image sets DUNLIN_HOST, which would win over a key, so the host is a variable too. */ -}}
 {{- range $name, $value := omit .Values.settings "host" }}{{ $_ := set $settings $name $value }}{{ end -}}
 {{- toYaml $settings -}}
