@@ -3,7 +3,7 @@ import type { Client } from "../support/client.ts";
 import { numbered, padded } from "../support/messages.ts";
 import { until } from "../support/until.ts";
 import { many } from "./many.ts";
-import { dropsOf, KIB, test } from "./siege.ts";
+import { dropsOf, expectToReach, KIB, test } from "./siege.ts";
 
 const numbers = async (client: Client, count: number) =>
   (await client.receiveMany(count)).map(({ text }) => text.trim());
@@ -67,7 +67,7 @@ test("P9 3,000 clean sessions never read: each gets all that was acknowledged, o
   }
 });
 
-test("P9 a share group's member that never reads is disconnected, and no publisher is refused", async ({
+test("P9 a share group's member that never reads leaves the messages on disk, and no publisher is refused", async ({
   besiege,
   connect,
 }) => {
@@ -81,7 +81,15 @@ test("P9 a share group's member that never reads is disconnected, and no publish
   );
   await pair.isServed();
 
-  expect(new Set(codes)).toEqual(new Set([0, 0x10]));
-  await edge.logged({ clientId: member.clientId, reason: "quota_exceeded" });
-  await edge.logged({ msg: "messages dropped", shareName: "g", reason: "group_has_no_members" });
+  expect(new Set(codes)).toEqual(new Set([0]));
+  const seen = new Set<string>();
+  const relief = await connect(other, {
+    onPacket: (packet, client) => {
+      if (packet.cmd === "publish") seen.add(String(packet.payload).trim());
+      client.messages.length = 0;
+    },
+  });
+  await relief.subscribe("$share/g/jobs");
+  member.drop();
+  await expectToReach(() => seen.size, 8000);
 });
