@@ -13,6 +13,7 @@ export {
   membersOf,
   type Roster,
   withLeaver,
+  withNextTerm,
   withOwner,
 } from "./membership/roster.ts";
 export { askPartition, askPartitions, askShards } from "./owners.ts";

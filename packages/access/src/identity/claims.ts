@@ -33,3 +33,8 @@ export class CheckedLogin implements Login {
     return this.proof?.problem() ?? (hasMoved ? "the user has moved to another tenant" : undefined);
   }
 }
+
+/** Some issuers write a huge number for "never". Infinity could not be stored as JSON. */
+export function expiryMsOf(seconds: number): number {
+  return Math.min(Math.round(seconds * 1000), Number.MAX_SAFE_INTEGER);
+}

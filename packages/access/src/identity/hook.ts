@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import type { Logger } from "@dunlin/telemetry";
 import { z } from "zod";
 import { AccessRefusal, type Credentials } from "../access.ts";
-import { claimFields, type Claims } from "./claims.ts";
+import { claimFields, expiryMsOf, type Claims } from "./claims.ts";
 import { loginLimiter } from "./login-limiter.ts";
 import { outagesOf, readBounded } from "./remote-service.ts";
 
@@ -40,7 +40,7 @@ export class Hook {
       const { expiresAt, ...claims } = await this.#limiter.run(() =>
         this.#post(question(credentials, commonName), signal),
       );
-      const expiresAtMs = expiresAt && Math.round(expiresAt * 1000);
+      const expiresAtMs = expiresAt && expiryMsOf(expiresAt);
       if (expiresAtMs !== undefined && expiresAtMs <= Date.now()) {
         throw new AccessRefusal("bad-credentials", "the credentials have expired");
       }

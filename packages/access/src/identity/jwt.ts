@@ -2,7 +2,7 @@ import { createSecretKey, KeyObject } from "node:crypto";
 import { type CryptoKey, errors, type JWTPayload, jwtVerify, type JWTVerifyGetKey } from "jose";
 import { z } from "zod";
 import { AccessRefusal } from "../access.ts";
-import { claimFields, type Claims, type Proof } from "./claims.ts";
+import { claimFields, expiryMsOf, type Claims, type Proof } from "./claims.ts";
 import { fingerprintOf } from "./key-set.ts";
 
 /** How far the issuer's clock may be from ours, either way. */
@@ -66,7 +66,7 @@ export class TokenVerifier {
     const given = Object.entries(names).map(([field, name]) => [field, payload[name]]);
     const { data, error } = claims.safeParse(Object.fromEntries(given));
     if (error) throw refusal(badClaim(names[error.issues[0]!.path[0] as keyof typeof names]));
-    const expiresAtMs = Math.round((payload.exp! + CLOCK_TOLERANCE_SECONDS) * 1000);
+    const expiresAtMs = expiryMsOf(payload.exp! + CLOCK_TOLERANCE_SECONDS);
     return { expiresAtMs, proof: this.#proofOf(key), ...data };
   }
 

@@ -13,7 +13,12 @@ const GARBAGE_BYTES_MIN = 32 * 1024;
 /** A cleaning costs a few syncs, so for this long after one it takes this much garbage. */
 const REST_MS = 5000;
 const RESTING_GARBAGE_BYTES_MIN = 8 * 1024 * 1024;
-const RECORDS_EACH_STEP = 8;
+/** What is copied between two trims, and so lies in the store twice. */
+const STEP_BYTES = 1024 * 1024;
+const STEP_RECORDS_MAX = 1024;
+const READS_AHEAD = 4;
+
+type DueRecord = [record: number, slots: number[]];
 
 /**
  * Keeps a journal quick to load, and within about twice what is live. It is trimmed from the front,
@@ -50,18 +55,27 @@ export class Cleaner {
     this.askedShare = 1;
     if (this.usage.lastRevision !== journal.storedThrough) this.usage = await this.log.usage();
     const { bytes, bytesMax } = this.usage;
-    const snapshotBytes =
-      snapshotBytesOf(journal.state) * this.snapshotFactor + this.snapshotExtraBytes;
-    const liveBytes = snapshotBytes + messageBytesOf(journal.state);
     const isResting = this.clock.monotonicMs() - this.cleanedAtMs < REST_MS;
     const garbageBytesMax = Math.min(
-      Math.max(liveBytes, isResting ? Math.min(RESTING_GARBAGE_BYTES_MIN, bytesMax / 8) : 0),
+      Math.max(this.liveBytes, isResting ? Math.min(RESTING_GARBAGE_BYTES_MIN, bytesMax / 8) : 0),
       bytes * askedShare,
     );
-    if (bytes - liveBytes > Math.max(garbageBytesMax, GARBAGE_BYTES_MIN)) await this.clean();
-    else if (journal.tailBytes > Math.max(TAIL_BYTES_MIN, TAIL_FACTOR * snapshotBytes))
-      await this.snapshot();
+    if (bytes - this.liveBytes > Math.max(garbageBytesMax, GARBAGE_BYTES_MIN))
+      await this.clean(garbageBytesMax / 2);
+    else if (this.isTailLong) await this.snapshot();
   });
+
+  private get snapshotBytes(): number {
+    return snapshotBytesOf(this.journal.state) * this.snapshotFactor + this.snapshotExtraBytes;
+  }
+
+  private get liveBytes(): number {
+    return this.snapshotBytes + messageBytesOf(this.journal.state);
+  }
+
+  private get isTailLong(): boolean {
+    return this.journal.tailBytes > Math.max(TAIL_BYTES_MIN, TAIL_FACTOR * this.snapshotBytes);
+  }
 
   private async snapshot(): Promise<number> {
     const estimate = snapshotBytesOf(this.journal.state);
@@ -73,23 +87,38 @@ export class Cleaner {
     return snapshot.coveredThrough;
   }
 
-  private async clean(): Promise<void> {
+  /** Trims as far as it can, and copies forward only while more garbage than this is left. */
+  private async clean(garbageBytesLeft: number): Promise<void> {
     const coveredThrough = await this.snapshot();
     const due = this.slotsByRecord(coveredThrough);
-    let at = 0;
-    do {
-      const step = due.slice(at, (at += RECORDS_EACH_STEP));
-      const records = await Promise.all(step.map(([record]) => this.reader.load(record)));
-      step.forEach(([record, slots], each) => this.copyForward(record, records[each], slots));
+    for (let at = 0; ; at = await this.copyStep(due, at)) {
       // That includes the entries which finished the messages that we leave behind.
       await this.journal.flushed();
       await this.log.trim(due[at]?.[0] ?? coveredThrough + 1);
-    } while (at < due.length);
-    this.usage = { ...this.usage, lastRevision: -1 };
+      this.usage = await this.log.usage();
+      if (at >= due.length || this.usage.bytes - this.liveBytes <= garbageBytesLeft) break;
+      if (this.isTailLong) await this.snapshot();
+    }
     this.cleanedAtMs = this.clock.monotonicMs();
   }
 
-  private slotsByRecord(through: number): [record: number, slots: number[]][] {
+  /** Resolves with where the next step begins. */
+  private async copyStep(due: DueRecord[], from: number): Promise<number> {
+    const untilBytes = this.copiedBytes + Math.min(STEP_BYTES, this.usage.bytesMax / 32);
+    const end = Math.min(from + STEP_RECORDS_MAX, due.length);
+    const reads: Promise<Buffer | undefined>[] = [];
+    let at = from;
+    for (; at < end && this.copiedBytes < untilBytes; at++) {
+      for (const [record] of due.slice(at + reads.length, Math.min(at + READS_AHEAD, end))) {
+        reads.push(this.reader.load(record));
+        reads.at(-1)!.catch(() => {}); // met again in its turn
+      }
+      this.copyForward(due[at]![0], await reads.shift(), due[at]![1]);
+    }
+    return at;
+  }
+
+  private slotsByRecord(through: number): DueRecord[] {
     const { table } = this.journal.state;
     const slots = new Map<number, number[]>();
     table.forEach((slot) => {

@@ -35,6 +35,8 @@ export interface JournalOptions {
   readonly payloadBytesMax: number;
   /** Hears of each record of entries once it is stored, before anyone who waits for it. */
   onStored?(record: number, bytes: Buffer): void;
+  /** NATS has no room for the next record, which is tried again until it has. */
+  onRefused?(): void;
   /** The journal has stopped for good. Its state is then ahead of what is stored. */
   onFailure(error: unknown): void;
 }
@@ -228,6 +230,7 @@ export class Journal {
         if (!(error instanceof StoreRefusal)) throw error;
         if (!this.isRefused) scope.log.warn("NATS has no room for the journal; still trying");
         this.isRefused = true;
+        this.options.onRefused?.();
       }
     }
   }

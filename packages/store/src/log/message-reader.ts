@@ -10,6 +10,8 @@ const READS_AT_ONCE = 8;
 /** Reads waiting messages back from the journal. */
 export class MessageReader {
   private readonly reads = new Map<number, Promise<Buffer | undefined>>();
+  /** The recipients of a broadcast get the very same view, by which it is sent to an edge once. */
+  private last: { record: Buffer; offset: number; message: Buffer } | undefined;
   private readonly limiter = new Limiter(READS_AT_ONCE);
 
   constructor(
@@ -21,7 +23,18 @@ export class MessageReader {
   /** The message in a slot, if its record is at hand. */
   cached(slot: number): Buffer | undefined {
     const record = this.cache.get(this.log.name, this.journal.state.table.recordOf(slot));
-    return record && this.within(record, slot);
+    if (record === undefined) return undefined;
+    if (
+      this.last?.record !== record ||
+      this.last.offset !== this.journal.state.table.offsetOf(slot)
+    ) {
+      this.last = {
+        record,
+        offset: this.journal.state.table.offsetOf(slot),
+        message: this.within(record, slot),
+      };
+    }
+    return this.last.message;
   }
 
   /** The message in a slot, or undefined if it has been finished or moved since `record` was its own. */

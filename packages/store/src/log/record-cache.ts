@@ -1,3 +1,5 @@
+import { Queue } from "@dunlin/runtime";
+
 /** What a record costs here besides its bytes. */
 const RECORD_BYTES = 256;
 
@@ -5,6 +7,8 @@ const RECORD_BYTES = 256;
 export class RecordCache {
   bytes = 0;
   private readonly records = new Map<string, Buffer>();
+  /** Finding a Map's first key takes a walk over all that were deleted before it. */
+  private readonly order = new Queue<string>();
 
   constructor(private readonly bytesMax: number) {}
 
@@ -17,11 +21,12 @@ export class RecordCache {
     const name = `${stream} ${sequence}`;
     if (this.records.has(name)) return;
     this.bytes += RECORD_BYTES + record.length;
-    for (const [oldest, { length }] of this.records) {
-      if (this.bytes <= this.bytesMax) break;
+    while (this.bytes > this.bytesMax && this.order.length > 0) {
+      const oldest = this.order.shift()!;
+      this.bytes -= RECORD_BYTES + this.records.get(oldest)!.length;
       this.records.delete(oldest);
-      this.bytes -= RECORD_BYTES + length;
     }
+    this.order.push(name);
     this.records.set(name, record);
   }
 }

@@ -1,3 +1,4 @@
+import type { Scope } from "@dunlin/runtime";
 import {
   DONE,
   encodeResults,
@@ -25,12 +26,16 @@ import type { WriteBehind } from "./write-behind.ts";
 const CROWDED: Result = { ...DONE, status: Status.Crowded };
 const NO_RESULTS = Buffer.alloc(0);
 
+/** "reserve": the matcher's memory is at its limit. "none": NATS has lately refused a record. */
+export type Room = "enough" | "reserve" | "none";
+
 export interface BatchDeps {
+  readonly scope: Pick<Scope, "report">;
   readonly journal: Journal;
   readonly feeds: Feeds;
   readonly outputs: Outputs;
   readonly overflows: Overflows;
-  readonly retainedWrites: Pick<WriteBehind, "isCrowded">;
+  readonly retainedWrites: Pick<WriteBehind, "isCrowded" | "isStuck">;
 }
 
 /** One batch of an edge's requests. All its entries go into one record, so it lands whole or not at all. */
@@ -43,8 +48,7 @@ export class Batch implements RequestHandler {
     private readonly deps: BatchDeps,
     private readonly edge: MemberId,
     private readonly requests: RequestReader,
-    /** Whether the matcher's memory is within its limit. */
-    private readonly hasRoom: boolean,
+    private readonly room: Room,
     private readonly nowMs: number,
   ) {
     this.header = requests.header;
@@ -77,7 +81,7 @@ export class Batch implements RequestHandler {
     priority: number,
     recipients: InboxRecipient[],
   ): void {
-    if (!this.hasRoom && priority === Priority.Ordinary) return this.give(REFUSED);
+    if (!this.hasRoomFor(priority)) return this.give(REFUSED);
     const { journal, feeds, overflows } = this.deps;
     const { header, nowMs } = this;
     const inboxes: Inbox[] = [];
@@ -130,21 +134,31 @@ export class Batch implements RequestHandler {
   onRetain(key: string, value: Buffer, priority: number): void {
     const { journal, retainedWrites } = this.deps;
     const { retained, revision } = journal.state;
-    if (!retained.byKey.has(key)) {
-      if (value.length === 0) return this.give(DONE);
-      if (!this.hasRoom && priority === Priority.Ordinary) return this.give(REFUSED);
-    }
+    const isNew = !retained.byKey.has(key);
+    if (value.length === 0 && isNew) return this.give(DONE);
+    const hasRoom = this.hasRoomFor(isNew ? priority : Priority.Reserve) && !retainedWrites.isStuck;
+    if (value.length > 0 && !hasRoom) return this.give(REFUSED);
     journal.entries.retain(key, revision + 1, value);
     journal.apply();
     this.give(value.length > 0 && retainedWrites.isCrowded ? CROWDED : DONE);
   }
 
   onCommand(command: Command): void {
-    this.give(runCommand(this.deps.journal, command, this.hasRoom));
+    this.give(runCommand(this.deps.journal, command, this.room === "enough"));
+  }
+
+  /** A fault of the edge's. Throwing would end this matcher, and each that the batch is sent to next. */
+  onInvalidCommand(error: Error): void {
+    this.deps.scope.report(error);
+    this.give(REFUSED);
   }
 
   onFlow(flow: Flow): void {
     this.deps.feeds.onFlow(this.edge, flow, this.nowMs);
+  }
+
+  private hasRoomFor(priority: number): boolean {
+    return this.room === "enough" || (this.room === "reserve" && priority !== Priority.Ordinary);
   }
 
   private give(result: Result): void {

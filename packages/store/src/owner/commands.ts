@@ -23,7 +23,7 @@ export function runCommand(journal: Journal, command: Command, hasRoom: boolean)
     case "saveSubscription":
       return saveSubscription(journal, command, hasRoom);
     case "keepCopy":
-      return keepCopy(journal, command);
+      return hasRoom ? keepCopy(journal, command) : REFUSED;
     case "assign": {
       const { inbox, index, assignee } = command;
       if (journal.state.inboxes.get(inbox)?.find(index) === undefined) return STALE;

@@ -63,10 +63,10 @@ export class Feeds {
     while (feed.credit > 0 && !feed.isReading) {
       const item = inbox.openFrom(feed.cursor) ?? this.take(inbox);
       if (item === undefined) return this.reportEnd(feed);
-      if (!this.outputs.admits(edge, feed)) return;
       const { slot } = item;
       const parcel =
         slot === freshSlot ? fresh : slot === NO_SLOT ? undefined : this.reader.cached(slot);
+      if (!this.outputs.admits(edge, parcel, feed)) return;
       if (parcel === undefined && slot !== NO_SLOT)
         return this.scope.spawn(this.readBack(feed, slot));
       this.outputs.forDelivery(edge).delivery(feed.id, item, parcel);

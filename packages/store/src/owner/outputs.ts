@@ -39,9 +39,10 @@ export class Outputs {
   }
 
   /** Whether more may be delivered to an edge. If not, the waiter is resumed when it may. */
-  admits(edge: MemberId, waiter: Waiter): boolean {
-    if ((this.stages.get(this.journal.barrier)?.get(edge)?.size ?? 0) < HELD_BYTES_MAX)
-      return this.links.admits(edge, waiter);
+  admits(edge: MemberId, parcel: Buffer | undefined, waiter: Waiter): boolean {
+    const writer = this.stages.get(this.journal.barrier)?.get(edge);
+    if (parcel !== undefined && parcel === writer?.lastParcel) return true;
+    if ((writer?.size ?? 0) < HELD_BYTES_MAX) return this.links.admits(edge, waiter);
     this.heldUp.add(waiter);
     return false;
   }

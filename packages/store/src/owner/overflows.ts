@@ -13,7 +13,8 @@ const GRACE_MS = 1000;
 const GRACE_BYTES = 4 * 1024 * 1024;
 
 export interface OverflowListener {
-  onDropped(overflow: Overflow): void;
+  /** `takeDropped` has something, where it had nothing. */
+  onDropped(): void;
   /** The session must be ended, which takes an edge. */
   onSessionFull(session: string, inbox: number): void;
 }
@@ -22,6 +23,7 @@ export interface OverflowListener {
 export class Overflows {
   /** Those that are over their limit only by grace. */
   private readonly excused = new Map<Inbox, InboxLimits>();
+  private readonly dropped = new Map<Inbox, Overflow>();
 
   constructor(
     private readonly journal: Journal,
@@ -44,6 +46,13 @@ export class Overflows {
     else if (limits.inboxOverflow === "end-session" && !inbox.isForGroup)
       this.listener.onSessionFull(inbox.key, inbox.number);
     else this.dropOldest(inbox, limits.inboxBytesMax);
+  }
+
+  /** What each inbox has dropped since the last call. */
+  takeDropped(): Overflow[] {
+    const dropped = [...this.dropped.values()];
+    this.dropped.clear();
+    return dropped;
   }
 
   /** Call periodically. */
@@ -89,12 +98,19 @@ export class Overflows {
   }
 
   private count(inbox: Inbox, count: number): void {
+    const known = this.dropped.get(inbox);
+    if (known !== undefined) return void (known.count += count);
+    this.dropped.set(inbox, { owner: this.ownerOf(inbox), count });
+    if (this.dropped.size === 1) this.listener.onDropped();
+  }
+
+  private ownerOf({ isForGroup, key }: Inbox): Overflow["owner"] {
     const { sessions, groups } = this.journal.state;
-    if (inbox.isForGroup) {
-      const { tenant, shareName, filter } = groups.get(inbox.key)!.record;
-      return this.listener.onDropped({ owner: { tenant, shareName, filter }, count });
+    if (isForGroup) {
+      const { tenant, shareName, filter } = groups.get(key)!.record;
+      return { tenant, shareName, filter };
     }
-    const { tenant, clientId } = sessions.get(inbox.key)!.record;
-    this.listener.onDropped({ owner: { tenant, clientId }, count });
+    const { tenant, clientId } = sessions.get(key)!.record;
+    return { tenant, clientId };
   }
 }

@@ -355,3 +355,14 @@ test("past its memory limit, an owner refuses only what is new and can be refuse
   expect(refused.map(({ result }) => result?.status)).toEqual(refused.map(() => Status.Refused));
   expect(taken.map(({ result }) => result?.status)).toEqual(taken.map(() => Status.Done));
 });
+
+test("an invalid command is refused and reported, and the partition goes on", async () => {
+  const rig = await startRig();
+  const record = { ...sessionOf("a"), identity: { tenant: "acme", expiresAtMs: Infinity } };
+
+  const sent = rig.edge.command({ name: "saveSession", key: "a", revision: 0, record });
+
+  expect((await rig.answer(sent)).status).toBe(Status.Refused);
+  expect(rig.errors.splice(0)).toHaveLength(1);
+  expect(await rig.addSession("a")).toBeGreaterThan(0);
+});

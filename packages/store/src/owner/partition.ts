@@ -30,11 +30,15 @@ export interface PartitionDeps {
   readonly links: EdgeLinks;
   /** Whether the matcher's memory is within its limit. */
   hasRoom(): boolean;
+  /** Whether NATS has lately refused a record. Nothing with a message in it is taken then. */
+  isStoreFull?(): boolean;
+  onRefused?(): void;
   onFailure(error: unknown): void;
 }
 
 /** One partition, while this process is its owner. */
 export class Partition implements BatchDeps {
+  readonly scope: Scope;
   readonly state: PartitionState;
   readonly reader: MessageReader;
   readonly cleaner: Cleaner;
@@ -63,6 +67,7 @@ export class Partition implements BatchDeps {
     readonly journal: Journal,
   ) {
     const { scope, log, cache, links, buckets } = deps;
+    this.scope = scope;
     this.state = journal.state;
     this.reader = new MessageReader(log, journal, cache);
     this.cleaner = new Cleaner(scope.clock, log, journal, this.reader);
@@ -92,7 +97,8 @@ export class Partition implements BatchDeps {
     // Others have gone on without it, and what it asked for must not land behind them (P5).
     if (!links.has(edge)) return;
     const requests = new RequestReader(bytes);
-    new Batch(this, edge, requests, this.deps.hasRoom(), scope.clock.monotonicMs()).run();
+    const room = this.deps.isStoreFull?.() ? "none" : this.deps.hasRoom() ? "enough" : "reserve";
+    new Batch(this, edge, requests, room, scope.clock.monotonicMs()).run();
   }
 
   forgetDeadEdges(): void {

@@ -78,7 +78,8 @@ export class Rig {
       onSession() {},
       onRetained() {},
       onUnannounced() {},
-      onDropped: (overflow) => this.dropped.push(overflow),
+      onDropped: () =>
+        queueMicrotask(() => this.dropped.push(...partition.overflows.takeDropped())),
       onSessionFull: (session) => this.fullSessions.push(session),
     });
     [this.partition, this.scope] = [partition, scope];

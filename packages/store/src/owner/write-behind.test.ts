@@ -123,3 +123,17 @@ test("a group's cursor is in its bucket for as long as the group lasts", async (
   expect(rig.buckets.groups.lastRevision).toBe(2);
   expect(await save(null)).toEqual([]);
 });
+
+test("past its bound, a bucket with no room lets waiters go, and has further values refused", async () => {
+  const rig = await startRig();
+  rig.intercept = (each) =>
+    each.method === "compareAndSet" ? Promise.reject(new StoreRefusal("full")) : each.run();
+  const large = "x".repeat(3 * 2 ** 20);
+  for (const topic of ["a", "b", "c"]) await rig.answer(rig.edge.retain(topic, large));
+
+  await rig.result(rig.partition.retainedWrites.whenRoomy());
+
+  expect((await rig.answer(rig.edge.retain("d", "on"))).status).toBe(Status.Refused);
+  expect((await rig.answer(rig.edge.retain("a", ""))).status).toBe(Status.Done);
+  expect((await rig.answer(rig.edge.retain("d", "on"))).status).toBe(Status.Done);
+});

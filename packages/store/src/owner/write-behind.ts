@@ -15,6 +15,8 @@ const REST_MS_MAX = 1000;
 export class WriteBehind {
   private readonly unwritten: Unwritten;
   private isWriting = false;
+  /** Set while the bucket has no room. */
+  private isRefused = false;
   private eased: Deferred<void> | undefined;
 
   constructor(
@@ -30,8 +32,13 @@ export class WriteBehind {
     return this.unwritten.bytes > UNWRITTEN_BYTES_MAX;
   }
 
+  /** Nothing more can be taken, and waiting would not help. */
+  get isStuck(): boolean {
+    return this.isCrowded && this.isRefused;
+  }
+
   async whenRoomy(): Promise<void> {
-    if (!this.isCrowded) return;
+    if (!this.isCrowded || this.isRefused) return;
     this.start();
     await (this.eased ??= deferred()).promise;
   }
@@ -57,6 +64,8 @@ export class WriteBehind {
       scope.signal.throwIfAborted();
       const written = step.filter((_, each) => outcomes[each]);
       if (written.length > 0) this.markWritten(written);
+      this.isRefused = written.length < step.length;
+      if (!this.isCrowded || this.isRefused) this.ease();
       const restMs = Math.min((scope.clock.monotonicMs() - startedAtMs) * REST_FACTOR, REST_MS_MAX);
       if (unwritten.bytes < UNWRITTEN_BYTES_MAX / 2 || written.length === 0)
         await scope.sleep(restMs);
@@ -66,7 +75,9 @@ export class WriteBehind {
   private markWritten(written: { key: string; revision: number }[]): void {
     const keys = written.map(({ key, revision }): [string, number] => [key, revision]);
     this.journal.change({ kind: "written", bucket: this.name, keys });
-    if (this.isCrowded) return;
+  }
+
+  private ease(): void {
     this.eased?.resolve();
     this.eased = undefined;
   }

@@ -1,7 +1,6 @@
 import type { ByteReader } from "@dunlin/protocol";
 import { FormatError, readJson, readOptions, readOrigin } from "@dunlin/wire";
 import { EntryKind, type Change } from "./entries.ts";
-import { SeenOrigins } from "./seen-origins.ts";
 import type { PartitionState } from "./state.ts";
 
 /** Applies the rest of a record's entries. The reader's offsets must be those within the record. */
@@ -26,7 +25,7 @@ function applyEntry(state: PartitionState, reader: ByteReader, record: number): 
       for (let left = reader.uint(); left > 0; left--) {
         const inbox = state.inboxes.get(reader.uint())!;
         inbox.push(subject, readOptions(reader));
-        if (origin !== undefined) (inbox.seen ??= new SeenOrigins([])).add(origin);
+        if (origin !== undefined) state.noteOrigin(inbox, origin);
       }
       return;
     }
@@ -77,7 +76,7 @@ function applyChange(state: PartitionState, change: Change, bytes: number): void
     case "revision":
       return;
     case "origins":
-      return void (state.inboxes.get(change.inbox)!.seen = new SeenOrigins(change.origins));
+      return state.restoreOrigins(state.inboxes.get(change.inbox)!, change.origins);
     case "retainedTopic":
       return state.retained.list(change.key, change.topic);
     case "unannounced":

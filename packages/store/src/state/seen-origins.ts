@@ -5,6 +5,7 @@ export type StoredOrigins = [series: string, floor: number, numbers: number[]][]
 // An edge starts a new series each time it joins. Past either bound, the oldest are forgotten.
 const SERIES_MAX = 256;
 const NUMBERS_MAX = 32_768;
+const [BASE_BYTES, SERIES_BYTES, NUMBER_BYTES] = [80, 80, 10];
 
 interface Seen {
   floor: number;
@@ -21,6 +22,11 @@ export class SeenOrigins {
       stored.map(([series, floor, numbers]) => [series, { floor, numbers: new Set(numbers) }]),
     );
     for (const [, , numbers] of stored) this.numberCount += numbers.length;
+  }
+
+  /** About what it takes in a snapshot. */
+  get bytes(): number {
+    return BASE_BYTES + this.series.size * SERIES_BYTES + this.numberCount * NUMBER_BYTES;
   }
 
   has({ series, number }: Origin): boolean {

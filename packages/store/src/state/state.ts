@@ -1,10 +1,17 @@
 import type { Identity } from "@dunlin/access";
-import type { GroupRecord, MemberId, SessionRecord, SubscriptionRecord } from "@dunlin/wire";
+import type {
+  GroupRecord,
+  MemberId,
+  Origin,
+  SessionRecord,
+  SubscriptionRecord,
+} from "@dunlin/wire";
 import { encodeRecord } from "../records.ts";
 import type { UnannouncedRoute } from "./entries.ts";
 import { Inbox } from "./inbox.ts";
 import { MessageTable } from "./message-table.ts";
 import { RetainedTopics } from "./retained-topics.ts";
+import { SeenOrigins, type StoredOrigins } from "./seen-origins.ts";
 import { Unwritten } from "./unwritten.ts";
 
 /** What a subscription or a retained topic takes in a snapshot, besides its names. */
@@ -136,6 +143,18 @@ export class PartitionState {
     copies.set(packetId, slot);
   }
 
+  noteOrigin(inbox: Inbox, origin: Origin): void {
+    this.entryBytes -= inbox.seen?.bytes ?? 0;
+    (inbox.seen ??= new SeenOrigins([])).add(origin);
+    this.entryBytes += inbox.seen.bytes;
+  }
+
+  restoreOrigins(inbox: Inbox, origins: StoredOrigins): void {
+    this.entryBytes -= inbox.seen?.bytes ?? 0;
+    inbox.seen = new SeenOrigins(origins);
+    this.entryBytes += inbox.seen.bytes;
+  }
+
   retain(key: string, revision: number, value: Buffer): void {
     this.revision = Math.max(this.revision, revision);
     this.retained.retain(key, revision, value);
@@ -202,6 +221,7 @@ export class PartitionState {
 
   private removeInbox(inbox: Inbox): void {
     inbox.clear();
+    this.entryBytes -= inbox.seen?.bytes ?? 0;
     this.inboxes.delete(inbox.number);
     this.listener?.onInboxRemoved(inbox);
   }

@@ -124,6 +124,9 @@ describe("a batch of requests", () => {
       onRelease: hear("release"),
       onRetain: hear("retain"),
       onCommand: hear("command"),
+      onInvalidCommand: (error) => {
+        throw error;
+      },
       onFlow: hear("flow"),
     });
     return { header: reader.header, requests };

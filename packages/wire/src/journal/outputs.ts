@@ -83,7 +83,8 @@ export interface OutputHandler {
 
 export class OutputWriter {
   private readonly writer = new ByteWriter();
-  private lastParcel: Buffer | undefined;
+  /** A further delivery of this one costs only a few bytes. */
+  lastParcel: Buffer | undefined;
 
   get size(): number {
     return this.writer.size;

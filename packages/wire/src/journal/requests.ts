@@ -88,6 +88,7 @@ export interface RequestHandler {
   /** An empty value clears the topic. */
   onRetain(key: string, value: Buffer, priority: number): void;
   onCommand(command: Command): void;
+  onInvalidCommand(error: Error): void;
   onFlow(flow: Flow): void;
 }
 
@@ -184,8 +185,10 @@ export class RequestReader {
         return handler.onRelease(reader.uint(), reader.uint());
       case Kind.Retain:
         return handler.onRetain(reader.text(), reader.sized(), reader.u8());
-      case Kind.Command:
-        return handler.onCommand(commandSchema.parse(readJson(reader)));
+      case Kind.Command: {
+        const { data, error } = commandSchema.safeParse(readJson(reader));
+        return error ? handler.onInvalidCommand(error) : handler.onCommand(data);
+      }
       case Kind.Flow:
         return handler.onFlow(flowSchema.parse(readJson(reader)));
       default:

@@ -7,6 +7,7 @@ import {
   Status,
   type Assignee,
   type GroupName,
+  type Origin,
   type Result,
 } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
@@ -25,6 +26,7 @@ import type { StoredGroup } from "./stored-group.ts";
 /** How long a recall waits for members to finish what they hold. */
 const SETTLE_MS_MAX = 2000;
 const SETTLE_POLL_MS = 10;
+const REFUSED_RETRY_MS = 1000;
 
 export interface AssignerDeps {
   readonly cluster: Cluster;
@@ -177,8 +179,8 @@ export class Assigner {
     assignee: Assignee,
     member: MemberState | undefined,
   ): Promise<void> {
-    const { reader, stored, rotation, name } = this.group;
-    const { message, publisher, index } = pending;
+    const { reader, stored, rotation } = this.group;
+    const { index } = pending;
     // The same for every dispatcher that moves this message, so the member's inbox takes it once.
     // What lies below the floor is stored as finished along with the choice.
     const origin = {
@@ -188,27 +190,39 @@ export class Assigner {
     };
     await reader.partition.command({ name: "assign", inbox: reader.inbox, index, assignee });
 
-    const { session, inbox, retain, subscriptionId } = assignee;
-    const partition = this.deps.journals.of(session);
-    const recipient = { inbox, options: deliveryOptions(2, retain, idsOf(subscriptionId)) };
-    const [{ status }, end] = await Promise.all([
-      new Promise<Result>((onResult) =>
-        partition.append(message, publisher, origin, Priority.Owed, [recipient], { onResult }),
-      ),
-      partition.command({ name: "locate", inbox }),
-    ]);
-    if (status === Status.Stale) this.deps.drops.count("session_ended", name);
+    const inboxIndex = await this.append(pending, assignee, origin);
     this.finish(pending);
 
     if (member === undefined || !rotation.has(member)) return;
     const link = this.deps.cluster.mesh.link(member.edge)!;
-    link.assignByInbox(member.info.id, end.count - 1, false, () => {
+    link.assignByInbox(member.info.id, inboxIndex, false, () => {
       member.unsentMoveCount--;
       this.group.onChange();
     });
-    link.assignByInbox(member.info.id, end.count - 1, true, (outcome) =>
+    link.assignByInbox(member.info.id, inboxIndex, true, (outcome) =>
       this.onReturned(member, pending, outcome),
     );
+  }
+
+  /** Resolves with its index in the member's inbox. It was acknowledged, so a refusal is waited out. */
+  private async append(
+    { message, publisher }: GroupMessage,
+    assignee: Assignee,
+    origin: Origin,
+  ): Promise<number> {
+    const { session, inbox, retain, subscriptionId } = assignee;
+    const partition = this.deps.journals.of(session);
+    const recipient = { inbox, options: deliveryOptions(2, retain, idsOf(subscriptionId)) };
+    for (; ; await this.deps.cluster.scope.sleep(REFUSED_RETRY_MS)) {
+      const [{ status }, end] = await Promise.all([
+        new Promise<Result>((onResult) =>
+          partition.append(message, publisher, origin, Priority.Owed, [recipient], { onResult }),
+        ),
+        partition.command({ name: "locate", inbox }),
+      ]);
+      if (status === Status.Stale) this.deps.drops.count("session_ended", this.group.name);
+      if (status !== Status.Refused) return end.count - 1;
+    }
   }
 
   private findFloor(): number {

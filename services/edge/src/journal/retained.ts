@@ -51,7 +51,7 @@ export class RetainedStore {
     const key = keys.retained(tenant, message.topic);
     const value = message.payloadSize === 0 ? CLEARING : encodeRetained({ tenant, message });
     const { status } = await this.journals.of(key).retain(key, value, priority);
-    if (status === Status.Refused) throw new StoreRefusal("a matcher's memory is full");
+    if (status === Status.Refused) throw new StoreRefusal("the store is full");
     if (status === Status.Crowded) await this.journals.ask(key, "awaitWriteBehind", null);
   }
 

@@ -94,7 +94,7 @@ export class Appender {
     { hash }: AppendingSender,
     publication: Publication,
   ): void {
-    const { message, origin, priority } = publication;
+    const { message, storedOrigin: origin, priority } = publication;
     const untraced = message.trace === undefined ? message : message.tracedAt(undefined);
     partition.append(untraced, hash, origin, priority, recipients, publication.hold());
   }
@@ -107,7 +107,7 @@ export class Appender {
     publication: Publication,
     clientId?: string,
   ): void {
-    const { message, origin, priority } = publication.hold();
+    const { message, storedOrigin: origin, priority } = publication.hold();
     const span = this.deps.spans.begin(message.trace!, "store", "client", {
       [Attribute.inbox]: clientId === undefined ? "group" : "session",
       ...(clientId !== undefined && { [Attribute.clientId]: clientId }),

@@ -169,6 +169,7 @@ export class Ingress implements PipelineOwner {
     this.exactlyOnce ??= new ExactlyOnce(this.deps.origins, undefined);
     publication.origin = this.exactlyOnce.admit(publication.packetId, publication.message);
     publication.isRepeat = publication.origin === undefined;
+    publication.mayComeAgain = this.session.checkpoints !== undefined;
   }
 
   /** Goes on after a write, or ends the connection if that fails. */

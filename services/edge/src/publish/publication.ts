@@ -18,6 +18,8 @@ export class Publication implements Receipt, ResultWaiter {
   isWill = false;
   reason: ReasonCode = ReasonCode.Success;
   origin: Origin | undefined = undefined;
+  /** Only a persistent publisher sends a message again, so only then need inboxes know its origin. */
+  mayComeAgain = false;
   span: Span | undefined = undefined;
 
   constructor(
@@ -29,6 +31,10 @@ export class Publication implements Receipt, ResultWaiter {
 
   get isRefused(): boolean {
     return this.reason >= ReasonCode.UnspecifiedError;
+  }
+
+  get storedOrigin(): Origin | undefined {
+    return this.mayComeAgain ? this.origin : undefined;
   }
 
   get priority(): number {

@@ -21,7 +21,7 @@ export function topicRefusal(
   return new Rights(access, identity, "").mayPublish(message) ? undefined : "forbidden";
 }
 
-export interface PublisherDeps extends Omit<IngressDeps, "receiveMaximum"> {
+export interface PublisherDeps extends Omit<IngressDeps, "receiveMaximum" | "origins"> {
   readonly access: Access;
   readonly tenants: Pick<Tenants, "get">;
 }
@@ -77,17 +77,15 @@ export class Publisher {
     isWill: boolean,
     traceparent?: string,
   ): Promise<ReasonCode> {
-    const { tenants, origins, drops } = this.deps;
+    const { tenants, drops } = this.deps;
     const failed = deferred<never>();
     const owner = { onSettled: () => {}, onError: failed.reject, onAborted: failed.reject };
     const unlimited = { stats: tenants.get(sender.tenant).stats, rateLimiter: undefined };
     const pipeline = new Pipeline(this.deps.pipeline, owner, sender, unlimited);
     const publication = pipeline.createPublication(message, 0);
     publication.isWill = isWill;
-    if (message.qos === 2) publication.origin = origins.create();
     pipeline.add(publication, traceparent);
     await Promise.race([pipeline.drained(), failed.promise]);
-    if (publication.origin !== undefined) origins.settle(publication.origin);
     if (publication.isRefused) drops.countRefusal(publication.reason);
     return publication.reason;
   }

@@ -246,6 +246,12 @@ export class Replay implements Source, Transfer {
     const { checkpoints, deliveries } = this.session;
     for (const item of items) item.qos = lowerQos(item.message!.qos, qosMax);
     const resendable = checkpoints === undefined ? [] : items.filter(({ qos }) => qos > 0);
+    const partition = this.deps.journals.of(this.session.sessionKey);
+    while (resendable.length > 0 && !deliveries.isClosed) {
+      const room = deferred();
+      if (partition.admits({ resume: room.resolve })) break;
+      await room.promise;
+    }
     if (deliveries.isClosed) return;
     for (const item of resendable) {
       item.packetId = deliveries.reservePacketId();

@@ -1,4 +1,4 @@
-import { withLeaver, withOwner } from "@dunlin/cluster";
+import { withLeaver, withNextTerm, withOwner } from "@dunlin/cluster";
 import { batched, deferred, Queue, Scope, StartupError } from "@dunlin/runtime";
 import { Loader, Partition, type EdgeLinks, type Storage } from "@dunlin/store";
 import { FormatError, type MemberId } from "@dunlin/wire";
@@ -9,6 +9,8 @@ import { ServedPartition } from "./served.ts";
 /** Processes that are stopped together get their signals within this time. */
 const SIGNAL_SPREAD_MS = 100;
 const POLL_MS = 20;
+/** After NATS has refused a record, that partition refuses messages for this long. */
+const STORE_FULL_MS = 2000;
 
 export interface OwnershipDeps {
   readonly cluster: Cluster;
@@ -28,7 +30,11 @@ class Tenure {
   /** Batches that came while we were taking over. The edges' credit bounds them. */
   readonly early = new Queue<[MemberId, Buffer]>();
 
-  constructor(readonly scope: Scope) {
+  /** `isRepeat`: it follows one of our own, which ended at a refused record. */
+  constructor(
+    readonly scope: Scope,
+    readonly isRepeat: boolean,
+  ) {
     scope.onEnd(() => this.serving.resolve(undefined));
   }
 }
@@ -38,6 +44,8 @@ export class Ownership {
   readonly served = new Map<number, ServedPartition>();
   readonly memory: Memory;
   private readonly tenures = new Map<number, Tenure>();
+  /** For each partition, when NATS last refused one of its records. */
+  private readonly refusedAtMs = new Map<number, number>();
   private readonly claim: (partition: number) => Promise<void>;
 
   constructor(private readonly deps: OwnershipDeps) {
@@ -96,7 +104,7 @@ export class Ownership {
       let tenure = this.tenures.get(partition);
       if (tenure === undefined) {
         const own = new Scope({ ...scope, log: scope.log.child({ partition }) });
-        this.tenures.set(partition, (tenure = new Tenure(own)));
+        this.tenures.set(partition, (tenure = new Tenure(own, isOwner)));
         this.takeOver(partition, tenure).catch((error: unknown) => own.isOver || this.fail(error));
       }
       if (isOwner) tenure.term = term;
@@ -112,13 +120,15 @@ export class Ownership {
     const loader = new Loader(log);
     const startedAtMs = scope.clock.monotonicMs();
     await loader.catchUp();
+    // A matcher that is silent would hold us up below, by when the owner has stopped serving.
+    if (tenure.term === undefined) await this.tellMatchers();
     while (tenure.term === undefined) {
       scope.signal.throwIfAborted();
       await this.claim(partition);
     }
     const claimedAtMs = scope.clock.monotonicMs();
     // The fence stops an earlier owner's writes. This stops its answers to questions.
-    await Promise.all(membership.roster.matchers.map((id) => mesh.call(id, "followRoster", null)));
+    await this.tellMatchers();
     const { term } = tenure;
     const owned = await Partition.takeOver(
       {
@@ -129,11 +139,15 @@ export class Ownership {
         cache: this.memory.cache,
         links: this.linksFor(partition, term),
         hasRoom: () => this.memory.hasRoom(),
+        isStoreFull: () => this.isStoreFull(partition),
+        onRefused: () => this.onRefused(partition, term),
         onFailure: (error) => scope.spawn(this.onFailure(scope, error)),
       },
       loader,
     );
     scope.signal.throwIfAborted();
+    // The load may have outlasted the time for which we were to refuse.
+    if (tenure.isRepeat) this.refusedAtMs.set(partition, scope.clock.monotonicMs());
     const served = new ServedPartition({ scope, membership, mesh }, partition, term, owned);
     this.served.set(partition, served);
     for (const [edge, batch] of tenure.early.takeAll()) owned.receive(edge, batch);
@@ -145,6 +159,28 @@ export class Ownership {
       { term, sessions: owned.state.sessions.size, loadedMs, pausedMs },
       "a partition is served",
     );
+  }
+
+  private tellMatchers(): Promise<unknown> {
+    const { membership, mesh } = this.deps.cluster;
+    return Promise.all(membership.roster.matchers.map((id) => mesh.call(id, "followRoster", null)));
+  }
+
+  private isStoreFull(partition: number): boolean {
+    const refusedAtMs = this.refusedAtMs.get(partition) ?? -Infinity;
+    return this.deps.cluster.scope.clock.monotonicMs() - refusedAtMs < STORE_FULL_MS;
+  }
+
+  /**
+   * Acknowledgements and cleaning, which could make room, wait behind the refused record. So we drop
+   * all that is not stored, and refuse the messages among it when the edges send it again.
+   */
+  private onRefused(partition: number, term: number): void {
+    const { scope, membership } = this.deps.cluster;
+    const isNews = this.served.has(partition) && !this.isStoreFull(partition);
+    this.refusedAtMs.set(partition, scope.clock.monotonicMs());
+    if (isNews)
+      scope.spawn(membership.changeRoster((roster) => withNextTerm(roster, partition, term)));
   }
 
   private giveUp(partition: number): void {

@@ -1,10 +1,12 @@
-import { batched } from "@dunlin/runtime";
+import { coalesced } from "@dunlin/runtime";
 import type { Partition } from "@dunlin/store";
-import { MOVED, type Moved, type Overflow } from "@dunlin/wire";
+import { MOVED, type Moved } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import { Deadlines } from "./deadlines.ts";
 import { StoredRoutes } from "./stored-routes.ts";
 import { Sweeper } from "./sweeper.ts";
+
+const REPORT_GAP_MS = 200;
 
 /** A partition that this matcher owns, with all that must be done for it when nobody asks. */
 export class ServedPartition {
@@ -25,12 +27,11 @@ export class ServedPartition {
     this.sweeper = new Sweeper(cluster, state);
     this.routes = new StoredRoutes(cluster, number, term, journal);
     this.expiries = new Deadlines(scope);
-    const report = batched(scope.clock, (overflows: Overflow[]) => this.report(overflows));
     partition.serve({
       onSession: (key, record) => this.sweeper.onSession(key, record),
       onRetained: (key) => this.expireRetained(key),
       onUnannounced: () => this.routes.announceSoon(),
-      onDropped: (overflow) => scope.spawn(report(overflow)),
+      onDropped: () => scope.spawn(this.reportDropped()),
       onSessionFull: (session, inbox) => this.sweeper.endOverflowing(session, inbox),
     });
     for (const key of state.retained.byKey.keys()) this.expireRetained(key);
@@ -66,8 +67,10 @@ export class ServedPartition {
     this.expiries.set(key, expiresAtMs, () => this.partition.clearRetained(key));
   }
 
-  /** Edges keep the counters and each client's history. */
-  private async report(overflows: Overflow[]): Promise<void> {
-    await this.cluster.mesh.callAny("edges", 0, "reportOverflows", overflows);
-  }
+  /** Edges keep the counters and each client's history. One report is under way at a time. */
+  private readonly reportDropped = coalesced(async (): Promise<void> => {
+    const dropped = this.partition.overflows.takeDropped();
+    await this.cluster.mesh.callAny("edges", 0, "reportOverflows", dropped);
+    await this.cluster.scope.sleep(REPORT_GAP_MS);
+  });
 }
