@@ -71,4 +71,5 @@ async function commitNewStore({ storage, transport }: Member, scope: Scope): Pro
   const onFailure = (error: unknown): void => scope.fail(error as Error);
   const journal = new Journal({ scope, log, payloadBytesMax, onFailure }, loader);
   if (await journal.fence()) await (await journal.writeSnapshot()).complete();
+  else await loader.checkEnd();
 }

@@ -51,6 +51,15 @@ export class Loader implements Position {
     } while (this.lastSequence < this.manifest!);
   }
 
+  /** Call after a fence has failed. Throws unless a rival's record, which can be read, is the cause. */
+  async checkEnd(): Promise<void> {
+    const { log, lastSequence } = this;
+    const { lastRevision } = await log.usage();
+    if (lastRevision < lastSequence) throw new Error(`${log.name} has lost records that were read`);
+    if (lastRevision > lastSequence && (await log.next(">", lastSequence + 1)) === undefined)
+      throw new FormatError(`${log.name} lacks record ${lastSequence + 1}`);
+  }
+
   private async restart(): Promise<void> {
     const entry = await this.log.get(MANIFEST_KEY);
     this.state = new PartitionState();

@@ -1,5 +1,5 @@
 import type { Scope } from "@dunlin/runtime";
-import { FormatError, RequestReader, type MemberId } from "@dunlin/wire";
+import { RequestReader, type MemberId } from "@dunlin/wire";
 import { Cleaner } from "../log/cleaner.ts";
 import { Journal } from "../log/journal.ts";
 import type { Loader } from "../log/loader.ts";
@@ -52,13 +52,13 @@ export class Partition implements BatchDeps {
 
   /** Reads the rest of the journal, and fences out every earlier owner. */
   static async takeOver(deps: PartitionDeps, loader: Loader): Promise<Partition> {
-    for (let fencedAfter = -1; ; fencedAfter = loader.lastSequence) {
+    for (;;) {
       await loader.catchUp();
-      if (loader.lastSequence === fencedAfter) await checkEnd(deps.log, fencedAfter);
       const onStored = (record: number, bytes: Buffer): void => partition.onStored(record, bytes);
       const journal = new Journal({ ...deps, onStored }, loader);
       const partition = new Partition(deps, journal);
       if (await journal.fence()) return partition;
+      await loader.checkEnd();
     }
   }
 
@@ -127,12 +127,4 @@ export class Partition implements BatchDeps {
     this.untidyBytes = 0;
     this.deps.scope.spawn(this.cleaner.tidy());
   }
-}
-
-/** For a journal that refused an append after `lastSequence`, though no later record was read. */
-async function checkEnd(log: Log, lastSequence: number): Promise<void> {
-  const { lastRevision } = await log.usage();
-  if (lastRevision < lastSequence) throw new Error(`${log.name} has lost records that were read`);
-  if (lastRevision > lastSequence && (await log.next(">", lastSequence + 1)) === undefined)
-    throw new FormatError(`${log.name} lacks record ${lastSequence + 1}`);
 }
