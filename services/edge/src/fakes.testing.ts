@@ -9,8 +9,6 @@ import type { InboxLimits } from "@dunlin/wire";
 import { expect, onTestFinished } from "vitest";
 import { SeededRandom, VirtualClock } from "../../../packages/runtime/src/virtual-clock.testing.ts";
 import { MemoryStream } from "../../../packages/store/src/memory-stream.testing.ts";
-import { servePartitionCalls } from "../../matcher/src/journal/calls.ts";
-import type { ServedPartition } from "../../matcher/src/journal/served.ts";
 import type { Cluster } from "./cluster.ts";
 import { Journals } from "./journal/journals.ts";
 import type { DropReason } from "./observe/drop-reason.ts";
@@ -103,6 +101,23 @@ type Handler = (request: unknown, from: string) => unknown;
 const MATCHER = "matcher";
 const LIMITS: InboxLimits = { inboxBytesMax: 2 ** 30, inboxOverflow: "drop-newest" };
 
+/** The questions that the edge's core asks of an owner. As there, each answer waits for the journal. */
+function answersOf({ state, journal }: Partition): Record<string, Handler> {
+  const versioned = (stored: { revision: number; record: unknown } | undefined) =>
+    stored ? { revision: stored.revision, value: stored.record } : null;
+  const answering = <Query>(find: (query: Query) => unknown): Handler => async (request) => {
+    const answer = find((request as { query: Query }).query);
+    await journal.settled();
+    return answer;
+  };
+  return {
+    readSession: answering((key: string) => versioned(state.sessions.get(key))),
+    readGroup: answering((key: string) => versioned(state.groups.get(key))),
+    resumeSubscriptions: answering((inbox: number) => [...(state.sessionOf(inbox)?.subscriptions?.values() ?? [])]),
+    awaitRoutes: answering(() => null),
+  };
+}
+
 /** Edges that call each other's handlers directly, and a matcher with a real partition in memory. */
 export class FakeCluster {
   readonly lease = new FakeLease();
@@ -159,16 +174,7 @@ export class FakeCluster {
       onDropped() {},
       onSessionFull() {},
     });
-    const served = partial<ServedPartition>({
-      partition,
-      routes: partial({ hasUnannounced: () => false, async announce() {} }),
-      answer: async (find) => (await Promise.all([find(), partition.journal.settled()]))[0],
-    });
-    const answers = {};
-    servePartitionCalls(partial({ serve: (each) => Object.assign(answers, each) }), {
-      whenServed: () => served,
-    });
-    this.handlers.set(MATCHER, answers);
+    this.handlers.set(MATCHER, answersOf(partition));
     [this.partition, this.term] = [partition, term];
     for (const listener of this.rosterListeners) listener();
   }
