@@ -3,10 +3,12 @@ import { SHORT_LEASE } from "../support/cluster.ts";
 import { ExactlyOncePublisher, ExactlyOnceSubscriber } from "../support/exactly-once.ts";
 import { test, type Connect } from "../support/fixtures.ts";
 import { END, numbered, texts } from "../support/messages.ts";
+import { idIn, untilServing } from "../support/partitions.ts";
 import type { Endpoint } from "../support/transport.ts";
 import { until } from "../support/until.ts";
 
 const TOPIC = "payments";
+const QUOTA_EXCEEDED = 0x97;
 
 /** An endless QoS 2 stream from one edge to another, so that a fault always finds it mid-exchange. */
 async function startStream(connect: Connect, from: Endpoint, to: Endpoint, shared: boolean) {
@@ -99,21 +101,34 @@ describe.concurrent.for([
 test.concurrent(
   "P3 a refusal that its publisher was not there to hear does not double the resend",
   async ({ startCluster, connect }) => {
-    const [e1, e2] = (await startCluster({ flags: SHORT_LEASE })).edges;
-    await (await connect(e2!)).subscribe(`$share/g/${TOPIC}`);
-    const subscriber = await connect(e1!, { persistent: true });
+    const cluster = await startCluster({ edges: 1, flags: { lease: 60 } });
+    const edge = cluster.edges[0]!;
+    const full = await cluster.addMatcher({ flags: { "max-matcher-memory": "64KiB" } });
+    await untilServing(full, 1);
+    const sleeper = await connect(edge, { clientId: idIn(2, "sleeper"), persistent: true });
+    await sleeper.subscribe([TOPIC, "filler"]);
+    await sleeper.disconnect();
+    const subscriber = await connect(edge, { clientId: idIn(0, "subscriber"), persistent: true });
     await subscriber.subscribe(TOPIC, { qos: 2 });
-    const session = { clientId: "publisher", persistent: true };
-    const publisher = await connect(e1!, session);
+    const session = { clientId: idIn(0, "publisher"), persistent: true };
+    const publisher = await connect(edge, session);
     await publisher.publish(TOPIC, "warm", { qos: 2 });
+    await until("a refusal", async () => {
+      const codes = await Promise.all(
+        numbered(200).map((text) => publisher.publish("filler", text)),
+      );
+      return codes.includes(QUOTA_EXCEEDED);
+    });
 
-    // The inbox takes the message, which is then refused because the group's dispatcher is dead.
-    await e2!.kill();
-    publisher.sendPublish(TOPIC, "once", { qos: 2, messageId: 500 });
+    // One partition takes the message, and the other refuses it once its publisher has gone.
+    full.freeze();
+    publisher.sendPublish(TOPIC, "once", { qos: 2, messageId: 50_000 });
     expect(texts(await subscriber.receiveMany(2))).toEqual(["warm", "once"]);
     publisher.drop();
-    const returned = await connect(e1!, session);
-    returned.sendPublish(TOPIC, "once", { qos: 2, messageId: 500, dup: true });
+    full.thaw();
+    const returned = await connect(edge, session);
+    returned.sendPublish(TOPIC, "once", { qos: 2, messageId: 50_000, dup: true });
+    expect(await returned.next("pubrec")).toMatchObject({ reasonCode: QUOTA_EXCEEDED });
     await returned.publish(TOPIC, END, { qos: 2 });
 
     expect(texts(await subscriber.receiveUntil(END))).toEqual([]);

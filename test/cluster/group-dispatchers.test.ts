@@ -1,5 +1,4 @@
 import { describe, expect } from "vitest";
-import { keys } from "@dunlin/wire";
 import { SHORT_LEASE } from "../support/cluster.ts";
 import { test } from "../support/fixtures.ts";
 import { numbered, receiveBetween, sortedTexts, texts } from "../support/messages.ts";
@@ -41,26 +40,6 @@ describe.concurrent("share groups", () => {
     await e1!.kill();
 
     expect(texts(await other.receiveMany(10))).toEqual(numbered(10));
-  });
-
-  test("P8 a group's cursor reaches its bucket, follows the rotation, and goes with the group", async ({
-    startCluster,
-    connect,
-  }) => {
-    const { edges, store } = await startCluster({ edges: 1 });
-    const members = [await connect(edges[0]!), await connect(edges[0]!)];
-    for (const member of members) await member.subscribe("$share/g/jobs");
-
-    for (const payload of numbered(2)) {
-      await members[0]!.publish("jobs", payload);
-      const turn = (await receiveBetween(members, 1)).findIndex((share) => share.length > 0);
-      const cursor = keys.session("default", members[turn]!.clientId);
-      const { data } = await store.untilWritten("groups", cursor);
-      expect(JSON.parse(String(data))).toMatchObject({ shareName: "g", filter: "jobs", cursor });
-    }
-
-    for (const member of members) await member.disconnect();
-    await store.untilEmpty("groups");
   });
 
   test("P8 the rotation continues where it was when the dispatcher stops", async ({

@@ -1,4 +1,5 @@
 import { describe, expect } from "vitest";
+import { keys } from "@dunlin/wire";
 import { sharingCluster } from "../support/fixtures.ts";
 import {
   END,
@@ -9,6 +10,7 @@ import {
   subscriptionIds,
   texts,
 } from "../support/messages.ts";
+import { until } from "../support/until.ts";
 
 const test = sharingCluster({ edges: 3, matchers: 2 });
 
@@ -165,6 +167,31 @@ test("a client gets a copy for each of its groups and one for itself, each with 
     (each) => `id ${subscriptionIds(each)} at ${each.qos}`,
   );
   expect(copies.sort()).toEqual(["id 1 at 2", "id 2 at 1", "id 3 at 0"]);
+});
+
+test("P8 a group's cursor reaches its bucket, follows the rotation, and goes with the group", async ({
+  cluster,
+  connect,
+  e1,
+  e2,
+  ns,
+}) => {
+  const { store } = cluster;
+  const members = [await connect(e1), await connect(e2)];
+  for (const member of members) await member.subscribe(`$share/g/${ns}`);
+
+  for (const payload of numbered(2)) {
+    await members[0]!.publish(ns, payload);
+    const turn = (await receiveBetween(members, 1)).findIndex((share) => share.length > 0);
+    const cursor = keys.session("default", members[turn]!.clientId);
+    const { data } = await store.untilWritten("groups", cursor);
+    expect(JSON.parse(String(data))).toMatchObject({ shareName: "g", filter: ns, cursor });
+  }
+
+  for (const member of members) await member.disconnect();
+  await until("its key to go", async () =>
+    (await store.records("groups")).every(({ data }) => !data.includes(ns)),
+  );
 });
 
 test("P8 3,000 devices that each publish once give three members 1,000 each", async ({

@@ -1,22 +1,13 @@
 // The journal's partitions change hands while persistent traffic flows through all of them.
 import { describe, expect } from "vitest";
-import { partitionOf } from "@dunlin/topic";
-import { keys } from "@dunlin/wire";
-import { scrape } from "../operations/admin.ts";
 import type { Client } from "../support/client.ts";
 import { SHORT_LEASE, type Cluster } from "../support/cluster.ts";
-import type { Dunlin } from "../support/dunlin.ts";
 import { test, type Connect } from "../support/fixtures.ts";
 import { END, numbered, texts } from "../support/messages.ts";
+import { idIn, PARTITIONS, untilServing } from "../support/partitions.ts";
 import { until } from "../support/until.ts";
 
-const PARTITIONS = 3;
 const BURST = 10;
-
-const idIn = (partition: number, role: string) =>
-  numbered(100)
-    .map((suffix) => role + suffix)
-    .find((id) => partitionOf(keys.session("default", id), PARTITIONS) === partition)!;
 
 /** At QoS 1 and 2, to a subscriber in each partition, a group, and a session that is offline. */
 async function startTraffic({ edges }: Cluster, connect: Connect) {
@@ -64,12 +55,6 @@ async function startTraffic({ edges }: Cluster, connect: Connect) {
   return { flows, expectEachOnceInOrder };
 }
 
-const untilServing = (matcher: Dunlin, count: number) =>
-  matcher.until(
-    `${count} partitions`,
-    async () => (await scrape(matcher)).dunlin_partitions === count,
-  );
-
 describe.concurrent(
   "P3 P4 P10 nothing is lost, reordered or repeated, and nobody is disconnected",
   () => {
@@ -105,6 +90,17 @@ describe.concurrent(
       deposed.link.heal();
 
       await untilServing(heir, 2);
+      await expectEachOnceInOrder();
+    });
+
+    test("when NATS is killed under the owner", async ({ startCluster, connect }) => {
+      const cluster = await startCluster();
+      const { nats } = cluster;
+      const { expectEachOnceInOrder } = await startTraffic(cluster, connect);
+
+      await (nats.process?.kill() ?? nats.stop());
+      await nats.start();
+
       await expectEachOnceInOrder();
     });
 

@@ -89,6 +89,7 @@ describe.concurrent("with a process slow or missing", () => {
   test("P10 with no matcher, cached topics flow and the rest wait for the next one", async ({
     startCluster,
     connect,
+    open,
   }) => {
     const cluster = await startCluster({ flags: SHORT_LEASE });
     const [e1, e2] = cluster.edges;
@@ -101,15 +102,19 @@ describe.concurrent("with a process slow or missing", () => {
 
     newcomer.sendPublish("plant/new", "waited", { qos: 1, messageId: 1 });
     const subscribing = latecomer.subscribe("office/#");
+    const arrival = await open(e2!);
+    const connecting = arrival.tryConnect();
     await regular.publishAll("plant/cached", [...numbered(100), END]);
     expect(texts(await subscriber.receiveUntil(END))).toEqual(numbered(100));
     expect(newcomer.unread("puback")).toEqual([]);
     expect(latecomer.history).not.toContain("suback");
+    expect(arrival.history).not.toContain("connack");
 
     await cluster.addMatcher();
     expect(await newcomer.next("puback")).toMatchObject({ reasonCode: 0 });
     expect((await subscriber.receive()).text).toBe("waited");
     await subscribing;
+    expect(await connecting).toBe(0);
     await regular.publish("office/door", "open");
     expect((await latecomer.receive()).text).toBe("open");
   });

@@ -4,7 +4,7 @@ import { scrape } from "../operations/admin.ts";
 import type { Cluster } from "../support/cluster.ts";
 import type { Dunlin } from "../support/dunlin.ts";
 import { test } from "../support/fixtures.ts";
-import { END, numbered, restOfReplay, texts, topics } from "../support/messages.ts";
+import { END, numbered, padded, restOfReplay, texts, topics } from "../support/messages.ts";
 import type { Holdings } from "../support/store.ts";
 import { PATIENCE_MS, until } from "../support/until.ts";
 
@@ -86,6 +86,45 @@ describe.concurrent("the store", () => {
     for (const message of await persistent.receiveMany(10)) persistent.acknowledge(message);
 
     await expectHoldings(cluster, { messages: 0 });
+  });
+
+  test("is cleaned around a sleeper's messages, which the next owner finds whole", async ({
+    startCluster,
+    connect,
+  }) => {
+    // The largest messages then make records of several pieces.
+    const nats = { maxPayloadBytes: 2 ** 20 };
+    const cluster = await startCluster({ edges: 1, nats, flags: { "store-partitions": 1 } });
+    const edge = cluster.edges[0]!;
+    const session = { clientId: "sleeper", persistent: true };
+    const [sleeper, reader] = [
+      await connect(edge, session),
+      await connect(edge, { persistent: true }),
+    ];
+    await Promise.all([sleeper.subscribe("kept"), reader.subscribe("passing")]);
+    await sleeper.disconnect();
+    const publisher = await connect(edge);
+    const largest = publisher.connack.properties!.maximumPacketSize! - 16;
+    const kept = [...numbered(19), ...padded(["19"], largest)];
+    for (const payload of kept) {
+      const passing = padded(numbered(4), 60_000);
+      await Promise.all([
+        publisher.publishAll("passing", passing),
+        publisher.publish("kept", payload),
+      ]);
+      await reader.receiveMany(passing.length);
+    }
+
+    await until("a cleaning", async () => (await cluster.store.journalBytes()) < 2.2 * largest);
+    expect((await scrape(cluster.matchers[0]!)).dunlin_journal_copied_bytes_total).toBeGreaterThan(
+      0,
+    );
+    await cluster.matchers[0]!.stop();
+    await cluster.addMatcher();
+
+    const returned = await connect(edge, session);
+    await publisher.publish("kept", END);
+    expect(texts(await returned.receiveUntil(END))).toEqual(kept);
   });
 
   test("has a retained topic's clearing and its expiry counted by a matcher that was cut off", async ({

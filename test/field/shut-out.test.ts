@@ -6,13 +6,16 @@ import { END, texts } from "../support/messages.ts";
 
 const everyone = await passwordFile("admin", "device", "ann");
 
+/** Clients that are shut out first, one each second. */
+const AHEAD = 4;
+
 const removed = new Mount({ passwords: everyone });
 test.concurrent(
   "a client that waits to be shut out is acknowledged nothing that is dropped",
   async ({ startCluster, connect, ns }) => {
     const flags = { "password-file": removed.path("passwords"), "drain-rate": 1 };
     const edge = (await startCluster({ edges: 1, flags })).edges[0]!;
-    for (let count = 0; count < 10; count++) await connect(edge, as("device"));
+    for (let count = 0; count < AHEAD; count++) await connect(edge, as("device"));
     const last = await connect(edge, { ...as("device"), version: 4, persistent: true });
 
     await removed.reload({ passwords: await passwordFile("admin") }, "password-file", [edge]);
@@ -29,7 +32,7 @@ test.concurrent(
     const edge = (await startCluster({ edges: 1, flags })).edges[0]!;
     const admin = await connect(edge, as("admin"));
     await admin.subscribe(ns);
-    for (let count = 0; count < 10; count++) await connect(edge, as("device"));
+    for (let count = 0; count < AHEAD; count++) await connect(edge, as("device"));
     const last = await connect(edge, as("device"));
 
     const anotherHash = (await passwordFile("other")).replace("other", "device");

@@ -89,6 +89,10 @@ export class Dunlin extends Child {
     return response.status;
   }
 
+  async text(path: string): Promise<string> {
+    return (await fetch(`http://${LOOPBACK}:${this.adminPort}${path}`)).text();
+  }
+
   /** Lets it log matching errors without failing the test. */
   expectErrors(pattern: RegExp): void {
     this.#expectedErrors.push(pattern);

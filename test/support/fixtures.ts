@@ -4,6 +4,7 @@ import { afterAll, test as base, beforeAll, inject, type TestContext } from "vit
 import { Client, type ClientOptions } from "./client.ts";
 import { Cluster, type ClusterOptions } from "./cluster.ts";
 import type { Dunlin } from "./dunlin.ts";
+import { PARTITIONS } from "./partitions.ts";
 import type { Endpoint } from "./transport.ts";
 
 export type Connect = (to: Endpoint, options?: ClientOptions) => Promise<Client>;
@@ -89,9 +90,8 @@ export function sharingCluster(options?: ClusterOptions) {
   });
 }
 
-/** A single server would have one partition, and nothing that merges several would be tried. */
 function startPartitioned(options: ClusterOptions = {}): Promise<Cluster> {
-  const flags = { "store-partitions": 3, ...options.flags };
+  const flags = { "store-partitions": PARTITIONS, ...options.flags };
   return Cluster.start(inject("natsSource"), { ...options, flags });
 }
 
