@@ -2,7 +2,8 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
 import { systemClock } from "./clock.ts";
-import { batched, coalesced, deferred, type Deferred } from "./promises.ts";
+import { batched, batchedWhileBusy, coalesced, deferred, type Deferred } from "./promises.ts";
+import { VirtualClock } from "./virtual-clock.testing.ts";
 
 test("coalesced: runs never overlap, and each caller gets the first that begins after its call", async () => {
   const step = fc.constantFrom("call", "call", "turn", "resolve", "reject");
@@ -77,4 +78,25 @@ test("batched: items that come during a run gather for longer, and others do not
 
   expect(await Promise.all(results)).toEqual([1, 3, 3, 3]);
   expect(runs).toEqual([[1], [2], [3, 4, 5]]);
+});
+
+test("batchedWhileBusy: gathers while each turn brings an item, and gives each its own result", async () => {
+  const [clock, batches] = [new VirtualClock(), [] as number[][]];
+  const run = (items: number[]) => (batches.push(items), items.map(async (item) => -item));
+  const call = batchedWhileBusy(clock, run, 4);
+  const results: Promise<number>[] = [];
+  function callEachTurn(item: number) {
+    if (item < 3) clock.nextTurn(() => callEachTurn(item + 1));
+    results.push(call(item));
+  }
+
+  callEachTurn(1);
+  await clock.advance(0);
+  callEachTurn(4);
+  await clock.advance(0);
+
+  expect([batches, await Promise.all(results)]).toEqual([
+    [[1, 2, 3], [4]],
+    [-1, -2, -3, -4],
+  ]);
 });

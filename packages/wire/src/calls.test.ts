@@ -28,7 +28,7 @@ test.for([
   ["lookUp", lookUp(["t"], ["a", "b"]), "request.topics: expected a tenant for each name"],
   ["changeRoutes", change(["t", "a/#"], true), "request.changes: expected a list of"],
   ["changeRoutes", change(["t", "a/#", null], 1), "request.changes: expected a list of"],
-  ["readSession", { query: "key" }, "request.partition: "],
+  ["readGroup", { query: "key" }, "request.partition: "],
   ["measureInbox", { partition: 0, query: "i" }, "request.query: "],
   ["invalidate", ["ab"], "request: expected a list of [tenant, filter]"],
   ["releaseSession", { claim: 1, cause: "whim" }, "request.cause: "],

@@ -41,15 +41,18 @@ export function fakeRuntime() {
   scope.report = (error) => void errors.push(error);
   onTestFinished(() => expect(errors).toEqual([]));
   const spans = new Spans(scope, undefined, {}, async () => {});
+  // One run at a time, or one would end while the other still has work to add.
+  let running = Promise.resolve();
+  const run = (isDone?: () => boolean) => (running = running.then(() => clock.advance(0, isDone)));
   /** Runs what is due now until the work has ended, since the journal needs turns of the clock. */
   async function finish<T>(work: Promise<T>): Promise<T> {
     let isDone = false;
     const end = () => void (isDone = true);
     work.then(end, end);
-    await clock.advance(0, () => isDone);
+    await run(() => isDone);
     return work;
   }
-  return { clock, scope, spans, finish, settle: () => clock.advance(0) };
+  return { clock, scope, spans, finish, settle: () => run() };
 }
 
 const noop = (): never => undefined as never;
@@ -105,15 +108,21 @@ const LIMITS: InboxLimits = { inboxBytesMax: 2 ** 30, inboxOverflow: "drop-newes
 function answersOf({ state, journal }: Partition): Record<string, Handler> {
   const versioned = (stored: { revision: number; record: unknown } | undefined) =>
     stored ? { revision: stored.revision, value: stored.record } : null;
-  const answering = <Query>(find: (query: Query) => unknown): Handler => async (request) => {
-    const answer = find((request as { query: Query }).query);
-    await journal.settled();
-    return answer;
-  };
+  const answering =
+    <Query>(find: (query: Query) => unknown): Handler =>
+    async (request) => {
+      const answer = find((request as { query: Query }).query);
+      await journal.settled();
+      return answer;
+    };
   return {
-    readSession: answering((key: string) => versioned(state.sessions.get(key))),
+    readSessions: answering((keys: string[]) =>
+      keys.map((key) => versioned(state.sessions.get(key))),
+    ),
     readGroup: answering((key: string) => versioned(state.groups.get(key))),
-    resumeSubscriptions: answering((inbox: number) => [...(state.sessionOf(inbox)?.subscriptions?.values() ?? [])]),
+    resumeSubscriptions: answering((inbox: number) => [
+      ...(state.sessionOf(inbox)?.subscriptions?.values() ?? []),
+    ]),
     awaitRoutes: answering(() => null),
   };
 }

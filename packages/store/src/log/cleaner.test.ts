@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { messageOf } from "../owner/edge.testing.ts";
+import { messageOf, subscriptionOf } from "../owner/edge.testing.ts";
 import { startRig, type Rig } from "../owner/rig.testing.ts";
 
 const KIB = 1024;
@@ -57,7 +57,7 @@ test("a broadcast is copied forward once, and goes with its last recipient", asy
 
 test.for([
   ["many tiny messages", false],
-  ["QoS 2 origins, which no estimate counts", true],
+  ["many QoS 2 origins", true],
 ] as const)("it comes to rest, even when pressed, with %s", async ([, hasOrigins]) => {
   const rig = await startRig();
   const inbox = await rig.addSession("lamp");
@@ -73,6 +73,19 @@ test.for([
       }
     }),
   );
+
+  await expectRest(rig);
+});
+
+test("it comes to rest with unannounced routes, which no estimate counts", async () => {
+  const rig = await startRig();
+  const inbox = await rig.addSession("lamp");
+
+  for (let count = 0; count < 1000; count++) {
+    const text = `filter/${count}`;
+    for (const record of [subscriptionOf(text), null])
+      rig.edge.command({ name: "saveSubscription", inbox, text, record });
+  }
 
   await expectRest(rig);
 });

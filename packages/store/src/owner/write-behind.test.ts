@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { deferred } from "@dunlin/runtime";
 import { Status } from "@dunlin/wire";
 import { StoreRefusal } from "../ports.ts";
 import { decodeRetained } from "../retained.ts";
@@ -89,8 +90,9 @@ test.for(["compareAndSet", "erase"])(
 
 test("past 8 MiB unwritten, publishers are told to wait until the bucket has taken some", async () => {
   const rig = await startRig();
+  const stall = deferred();
   rig.intercept = (each) =>
-    each.method === "compareAndSet" ? Promise.reject(new StoreRefusal()) : each.run();
+    each.method === "compareAndSet" ? stall.promise.then(() => each.run()) : each.run();
   const statuses = [];
   for (let count = 0; count < 9; count++)
     statuses.push((await rig.answer(rig.edge.retain(`t${count}`, "x".repeat(1e6)))).status);
@@ -100,7 +102,7 @@ test("past 8 MiB unwritten, publishers are told to wait until the bucket has tak
   await rig.clock.advance(3000);
   expect(isRoomy).toBe(false);
 
-  rig.intercept = (each) => each.run();
+  stall.resolve();
 
   await rig.until(() => isRoomy);
   expect(rig.buckets.retained.entries).toHaveLength(9);
