@@ -12,7 +12,13 @@ const NO_SUBSCRIBERS = 0x10;
 const ENDED = { clientId: "ended", persistent: true };
 const KEPT = { clientId: "kept", persistent: true };
 
-/** Stores one thing of each kind, and removes it. Only KEPT remains, subscribed to "news" and "wills". */
+const untilErased = (store: Store) =>
+  until(
+    "the buckets to have only what stays",
+    async () => (await store.count("retained")) === 1 && (await store.count("groups")) === 0,
+  );
+
+/** Stores one thing of each kind, and removes it. KEPT and the retained "other/lamp" remain. */
 async function storeAndRemove({ edges, store }: Cluster, connect: Connect): Promise<void> {
   const edge = edges[0]!;
   const publisher = await connect(edge);
@@ -22,7 +28,9 @@ async function storeAndRemove({ edges, store }: Cluster, connect: Connect): Prom
   await kept.subscribe(["news", "wills", "dropped"]);
   await publisher.publish("news", "acknowledged");
   await kept.receive();
-  // Two revisions in the bucket: NATS can bring back one that it has itself replaced.
+  // NATS can bring back a revision that it has itself replaced, from a file that is still in use.
+  await publisher.publish("other/lamp", "stays", { retain: true });
+  await store.untilWritten("retained", "stays");
   for (const value of ["first", "second"]) {
     await publisher.publish("lamp", value, { retain: true });
     await store.untilWritten("retained", value);
@@ -34,7 +42,7 @@ async function storeAndRemove({ edges, store }: Cluster, connect: Connect): Prom
   await kept.disconnect();
   await ended.disconnect({ properties: { sessionExpiryInterval: 0 } });
   await publisher.disconnect();
-  await Promise.all([store.untilEmpty("retained"), store.untilEmpty("groups")]);
+  await untilErased(store);
   await until("one session", async () => (await store.holdings()).sessions === 1);
 }
 
@@ -57,7 +65,8 @@ async function expectAllRemoved(edge: Dunlin, connect: Connect): Promise<void> {
 
 /** Sends a write again, as if so late that NATS had forgotten its id. False if it was rejected. */
 function sendLate(store: Store, { subject, data, fields }: Overheard): Promise<boolean> {
-  const { "Nats-Msg-Id": _, ...rest } = fields;
+  const rest = { ...fields };
+  delete rest["Nats-Msg-Id"];
   return store.write(subject, data, rest).then(
     () => true,
     (error: Error) => (expect(error.message).toMatch(/wrong last sequence/), false),
@@ -76,7 +85,7 @@ describe.concurrent("P11 what was removed stays removed", () => {
     await nats.start();
 
     // Before any matcher runs, since it would erase a key that had come back.
-    expect([await store.count("retained"), await store.count("groups")]).toEqual([0, 0]);
+    expect([await store.count("retained"), await store.count("groups")]).toEqual([1, 0]);
     const [edge] = await Promise.all([cluster.addEdge(), cluster.addMatcher()]);
     await expectAllRemoved(edge, connect);
   });
@@ -106,16 +115,18 @@ describe.concurrent("P11 what was removed stays removed", () => {
       ).toBe(true);
     expect(await sendAll(lateAppends)).toEqual([]);
     // Only the write that created a key can land, and the key is then erased again.
-    expect(await sendAll(lateValues)).toEqual([lateValues[0]]);
+    expect(await sendAll(lateValues)).toEqual([
+      lateValues.find(({ data }) => data.includes("first")),
+    ]);
     expect(await sendAll(lateCursors)).toEqual([lateCursors[0]]);
-    await Promise.all([store.untilEmpty("retained"), store.untilEmpty("groups")]);
+    await untilErased(store);
 
     // The same with no owner to see it. The edge's leaving would also fire a will that was back.
     await edge.stop();
     await matcher.stop();
     expect(await sendAll([...lateAppends, ...lateValues, ...lateCursors])).toHaveLength(2);
     const [next] = await Promise.all([cluster.addEdge(), cluster.addMatcher()]);
-    await Promise.all([store.untilEmpty("retained"), store.untilEmpty("groups")]);
+    await untilErased(store);
     await expectAllRemoved(next, connect);
   });
 });
