@@ -1,8 +1,11 @@
 import { randomBytes } from "node:crypto";
-import { cpSync, truncateSync } from "node:fs";
+import { cpSync, readdirSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { refusal, scratchFolder, startBroker } from "../cli/command.ts";
+import { refusal, ROOT, scratchFolder, startBroker } from "../cli/command.ts";
+import { loadStreams, readDump } from "../fixtures/dump.ts";
+import { expectWhole } from "../fixtures/expect-whole.ts";
+import type { Cluster } from "../support/cluster.ts";
 import { test } from "../support/fixtures.ts";
 import { END, numbered, texts } from "../support/messages.ts";
 import { natsBinary } from "../support/nats-source.ts";
@@ -73,4 +76,74 @@ test("a cluster's backup comes up whole in a data folder, and never over data", 
   expect(
     await Promise.all([refusal("restore", backup, ...target), refusal("backup", backup, source)]),
   ).toEqual([expect.stringContaining("already has data"), expect.stringContaining("is not empty")]);
+});
+
+const OLD = readDump("store-0.1.json");
+const OLD_BACKUP = join(ROOT, "test/fixtures/backup-0.1");
+
+test("a backup made by 0.1 restores, and the first start migrates it", async ({ connect }) => {
+  const [data, binary] = [scratchFolder(), await natsBinary()];
+  const target = [`--data-dir=${data}`, `--nats-server=${binary}`];
+
+  await succeed("restore", OLD_BACKUP, ...target);
+
+  const broker = await startBroker({ "data-dir": data, "nats-server": binary });
+  await expectWhole(broker, connect, OLD);
+  await broker.stop();
+  expect(await refusal("restore", OLD_BACKUP, ...target)).toMatch(/already has data/);
+});
+
+test("a store that is not migrated yet gets the backup that 0.1 would make", async ({
+  startCluster,
+  connect,
+}) => {
+  const empty = { edges: 0, matchers: 0 };
+  const [source, target] = await Promise.all([startCluster(empty), startCluster(empty)]);
+  await loadStreams(natsUrl(source.nats), OLD.streams);
+  // It creates the journals, and waits for a matcher to fill them.
+  const edge = await source.launch("edge");
+  await edge.until("the journals", () => source.store.partitions().catch(() => false));
+  await edge.kill();
+  const backup = scratchFolder();
+
+  await succeed("backup", backup, `--nats-url=${natsUrl(source.nats)}`);
+
+  expect(readdirSync(backup)).toEqual(readdirSync(OLD_BACKUP));
+  await succeed("restore", backup, `--nats-url=${natsUrl(target.nats)}`);
+  const [restored] = await Promise.all([target.addEdge(), target.addMatcher()]);
+  await expectWhole(restored, connect, OLD);
+});
+
+test("a restore of journals shuts 0.1 out, and goes over data of neither format", async ({
+  startCluster,
+  connect,
+}) => {
+  const empty = { edges: 0, matchers: 0 };
+  const [source, opened, old, target] = await Promise.all([
+    startCluster(empty),
+    startCluster({ edges: 0 }),
+    startCluster(empty),
+    startCluster(empty),
+  ]);
+  const urlOf = ({ nats }: Cluster) => `--nats-url=${natsUrl(nats)}`;
+  const dump = readDump("store-format-2.json");
+  await loadStreams(natsUrl(source.nats), dump.streams);
+  const sessions = OLD.streams.filter(({ config }) => config.name === "KV_dunlin_sessions");
+  await loadStreams(natsUrl(old.nats), sessions);
+  await opened.matchers[0]!.stop();
+  const backup = scratchFolder();
+  await succeed("backup", backup, urlOf(source));
+
+  const refusals = await Promise.all([
+    refusal("restore", backup, urlOf(old)),
+    refusal("restore", backup, urlOf(opened)),
+    refusal("restore", OLD_BACKUP, urlOf(opened)),
+  ]);
+  await succeed("restore", backup, urlOf(target));
+
+  for (const each of refusals) expect(each).toMatch(/already has data/);
+  const [roster] = await target.store.records("members");
+  expect(JSON.parse(roster!.data.toString())).toMatchObject({ v: 2, edges: [], matchers: [] });
+  const [edge] = await Promise.all([target.addEdge(), target.addMatcher()]);
+  await expectWhole(edge, connect, dump);
 });
