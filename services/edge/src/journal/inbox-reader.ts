@@ -84,7 +84,13 @@ export class InboxReader implements FeedReader {
     partition.removeReader(this.feed);
     const feed = (this.feed = partition.addReader(this));
     this.unreturnedCredit = 0;
-    partition.flow({ name: "attach", inbox, feed, from, credit: this.windowBytes - this.bytesAtHand });
+    partition.flow({
+      name: "attach",
+      inbox,
+      feed,
+      from,
+      credit: this.windowBytes - this.bytesAtHand,
+    });
   }
 
   onDelivery(delivery: Delivery): void {
