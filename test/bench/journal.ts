@@ -13,7 +13,7 @@ import { LOOPBACK } from "../support/ports.ts";
 import { until } from "../support/until.ts";
 import { loadProgram, traffic, type Sample } from "./load.ts";
 import { closeDunlin, startDunlin } from "./peers.ts";
-import { printed } from "./program.ts";
+import { printed, runProgram } from "./program.ts";
 import { higher, lower, type Scenario, type Setup } from "./scenario.ts";
 
 const SYNC_DELAY_US = 2000;
@@ -22,6 +22,7 @@ const MESSAGES_EACH_SESSION = 10;
 const PAYLOAD_BYTES = 1000;
 const CONNECTS_AT_ONCE = 200;
 const PARTITIONS = 12;
+const WOKEN_SESSIONS = 500;
 
 async function drive(args: string, edge: Dunlin, pids: number[], setup: Setup): Promise<Sample> {
   const sample = await printed<Sample>(
@@ -51,16 +52,25 @@ export const slowDisk = (args: string): Scenario => ({
     const [wrapper, log] = [join(setup.folder, "slow-nats"), join(setup.folder, "syncs")];
     const tracing = `-D -f --seccomp-bpf -qq -o '${log}' -e signal=none -e trace=fsync,fdatasync`;
     const delaying = `-e inject=fsync,fdatasync:delay_exit=${SYNC_DELAY_US}`;
-    await writeFile(wrapper, `#!/bin/sh\nexec strace ${tracing} ${delaying} '${await natsBinary()}' "$@"\n`);
+    await writeFile(
+      wrapper,
+      `#!/bin/sh\nexec strace ${tracing} ${delaying} '${await natsBinary()}' "$@"\n`,
+    );
     await chmod(wrapper, 0o700);
-    const cluster = await Cluster.start({ binary: wrapper }, { edges: 1, nats: { syncAlways: true }, flags: { "store-partitions": 1 } });
+    const cluster = await Cluster.start(
+      { binary: wrapper },
+      { edges: 1, nats: { syncAlways: true }, flags: { "store-partitions": 1 } },
+    );
     try {
       const countSyncs = async () => (await readFile(log, "utf8")).split("sync(").length;
       const before = await countSyncs();
       const pids = [cluster.nats.process!, ...cluster.processes].map(({ pid }) => pid);
       const sample = await drive(args, cluster.edges[0]!, pids, setup);
       const syncs = (await countSyncs()) - before;
-      return { "syncs/1,000 deliveries": (syncs * 1000) / sample.all_deliveries, ...traffic(sample) };
+      return {
+        "syncs/1,000 deliveries": (syncs * 1000) / sample.all_deliveries,
+        ...traffic(sample),
+      };
     } finally {
       await closeDunlin(cluster);
     }
@@ -79,12 +89,18 @@ export const replicated = (args: string, matcherCount: number): Scenario => ({
     try {
       await nats.start(await natsBinary(), false);
       const flags = { "nats-url": [...nats.servers.values()].map(natsUrl).join() };
-      const matchers = numbered(matcherCount).map((n) => new Dunlin(`matcher${n}`, "matcher", flags));
+      const matchers = numbered(matcherCount).map(
+        (n) => new Dunlin(`matcher${n}`, "matcher", flags),
+      );
       const edge = new Dunlin("edge", "edge", flags);
       processes.push(...matchers, edge);
       await Promise.all(processes.map((each) => each.ready()));
       const ofEach = (name: string) => Promise.all(matchers.map((each) => metricOf(each, name)));
-      await until("even shares", async () => spreadOf(await ofEach("partitions")) === 1, PATIENCE_MS);
+      await until(
+        "even shares",
+        async () => spreadOf(await ofEach("partitions")) === 1,
+        PATIENCE_MS,
+      );
       const leaders = [...(await nats.whole())].filter(([stream]) => stream.includes("journal"));
       const servers = [...nats.servers.values()];
       const pids = [...servers.map((each) => each.process!), ...processes].map(({ pid }) => pid);
@@ -114,22 +130,37 @@ export const takeover = (sessionCount: number): Scenario => ({
     const cluster = await startDunlin({ edges: 1, flags: { "store-partitions": PARTITIONS } });
     try {
       const [edge, first] = [cluster.edges[0]!, cluster.matchers[0]!];
+      const brokerSeconds = () =>
+        edge.cpuSeconds + first.cpuSeconds + cluster.nats.process!.cpuSeconds;
+      const startedAtSeconds = brokerSeconds();
       await putToSleep(edge, sessionCount);
+      const asleepAtSeconds = brokerSeconds();
       const messageCount = sessionCount * MESSAGES_EACH_SESSION;
-      const emptyBytes = await metricOf(first, "journal_memory_bytes");
       const publisher = await (await Client.open(edge)).connect();
       for (let round = 0; round < MESSAGES_EACH_SESSION; round++) {
-        await publisher.publishAll((index) => `sleepers/${index}`, padded(numbered(sessionCount), PAYLOAD_BYTES));
+        await publisher.publishAll(
+          (index) => `sleepers/${index}`,
+          padded(numbered(sessionCount), PAYLOAD_BYTES),
+        );
       }
-      const fullBytes = await metricOf(first, "journal_memory_bytes");
+
+      const filledAtSeconds = brokerSeconds();
 
       const second = await cluster.addMatcher();
       const stopping = await longestPause(edge, () => first.stop());
       const third = await cluster.addMatcher();
-      await until("even shares", async () => (await metricOf(third, "partitions")) === PARTITIONS / 2, PATIENCE_MS);
+      await until(
+        "even shares",
+        async () => (await metricOf(third, "partitions")) === PARTITIONS / 2,
+        PATIENCE_MS,
+      );
       const killed = await longestPause(edge, async () => {
         await second.kill();
-        await until("the takeover", async () => (await metricOf(third, "partitions")) === PARTITIONS, PATIENCE_MS);
+        await until(
+          "the takeover",
+          async () => (await metricOf(third, "partitions")) === PARTITIONS,
+          PATIENCE_MS,
+        );
       });
       const [marked] = cluster.processes.flatMap((each) => each.linesLike(/lease ran out/));
       const waiting = await metricOf(third, "waiting_messages");
@@ -138,9 +169,10 @@ export const takeover = (sessionCount: number): Scenario => ({
         "s from the lease's end": (killed.endedAtMs - marked!.atMs) / 1000,
         "s paused by a kill": killed.ms / 1000,
         "s paused by a stop": stopping.ms / 1000,
-        "estimated MiB": (await metricOf(third, "journal_memory_bytes")) / 2 ** 20,
-        "estimated bytes/message": (fullBytes - emptyBytes) / messageCount,
+        "CPU µs/session": ((asleepAtSeconds - startedAtSeconds) * 1e6) / sessionCount,
+        "CPU µs/message": ((filledAtSeconds - asleepAtSeconds) * 1e6) / messageCount,
         "resident MiB": third.memory.nowMib,
+        "deliveries/s on waking": await wake(edge, sessionCount),
       };
     } finally {
       await closeDunlin(cluster);
@@ -148,11 +180,33 @@ export const takeover = (sessionCount: number): Scenario => ({
   },
 });
 
+export const stateMemory = (sessionCount: number): Scenario => ({
+  peers: ["dunlin"],
+  measure: lower("bytes/waiting message"),
+  run: () => printed(runProgram("state", [sessionCount])),
+});
+
+/** The worst case: far apart, so that each message is in a full record that no other one needs. */
+async function wake(edge: Dunlin, sessionCount: number): Promise<number> {
+  const startedAtMs = performance.now();
+  await Promise.all(
+    numbered(WOKEN_SESSIONS).map(async (_, at) => {
+      const clientId = `sleeper${((at * 211) % WOKEN_SESSIONS) * (sessionCount / WOKEN_SESSIONS)}`;
+      const client = await (await Client.open(edge, { clientId, persistent: true })).connect();
+      await client.receiveMany(MESSAGES_EACH_SESSION);
+      await client.disconnect();
+    }),
+  );
+  return (WOKEN_SESSIONS * MESSAGES_EACH_SESSION * 1000) / (performance.now() - startedAtMs);
+}
+
 async function putToSleep(edge: Dunlin, count: number): Promise<void> {
   let next = 0;
   const worker = async () => {
     for (let index; (index = next++) < count;) {
-      const client = await (await Client.open(edge, { clientId: `sleeper${index}`, persistent: true })).connect();
+      const client = await (
+        await Client.open(edge, { clientId: `sleeper${index}`, persistent: true })
+      ).connect();
       await client.subscribe(`sleepers/${index}`);
       await client.disconnect();
     }
@@ -164,7 +218,9 @@ async function putToSleep(edge: Dunlin, count: number): Promise<void> {
 async function longestPause(edge: Dunlin, work: () => Promise<unknown>) {
   const clients: Client[] = [];
   for (const number of numbered(8 * PARTITIONS)) {
-    clients.push(await (await Client.open(edge, { clientId: `awake${number}`, persistent: true })).connect());
+    clients.push(
+      await (await Client.open(edge, { clientId: `awake${number}`, persistent: true })).connect(),
+    );
   }
   await Promise.all(clients.map((client) => client.subscribe("awake")));
   let isWorking = true;
@@ -174,7 +230,8 @@ async function longestPause(edge: Dunlin, work: () => Promise<unknown>) {
       isLast = !isWorking;
       const startedAtMs = Date.now();
       await clients[0]!.publish("awake", "");
-      if (Date.now() - startedAtMs > longest.ms) longest = { ms: Date.now() - startedAtMs, endedAtMs: Date.now() };
+      if (Date.now() - startedAtMs > longest.ms)
+        longest = { ms: Date.now() - startedAtMs, endedAtMs: Date.now() };
     }
   };
   await Promise.all([probe(), work().finally(() => (isWorking = false))]);

@@ -1,5 +1,5 @@
 import { backlog, reconnectStorm, replay, shards, trie } from "./growth.ts";
-import { replicated, slowDisk, takeover } from "./journal.ts";
+import { replicated, slowDisk, stateMemory, takeover } from "./journal.ts";
 import { load, traffic, type LoadOptions, type Sample } from "./load.ts";
 import { higher, lower, type Scenario } from "./scenario.ts";
 
@@ -71,6 +71,7 @@ const journal: Scenarios = {
       [`replicated-broadcast-${matchers}`, replicated(BROADCAST, matchers)],
     ]),
   ),
+  ...tenfold("state", 10_000, stateMemory),
   ...tenfold("takeover", 10_000, takeover),
 };
 

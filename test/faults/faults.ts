@@ -84,7 +84,11 @@ const killHeir: Planner = (scene) => {
     targets: [leaver, heir],
     holdMs: ONSET_MS,
     prepare: () => deployment.add("matcher"),
-    strike: () => Promise.all([killOn("PUB $KV.dunlin_members.roster", heir, scene), deployment.end(leaver, "stopped")]),
+    strike: () =>
+      Promise.all([
+        killOn("PUB $KV.dunlin_members.roster", heir, scene),
+        deployment.end(leaver, "stopped"),
+      ]),
     repair: () => deployment.fill("matcher"),
   };
 };

@@ -70,7 +70,10 @@ export class NatsCluster {
     try {
       const { streams } = await jetstreamManager(connection, { checkAPI: false, timeout: 1000 });
       const leaders = new Map<string, Nats>();
-      const names = await streams.names().next().catch((): string[] => []); // during an election
+      const names = await streams
+        .names()
+        .next()
+        .catch((): string[] => []); // during an election
       if (!Object.values(STREAMS).every((name) => names.includes(name))) return undefined;
       for (const stream of names.filter((name) => !name.includes("probe")).sort()) {
         const info = await streams.info(stream).catch(() => undefined);

@@ -49,7 +49,7 @@ export const BREAKAGES: readonly Breakage[] = [
   {
     name: "no-fence-on-the-journal",
     file: "packages/nats/src/write.ts",
-    from: "headers[\"Nats-Expected-Last-Sequence\"] = `${expected.ofStream}`;",
+    from: 'headers["Nats-Expected-Last-Sequence"] = `${expected.ofStream}`;',
     to: "{}",
   },
   {
@@ -67,7 +67,7 @@ export const BREAKAGES: readonly Breakage[] = [
   {
     name: "suback-before-the-stored-route",
     file: "services/edge/src/subscribe/subscriptions.ts",
-    from: "await this.deps.journals.ask(sessionKey, \"awaitRoutes\", null);",
+    from: 'await this.deps.journals.ask(sessionKey, "awaitRoutes", null);',
     to: "",
   },
   {
@@ -145,7 +145,7 @@ export const BREAKAGES: readonly Breakage[] = [
   {
     name: "member-not-stored-first",
     file: "services/edge/src/groups/assigner.ts",
-    from: "await reader.partition.command({ name: \"assign\", inbox: reader.inbox, index, assignee });",
+    from: 'await reader.partition.command({ name: "assign", inbox: reader.inbox, index, assignee });',
     to: "",
   },
   {

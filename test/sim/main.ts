@@ -46,7 +46,9 @@ async function playSeeds(): Promise<boolean[]> {
   const rate = Math.round(totals.faults / ((performance.now() - startedAtMs) / 60_000));
   const counts = Object.entries(totals).map(([name, count]) => `${count} ${name}`);
   console.log(`\n${counts.join(", ")}; ${rate} faults a minute`);
-  console.log(`Owners struck: ${[...moments].map(([moment, count]) => `${count} in ${moment}`).join(", ")}`);
+  console.log(
+    `Owners struck: ${[...moments].map(([moment, count]) => `${count} in ${moment}`).join(", ")}`,
+  );
   return results;
 }
 

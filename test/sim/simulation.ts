@@ -59,7 +59,8 @@ export class Simulation {
     this.#random = new Random(`faults ${seed}`);
     const nats = (this.#nats = new NatsModel(clock, random, scenario.nats));
     const note = (who: string, what: string) => this.#note(who, what);
-    const onPublish = (process: SimProcess, message: NatsMessage) => this.#springTrap(process, message);
+    const onPublish = (process: SimProcess, message: NatsMessage) =>
+      this.#springTrap(process, message);
     this.#cluster = new SimCluster({ clock, random, nats, scenario, history, note, onPublish });
     this.#world = {
       history,

@@ -8,7 +8,8 @@ import { NO_RESPONDERS } from "./requests.ts";
 
 const PULL_ENTRIES_MAX = 2000;
 const PULL_EXPIRY_MS = 1000;
-const PULL_BYTES = 4 * 1024 * 1024;
+/** Whatever else the process is sent waits behind a pull, and a matcher loads many journals at once. */
+const PULL_BYTES = 768 * 1024;
 /** A pull that is silent for this long went to a consumer that a restart or an election took. */
 const SILENCE_MS_MAX = 2 * PULL_EXPIRY_MS;
 
@@ -26,7 +27,7 @@ export class Scan {
   cursor = 0;
   isAtHead = false;
   private consumer: { name: string; delivered: number; batchMax: number } | undefined;
-  /** The next value may be too large for a pull, as when it was stored under a larger max_payload. */
+  /** The next value may be too large for a pull. */
   private isBlocked = false;
   private abandonPull: (() => void) | undefined;
 
@@ -40,7 +41,10 @@ export class Scan {
     const scan = new Scan(stream, options);
     scan.cursor = Math.max((options.from ?? 0) - 1, 0);
     try {
-      while (!scan.isAtHead && (await scan.hasMore())) await scan.pull({ no_wait: true });
+      for (let before = scan.cursor; !scan.isAtHead; await scan.pull({ no_wait: true })) {
+        if (scan.cursor === before && !(await scan.hasMore())) break;
+        before = scan.cursor;
+      }
     } finally {
       scan.dropConsumer();
     }
@@ -59,14 +63,14 @@ export class Scan {
 
   async pull(wait: object = { expires: PULL_EXPIRY_MS * 1e6 }): Promise<void> {
     const { jetStream, names } = this.stream;
-    const { client, requests, payloadBytesMax } = jetStream.nats;
+    const { client, requests } = jetStream.nats;
     jetStream.scope.signal.throwIfAborted();
     if (this.consumer === undefined) return this.createConsumer();
     const consumer = this.consumer;
     await new Promise<void>((resolve) => {
       const limits = this.isBlocked
         ? { batch: 1 }
-        : { batch: consumer.batchMax, max_bytes: payloadBytesMax + PULL_BYTES };
+        : { batch: consumer.batchMax, max_bytes: PULL_BYTES };
       let wanted = limits.batch;
       const onMessage = (message: NatsMessage): void => {
         const status = message.status?.code;

@@ -3,7 +3,14 @@ export { KeyedMutex } from "./keyed-mutex.ts";
 export { Limiter } from "./limiter.ts";
 export { listen } from "./listen.ts";
 export { isLoopback } from "./loopback.ts";
-export { allEnded, batched, batchedWhileBusy, coalesced, deferred, type Deferred } from "./promises.ts";
+export {
+  allEnded,
+  batched,
+  batchedWhileBusy,
+  coalesced,
+  deferred,
+  type Deferred,
+} from "./promises.ts";
 export { Queue } from "./queue.ts";
 export { type Random, systemRandom } from "./random.ts";
 export { RateLimiter, rateLimiterFor, RateLimiters } from "./rate-limiter.ts";

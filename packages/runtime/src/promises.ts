@@ -71,7 +71,11 @@ export function batchedWhileBusy<Item, Result>(
   let batch: { items: Item[]; done: Promise<Promise<Result>[]> } | undefined;
   const gatherAndRun = async (items: Item[]): Promise<Promise<Result>[]> => {
     const endMs = clock.monotonicMs() + gatherMsMax;
-    for (let count = -1; count < items.length && clock.monotonicMs() < endMs; await nextTurn(clock)) {
+    for (
+      let count = -1;
+      count < items.length && clock.monotonicMs() < endMs;
+      await nextTurn(clock)
+    ) {
       count = items.length;
     }
     batch = undefined;

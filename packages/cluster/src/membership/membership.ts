@@ -183,7 +183,7 @@ function checked(roster: Roster): Roster {
     const format = findMismatch(formats);
     if (format === undefined) continue;
     throw new StartupError(
-      `A member of the cluster runs release ${release}, which shares no version of the ${format} format with this one: see docs/upgrading.md.`,
+      `A member of the cluster runs release ${release}, whose version of the ${format} format does not suit this one: see docs/upgrading.md.`,
     );
   }
   return roster;

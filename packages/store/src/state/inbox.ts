@@ -8,6 +8,7 @@ export const INBOX_PACKET_IDS = 32_768;
 /** A waiting message is one number: its slot times this, plus the number of its options. */
 const OPTIONS_MAX = 2 ** 24;
 const COMPACT_AFTER = 1024;
+const EXACT_LENGTH_MAX = 32;
 
 /** A message that has been taken from the queue, and is not finished. */
 export interface OpenItem {
@@ -64,7 +65,11 @@ export class Inbox {
   }
 
   push(slot: number, options: DeliveryOptions): void {
-    this.queue.push(slot * OPTIONS_MAX + this.numberOf(options));
+    const item = slot * OPTIONS_MAX + this.numberOf(options);
+    // `push` would leave room for 16 more, which is most of what a sleeping device's few cost.
+    if (this.queue.length === 0) this.queue = [item];
+    else if (this.queue.length < EXACT_LENGTH_MAX) this.queue = this.queue.concat(item);
+    else this.queue.push(item);
     if (slot === NO_SLOT) return;
     this.table.hold(slot);
     this.count++;

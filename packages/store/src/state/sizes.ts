@@ -1,4 +1,4 @@
-// Estimates of what a partition's state takes. `npm run bench -- --scenarios takeover-100000` shows
+// Estimates of what a partition's state takes. `npm run bench -- --scenarios state-100000` shows
 // how near the one for memory is.
 import type { PartitionState } from "./state.ts";
 

@@ -36,7 +36,11 @@ export class Journals {
     this.partitions = membership.roster.partitions.map(
       (_, at) => new PartitionLink(cluster, at, limits),
     );
-    this.readSession = batchedWhileBusy(cluster.scope.clock, (keys: string[]) => this.readSessions(keys), GATHER_MS_MAX);
+    this.readSession = batchedWhileBusy(
+      cluster.scope.clock,
+      (keys: string[]) => this.readSessions(keys),
+      GATHER_MS_MAX,
+    );
     mesh.takeTraffic({
       onJournal: (_, partition, term, outputs) =>
         this.partitions[partition]!.receive(term, outputs),
@@ -99,7 +103,10 @@ export class Journals {
       return { partition, at: byPartition.get(partition)!.push(key) - 1 };
     });
     const answers = new Map(
-      Array.from(byPartition, ([partition, own]) => [partition, askPartition(this.cluster, partition.number, "readSessions", own)]),
+      Array.from(byPartition, ([partition, own]) => [
+        partition,
+        askPartition(this.cluster, partition.number, "readSessions", own),
+      ]),
     );
     return places.map(async ({ partition, at }) => (await answers.get(partition)!)[at]!);
   }

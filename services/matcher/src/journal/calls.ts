@@ -22,7 +22,8 @@ type Answers = {
 
 const ANSWERS: Answers = {
   ...OPERATOR_ANSWERS,
-  readSessions: ({ partition }, keys) => keys.map((key) => versioned(partition.state.sessions.get(key))),
+  readSessions: ({ partition }, keys) =>
+    keys.map((key) => versioned(partition.state.sessions.get(key))),
   readGroup: ({ partition }, key) => versioned(partition.state.groups.get(key)),
   readSubscriptions: ({ partition }, inbox) => [
     ...(partition.state.sessionOf(inbox)?.subscriptions?.values() ?? []),

@@ -6,7 +6,7 @@ import type { MemberId, ScopedFilter, StoredRoute, SubscriptionRecord } from "@d
 import type { Cluster } from "../cluster.ts";
 import { askAnEdge } from "./chores.ts";
 
-const PAGE_ROUTES_MAX = 2000;
+const PAGE_ROUTES_MAX = 500;
 
 /**
  * Tells the shards' owners and the edges of a partition's subscriptions. The journal lists each
