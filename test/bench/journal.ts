@@ -59,7 +59,7 @@ export const slowDisk = (args: string): Scenario => ({
     await chmod(wrapper, 0o700);
     const cluster = await Cluster.start(
       { binary: wrapper },
-      { edges: 1, nats: { syncAlways: true }, flags: { "store-partitions": 1 } },
+      { edges: 1, nats: { syncAlways: true } },
     );
     try {
       const countSyncs = async () => (await readFile(log, "utf8")).split("sync(").length;

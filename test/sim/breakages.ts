@@ -166,6 +166,12 @@ export const BREAKAGES: readonly Breakage[] = [
     from: "&& !hasArrived)",
     to: "&& false)",
   },
+  {
+    name: "bucket-history-of-one",
+    file: "packages/nats/src/provision.ts",
+    from: "BUCKET_HISTORY = 64",
+    to: "BUCKET_HISTORY = 1",
+  },
   // The rest bring back faults that the simulation found.
   {
     name: "will-judged-by-a-slow-clock",

@@ -21,11 +21,6 @@ test("a seed fixes the whole history, whatever ran before it", async () => {
   expect(digests[1]).not.toBe(digests[0]);
 });
 
-test("the judge notices a removed key that NATS brings back", async () => {
-  const { violations } = await new Simulation("3", true).play();
-  expect(violations).toContainEqual(expect.objectContaining({ rule: "left behind" }));
-});
-
 test.for(BREAKAGES)("the breakage $name still fits the source", async (breakage) => {
   await expect(applied(breakage)).resolves.toBeTypeOf("string");
 });

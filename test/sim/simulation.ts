@@ -242,6 +242,10 @@ export class Simulation {
       (history.leftovers = findLeftovers(this.#cluster, this.#nats, this.#scenario.partitions));
     await this.#until(() => leftovers()[0]).catch(() => {}); // the judge reports them
     await this.#clock.advance(LINGER_MS);
+    // A restart is what brings removed keys back.
+    this.#nats.restart(POLL_MS);
+    await this.#clock.advance(LINGER_MS);
+    await this.#until(() => this.#unready() ?? leftovers()[0]).catch(() => {});
     history.leftovers.push(...(await findStoredLeftovers(this.#nats, this.#scenario.partitions)));
     history.drops.length = dropCount;
   }

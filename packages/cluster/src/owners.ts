@@ -2,7 +2,6 @@
 import type { Scope } from "@dunlin/runtime";
 import {
   MOVED,
-  type CallRequest,
   type MemberId,
   type Moved,
   type PartitionAnswer,
@@ -40,7 +39,7 @@ export async function askPartition<Name extends PartitionCall>(
       await membership.nextChange();
       continue;
     }
-    const answer = await mesh.call(owner, name, { partition, query } as CallRequest<Name>);
+    const answer = await mesh.call(owner, name, { partition, query });
     if (answer !== undefined && answer !== MOVED) return answer as PartitionAnswer<Name>;
   }
 }

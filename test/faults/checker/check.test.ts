@@ -242,7 +242,7 @@ breaks("P10 needless disconnection", "a NATS outage ends a connection", (s) => {
   s.fault();
   s.end(s.publisher, "server");
 });
-breaks("P10 left behind", "a record outlives its session", (s) => {
+breaks("P11 left behind", "a record outlives its session", (s) => {
   s.history.leftovers.push("a subscription");
 });
 

@@ -41,7 +41,7 @@ export function* checkHealing(facts: Facts): Violations {
   }
   for (const error of errors) yield { promise: "P10", rule: "error", evidence: [error] };
   for (const each of facts.history.leftovers)
-    yield { promise: "P10", rule: "left behind", evidence: [each] };
+    yield { promise: "P11", rule: "left behind", evidence: [each] };
   for (const death of deaths.filter((each) => facts.causeOf(each) === undefined)) {
     const evidence = [`${death.process} was ${death.cause} ${at(death.atMs)}, with no fault on it`];
     yield { promise: "P10", rule: "needless death", evidence };

@@ -21,6 +21,8 @@ export interface AppendingSender {
   readonly sessionKey: string;
   /** A hash of the session, for groups that keep each publisher with one member. */
   readonly hash: number;
+  /** Only a persistent publisher sends a message again, so only then need inboxes know its origin. */
+  readonly mayResend: boolean;
 }
 
 /** Puts a QoS 1 or 2 message into inboxes. Each partition gets it once, with a list of its recipients. */
@@ -91,10 +93,11 @@ export class Appender {
   private append(
     partition: PartitionLink,
     recipients: InboxRecipient[],
-    { hash }: AppendingSender,
+    { hash, mayResend }: AppendingSender,
     publication: Publication,
   ): void {
-    const { message, storedOrigin: origin, priority } = publication;
+    const { message, priority } = publication;
+    const origin = mayResend ? publication.origin : undefined;
     const untraced = message.trace === undefined ? message : message.tracedAt(undefined);
     partition.append(untraced, hash, origin, priority, recipients, publication.hold());
   }
@@ -103,11 +106,12 @@ export class Appender {
   private appendTraced(
     partition: PartitionLink,
     recipient: InboxRecipient,
-    { hash }: AppendingSender,
+    { hash, mayResend }: AppendingSender,
     publication: Publication,
     clientId?: string,
   ): void {
-    const { message, storedOrigin: origin, priority } = publication.hold();
+    const { message, priority } = publication.hold();
+    const origin = mayResend ? publication.origin : undefined;
     const span = this.deps.spans.begin(message.trace!, "store", "client", {
       [Attribute.inbox]: clientId === undefined ? "group" : "session",
       ...(clientId !== undefined && { [Attribute.clientId]: clientId }),

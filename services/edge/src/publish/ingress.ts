@@ -83,6 +83,10 @@ export class Ingress implements PipelineOwner {
     return this.pipeline.isFull || (isAtMaximum && this.session.version < 5);
   }
 
+  get mayResend(): boolean {
+    return this.session.checkpoints !== undefined;
+  }
+
   get owesAnswers(): boolean {
     return this.unansweredCount + this.unsavedReleaseCount > 0;
   }
@@ -169,7 +173,6 @@ export class Ingress implements PipelineOwner {
     this.exactlyOnce ??= new ExactlyOnce(this.deps.origins, undefined);
     publication.origin = this.exactlyOnce.admit(publication.packetId, publication.message);
     publication.isRepeat = publication.origin === undefined;
-    publication.mayComeAgain = this.session.checkpoints !== undefined;
   }
 
   /** Goes on after a write, or ends the connection if that fails. */

@@ -39,6 +39,7 @@ export interface PipelineDeps {
 }
 
 export interface PipelineOwner {
+  readonly mayResend?: boolean;
   /** Stores a QoS 2 message's origin, if the session is stored. Routing waits for it. */
   saveOrigin?(): Promise<unknown> | undefined;
   /** Every recipient has the message, or it is refused. Called in the order of arrival. */
@@ -88,6 +89,10 @@ export class Pipeline implements RoutedSender {
     // A session's key is already a hash.
     this.hash = Buffer.from(sender.sessionKey, "base64url").readUInt32BE() >>> 2;
     this.stats = tenant.stats;
+  }
+
+  get mayResend(): boolean {
+    return this.owner.mayResend === true;
   }
 
   get isEmpty(): boolean {
@@ -209,7 +214,7 @@ export class Pipeline implements RoutedSender {
 
   private settle(publication: Publication): void {
     this.heldBytes -= ITEM_BYTES + publication.message.size;
-    publication.endSpan();
+    if (publication.span !== undefined) publication.endSpan(publication.span);
     if (publication !== this.timed) return;
     this.timed = undefined;
     const { router, scope } = this.deps;

@@ -18,8 +18,6 @@ export class Publication implements Receipt, ResultWaiter {
   isWill = false;
   reason: ReasonCode = ReasonCode.Success;
   origin: Origin | undefined = undefined;
-  /** Only a persistent publisher sends a message again, so only then need inboxes know its origin. */
-  mayComeAgain = false;
   span: Span | undefined = undefined;
 
   constructor(
@@ -31,10 +29,6 @@ export class Publication implements Receipt, ResultWaiter {
 
   get isRefused(): boolean {
     return this.reason >= ReasonCode.UnspecifiedError;
-  }
-
-  get storedOrigin(): Origin | undefined {
-    return this.mayComeAgain ? this.origin : undefined;
   }
 
   get priority(): number {
@@ -54,10 +48,9 @@ export class Publication implements Receipt, ResultWaiter {
     this.reason = reason;
   }
 
-  endSpan(): void {
-    if (this.span === undefined) return;
-    this.span.attributes[Attribute.reason] = reasonName(this.reason);
-    this.span.end(this.isRefused ? reasonName(this.reason) : undefined);
+  endSpan(span: Span): void {
+    span.attributes[Attribute.reason] = reasonName(this.reason);
+    span.end(this.isRefused ? reasonName(this.reason) : undefined);
   }
 
   onResult({ status }: Result): void {
