@@ -35,7 +35,7 @@ export function shardsOfTopic(tenant: string, topic: string): number[] {
   return shards;
 }
 
-/** The shard of anything that is not a filter, such as a session. */
+/** For a key that is not a filter, such as a session's. It spreads chores over the edges. */
 export function shardOfKey(key: string): number {
   return shardOf(hashOf(key));
 }

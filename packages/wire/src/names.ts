@@ -36,7 +36,7 @@ export interface StreamName {
   readonly name: string;
   /** A key's subject is this prefix and the key. */
   readonly prefix: string;
-  /** A KV bucket keeps one value for each key; a log keeps them all. */
+  /** A KV bucket is read for the newest value of each key; a log, for them all. */
   readonly kind: "bucket" | "log";
 }
 

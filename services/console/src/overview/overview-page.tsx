@@ -42,7 +42,7 @@ function Totals({ edges, matchers }: views.Status): JSX.Element {
   const totals = {
     Connections: total("connections"),
     Subscriptions: total("subscriptions"),
-    // Each matcher indexes them all.
+    // Each matcher counts those of the whole cluster.
     "Retained topics": matchers[0]?.retainedTopics,
     "Total received": total("messagesReceived"),
     "Total sent": total("messagesSent"),

@@ -1,6 +1,6 @@
 import { deferred, type Clock, type Limiter } from "@dunlin/runtime";
 
-/** Enough to keep the store as busy as its own limit on requests allows. */
+/** Enough for many claims to share each of a journal's records. */
 export const CONNECTS_AT_ONCE = 256;
 /** A connect that takes longer goes on without its slot, so that it holds up nobody. */
 const SLOT_MS_MAX = 1000;
