@@ -13,7 +13,7 @@
   for: 2m
   labels: { severity: critical }
   annotations:
-    summary: Some shards have no matcher, so new topics and subscriptions wait.
+    summary: Some shards have no matcher, so new topics and subscriptions wait. With no matcher at all, so do connects and stored messages.
 
 - alert: DunlinStoreFull
   expr: max by (namespace, job) (dunlin_store_full{EDGES}) == 1

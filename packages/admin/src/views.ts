@@ -155,7 +155,7 @@ export type Subscription = z.infer<typeof subscription>;
 export const backlog = z.object({
   messages: count.describe("Stored and not yet acknowledged."),
   bytes: count,
-  isExact: z.boolean().describe("False if counting stopped early: there are at least this many."),
+  isExact: z.boolean().describe("Always true: a backlog is counted in full."),
 });
 export type Backlog = z.infer<typeof backlog>;
 
@@ -191,7 +191,7 @@ export const dispatch = z.object({
   dispatcher: z.string().optional().describe("The edge that deals its messages, if any does."),
   members: z.array(groupMember).describe("At most 100 of those that are connected."),
   memberCount: count,
-  queuedBytes: count.describe("Live messages that wait in the dispatcher's memory."),
+  queuedBytes: count.describe("QoS 0 messages that wait in the dispatcher's memory."),
 });
 export type Dispatch = z.infer<typeof dispatch>;
 

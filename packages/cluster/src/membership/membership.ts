@@ -74,10 +74,6 @@ export class Membership {
     return this.members.has(member);
   }
 
-  ownsShard(shard: number): boolean {
-    return this.roster.shards[shard]?.[0] === this.id;
-  }
-
   /** Whether a member is alive, given a roster revision at which it had joined. */
   async isAlive(member: MemberId, joinedByRevision: number): Promise<boolean> {
     if (this.revision < joinedByRevision) await this.refresh();

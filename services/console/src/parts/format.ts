@@ -34,9 +34,9 @@ export function latency(ms: number): string {
   return ms < 1000 ? `${ms.toFixed(ms < 100 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`;
 }
 
-export function backlog({ messages, bytes, isExact }: views.Backlog): string {
-  if (messages === 0 && isExact) return "Empty";
-  return `${isExact ? "" : "At least "}${counted(messages, "message")}, ${size(bytes)}`;
+export function backlog({ messages, bytes }: views.Backlog): string {
+  if (messages === 0) return "Empty";
+  return `${counted(messages, "message")}, ${size(bytes)}`;
 }
 
 /** A reason's name, such as `queue_full`, as words. */

@@ -52,8 +52,8 @@ export function edgeMetrics(deps: MetricsDeps): Metric[] {
     gauge("queued_bytes", "Memory held for clients that are behind.", budget.bytes),
     gauge("unsettled_bytes", "Memory held by publishes that wait.", unsettled.bytes),
     gauge("groups_dispatched", "Share groups that this edge dispatches.", groups.length),
-    gauge("group_queued_bytes", "Live messages that wait for a group's members.", groupQueueBytes),
-    gauge("store_full", "1 while publishes that need the store are refused.", Number(quota.isFull)),
+    gauge("group_queued_bytes", "QoS 0 that waits for a group's members.", groupQueueBytes),
+    gauge("store_full", "1 while the store is at its limit.", Number(quota.isFull)),
     reloadFailed(deps.access),
     {
       name: "fanout_targets",

@@ -2,9 +2,9 @@
 import type { views } from "@dunlin/admin";
 import { counted, size, time, type Cell } from "./terminal.ts";
 
-export function backlogText({ messages, bytes, isExact }: views.Backlog): string {
-  if (messages === 0 && isExact) return "empty";
-  return `${isExact ? "" : "at least "}${counted(messages, "message")}, ${size(bytes)}`;
+export function backlogText({ messages, bytes }: views.Backlog): string {
+  if (messages === 0) return "empty";
+  return `${counted(messages, "message")}, ${size(bytes)}`;
 }
 
 export function payloadText({ payload, encoding, isTruncated }: views.Message): string {
