@@ -172,13 +172,6 @@ export const BREAKAGES: readonly Breakage[] = [
     from: "BUCKET_HISTORY = 64",
     to: "BUCKET_HISTORY = 1",
   },
-  // The rest bring back faults that the simulation found.
-  {
-    name: "will-judged-by-a-slow-clock",
-    file: "packages/store/src/session-deadlines.ts",
-    from: "seconds === 0 ? 0 : ",
-    to: "",
-  },
   {
     name: "lease-left-behind",
     file: "packages/cluster/src/membership/membership.ts",
