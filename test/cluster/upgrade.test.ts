@@ -312,7 +312,7 @@ test("a process joins a later release that shares its formats, and refuses one t
   await pretend([newest + 1, newest + 2]);
 
   expect(await refusalOf(cluster, "edge")).toMatch(
-    /release 7.0.0, .* no version of the link format/,
+    /release 7.0.0, whose version of the link format does not suit/,
   );
   const { edges, matchers } = await roster(cluster);
   expect(edges).toHaveLength(2);

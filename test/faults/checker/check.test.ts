@@ -173,7 +173,9 @@ function loseInCrash(s: Story, isPersistent: boolean, cause: "killed" | "stopped
 }
 breaks("P8 loss", "a persistent group, in a crash", (s) => loseInCrash(s, true, "killed"));
 breaks("P8 loss", "a clean group, in a clean stop", (s) => loseInCrash(s, false, "stopped"));
-allows("a clean group loses what a killed edge held", (s) => loseInCrash(s, false, "killed"));
+breaks("P8 loss", "a clean group loses what a killed edge held", (s) =>
+  loseInCrash(s, false, "killed"),
+);
 breaks("P8 duplicate", "two members get one message", (s) => {
   const members = s.members();
   const message = s.publish();

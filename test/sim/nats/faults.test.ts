@@ -2,13 +2,17 @@
 import { describe, expect, test } from "vitest";
 import { natsConnector } from "@dunlin/nats";
 import { Scope } from "@dunlin/runtime";
+import type { Bucket } from "@dunlin/store";
 import { createLogger } from "@dunlin/telemetry";
-import { streams } from "@dunlin/wire";
+import { journalStream, streams } from "@dunlin/wire";
 import { SeededRandom, VirtualClock } from "../../../packages/runtime/src/virtual-clock.testing.ts";
 import { NatsModel, type Host, type ModelOptions } from "./model.ts";
 
 const log = createLogger({ level: "error", format: "json" });
 const bytes = (text: string) => Buffer.from(text);
+
+const put = async (bucket: Bucket, text: string) =>
+  bucket.compareAndSet("key", bytes(text), (await bucket.get("key"))?.revision ?? 0);
 
 async function start(seed: number, options: ModelOptions = {}) {
   const [clock, random] = [new VirtualClock(), new SeededRandom(seed)];
@@ -51,31 +55,30 @@ const faults: Record<string, (world: World, host: Host) => void> = {
 async function writeThrough(fault: string, seed: number, options: ModelOptions) {
   const world = await start(seed, options);
   const { clock, random, a, b, run, texts } = world;
-  const followed = new Map<string, string>();
-  const follower = b.sessions.follow(({ key, value }) => followed.set(key, value.toString()));
+  const followed: number[] = [];
+  b.retained.follow(
+    ({ revision }) => followed.push(revision),
+    () => {},
+  );
   const written = Array.from({ length: 20 }, (_, index) => `${index}`);
   const startedAtMs = clock.monotonicMs();
   clock.after(random.fraction() * 10, () =>
     [a, b].forEach(({ host }) => faults[fault]!(world, host)),
   );
-  for (const text of written) {
-    await run(a.inboxes.append("inbox", 0, () => bytes(text)));
-    await run(a.sessions.put("key", bytes(text)));
+  for (const [lastRevision, text] of written.entries()) {
+    expect(await run(a.journals[0]!.append("record", bytes(text), lastRevision))).toBe(true);
+    expect(await run(put(a.retained, text))).toBe(lastRevision + 1);
   }
   const tookMs = clock.monotonicMs() - startedAtMs;
   await clock.advance(20_000);
-  await run(follower.caughtUp());
 
   expect(tookMs).toBeGreaterThan(50);
-  const appended = texts(streams.inboxes.name);
-  // A replicated 2.10 gives one answer to the retry of a slow write and of a rejected one.
-  const mayRepeat = fault === "setDiskDelay" && options.version === "2.10" && options.servers === 3;
-  expect(mayRepeat ? [...new Set(appended)] : appended).toEqual(written);
-  expect([texts(streams.sessions.name), followed.get("key")]).toEqual([["19"], "19"]);
+  expect([texts(journalStream(0).name), texts(streams.retained.name)]).toEqual([written, written]);
+  expect(followed).toEqual(written.map((_, at) => at + 1));
   for (const { scope } of [a, b]) scope.end();
   await clock.advance(40_000);
   expect([world.model.consumerCount, clock.pendingCount]).toEqual([0, 0]);
-  return world.model.entries(streams.inboxes.name);
+  return world.model.entries(journalStream(0).name);
 }
 
 describe.for([
@@ -91,11 +94,14 @@ describe.for([
 test("a follower gets the last write, though it was lost on the way and none comes after", async () => {
   const { clock, run, a, b } = await start(1);
   const followed: string[] = [];
-  b.sessions.follow(({ key }) => followed.push(key));
+  b.retained.follow(
+    ({ key }) => followed.push(key),
+    () => {},
+  );
   await clock.advance(100);
 
   b.host.loseAnswers(100);
-  await run(a.sessions.put("key", bytes("x")));
+  await run(put(a.retained, "x"));
   await clock.advance(5000);
 
   expect(followed).toEqual(["key"]);
@@ -154,9 +160,9 @@ test("after a crash, only the front of what was sent arrives", async () => {
 test("a full store refuses all writes but those of leases", async () => {
   const { model, run, a, texts } = await start(1);
   model.setFull(true);
-  await expect(run(a.retained.put("key", bytes("x")))).rejects.toThrow("the store is full");
-  await run(a.members.put("key", bytes("x")));
+  await expect(run(put(a.retained, "x"))).rejects.toThrow("the store is full");
+  await run(put(a.members, "x"));
   model.setFull(false);
-  await run(a.retained.put("key", bytes("y")));
+  await run(put(a.retained, "y"));
   expect(texts(streams.retained.name)).toEqual(["y"]);
 });
