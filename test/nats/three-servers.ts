@@ -23,10 +23,12 @@ export async function startNatsCluster(source: NatsSource, options: NatsOptions)
       ${options.config ?? ""}`;
     servers.push(await startNats(source, { ...options, config }));
   }
-  // Only the leader lists the others.
-  const followersOf = async (monitor: string) => {
+  // Only the leader's list counts. On 2.10 it is the only one, and on 2.15 each server has its own.
+  const followersOf = async (monitor: string, at: number) => {
     const report = await (await fetch(`http://${monitor}/jsz`)).json();
-    return (report as { meta_cluster?: { replicas?: unknown[] } }).meta_cluster?.replicas ?? [];
+    const meta = (report as { meta_cluster?: { leader?: string; replicas?: unknown[] } })
+      .meta_cluster;
+    return (meta?.leader === `s${ports[at]}` && meta.replicas) || [];
   };
   const followerCount = async () => (await Promise.all(monitors.map(followersOf))).flat().length;
   try {
