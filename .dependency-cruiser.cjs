@@ -81,7 +81,7 @@ module.exports = {
     ),
     forbid(
       "only-one-package-speaks-nats",
-      { pathNot: ["^packages/nats/", tests] },
+      { pathNot: ["^packages/nats/", "^services/connector/src/kinds/nats/", tests] },
       { path: "@nats-io/" },
     ),
   ],

@@ -1,0 +1,1 @@
+export { ALL_TENANTS, type ConnectorConfig } from "./config/connector.ts";
