@@ -30,7 +30,7 @@ export const BREAKAGES: readonly Breakage[] = [
   },
   {
     name: "batch-not-sent-again",
-    file: "services/edge/src/journal/partition-link.ts",
+    file: "packages/cluster/src/journal/partition-link.ts",
     from: "this.transmit(this.unanswered.at(at)!);",
     to: "if (at > 0) this.transmit(this.unanswered.at(at)!);",
   },

@@ -1,3 +1,6 @@
+export { InboxReader } from "./journal/inbox-reader.ts";
+export type { PartitionLink, ResultWaiter } from "./journal/partition-link.ts";
+export { PartitionLinks } from "./journal/partition-links.ts";
 export { Link, Outcome, type Receipt, type Traffic } from "./links/link.ts";
 export {
   type ClusterOptions,

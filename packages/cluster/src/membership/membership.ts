@@ -84,9 +84,10 @@ export class Membership {
     this.listeners.push(listener);
   }
 
+  /** A connector process counts as an edge here, since it too writes to partitions and reads feeds. */
   onEdgeLoss(listener: () => void): void {
-    this.onChange((_, previous) => {
-      if (previous.edges.some((edge) => !this.has(edge))) listener();
+    this.onChange((_, { edges, connectors = [] }) => {
+      if ([...edges, ...connectors].some((member) => !this.has(member))) listener();
     });
   }
 

@@ -24,6 +24,8 @@ const partitionSchema = z.object({
 export const rosterSchema = z.object({
   edges: z.array(z.string()),
   matchers: z.array(z.string()),
+  /** The processes that run connectors. */
+  connectors: z.array(z.string()).optional(),
   /** Matchers that are stopping, and so are nobody's heir. */
   leaving: z.array(z.string()),
   profiles: z.record(z.string(), profileSchema),
@@ -36,7 +38,7 @@ export const rosterSchema = z.object({
 
 export type Profile = z.infer<typeof profileSchema>;
 export type Roster = z.infer<typeof rosterSchema>;
-export type Role = "edge" | "matcher";
+export type Role = "edge" | "matcher" | "connector";
 
 export interface Newcomer {
   readonly role: Role;
@@ -55,7 +57,7 @@ export const EMPTY_ROSTER: Roster = {
 };
 
 export function membersOf(roster: Roster): MemberId[] {
-  return [...roster.edges, ...roster.matchers];
+  return [...roster.edges, ...roster.matchers, ...(roster.connectors ?? [])];
 }
 
 export function withMember(roster: Roster, id: MemberId, newcomer: Newcomer): Roster {
@@ -67,6 +69,7 @@ export function withMember(roster: Roster, id: MemberId, newcomer: Newcomer): Ro
     partitions: Array.from({ length }, (_, at) => roster.partitions[at] ?? { term: 0 }),
   };
   if (role === "edge") return { ...joined, edges: [...roster.edges, id] };
+  if (role === "connector") return { ...joined, connectors: [...(roster.connectors ?? []), id] };
   return withMatchers(joined, [...roster.matchers, id]);
 }
 
@@ -78,6 +81,8 @@ export function withoutMember(roster: Roster, id: MemberId): Roster {
   );
   const left = { ...roster, profiles, leaving: roster.leaving.filter(isOther) };
   if (roster.edges.includes(id)) return { ...left, edges: roster.edges.filter(isOther) };
+  if (roster.connectors?.includes(id))
+    return { ...left, connectors: roster.connectors.filter(isOther) };
   return withMatchers(left, roster.matchers.filter(isOther));
 }
 

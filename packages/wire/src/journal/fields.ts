@@ -81,30 +81,67 @@ export function readOptions(reader: ByteReader): DeliveryOptions {
   return { qos: plain.qos, flag: plain.flag, subscriptionIds };
 }
 
+/** What the edge knew of a message for a connector. It lies beside the message, out of a client's reach. */
+export interface Stamp {
+  /** No other message has it. */
+  readonly id: string;
+  readonly atMs: number;
+  readonly tenant: string;
+  readonly clientId: string;
+  readonly user: string | undefined;
+  /** Why and when the far side refused it, while it is set aside. */
+  readonly refusal?: { readonly reason: string; readonly atMs: number } | undefined;
+}
+
+type StoredStamp = [string, number, string, string, string | null, Stamp["refusal"]?];
+
+function encodeStamp({ id, atMs, tenant, clientId, user, refusal }: Stamp): Buffer {
+  const fields: StoredStamp = [id, atMs, tenant, clientId, user ?? null];
+  if (refusal !== undefined) fields.push(refusal);
+  return Buffer.from(JSON.stringify(fields));
+}
+
+function readStamp(reader: ByteReader, size: number): Stamp {
+  const text = reader.bytes.toString("utf8", reader.skip(size), reader.at);
+  const [id, atMs, tenant, clientId, user, refusal] = JSON.parse(text) as StoredStamp;
+  return { id, atMs, tenant, clientId, user: user ?? undefined, refusal };
+}
+
 /** A message as inboxes keep it. To a partition's owner it is only bytes. */
 export interface Parcel {
   readonly message: Message;
   /** A hash of the publisher, for groups that keep each publisher with one member. */
   readonly publisher: number;
+  /** Only in a connector's inboxes. */
+  readonly stamp?: Stamp;
 }
 
 /** After its length, as `ByteWriter.sized` would write it. */
-export function writeParcel(writer: ByteWriter, message: Message, publisher: number): void {
+export function writeParcel(
+  writer: ByteWriter,
+  message: Message,
+  publisher: number,
+  stamp?: Stamp,
+): void {
   const { trace = "" } = message; // in ASCII
-  writer.uint(4 + 2 + trace.length + encodedSize(message));
+  const stamped = stamp && encodeStamp(stamp);
+  writer.uint(4 + 2 + trace.length + encodedSize(message) + (stamped?.length ?? 0));
   writer.u32(publisher);
   writer.text(trace);
   writeMessage(writer, message);
+  if (stamped !== undefined) writer.append(stamped);
 }
 
 /** Call once its length has been read. */
-export function readParcel(reader: ByteReader): Parcel {
+export function readParcel(reader: ByteReader, size = reader.remaining): Parcel {
+  const end = reader.at + size;
   const publisher = reader.u32();
   const traceBytes = reader.u16();
   const trace = traceBytes === 0 ? undefined : reader.slice(traceBytes).toString();
   const message = readMessage(reader);
   message.trace = trace;
-  return { message, publisher };
+  if (reader.at === end) return { message, publisher };
+  return { message, publisher, stamp: readStamp(reader, end - reader.at) };
 }
 
 export function writeJson(writer: ByteWriter, value: unknown): void {

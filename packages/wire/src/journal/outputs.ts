@@ -138,7 +138,7 @@ export function readOutputs(bytes: Buffer, handler: OutputHandler): void {
     const kind = reader.u8();
     if (kind === Kind.Parcel) {
       lastBytes = reader.uint();
-      last = readParcel(reader);
+      last = readParcel(reader, lastBytes);
     } else if (kind === Kind.Delivery || kind === Kind.Released) {
       const [feed, index] = [reader.uint(), reader.uint()];
       const parcel = kind === Kind.Delivery ? last : undefined;

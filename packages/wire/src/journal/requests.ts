@@ -14,6 +14,7 @@ import {
   writeParcel,
   type DeliveryOptions,
   type Origin,
+  type Stamp,
 } from "./fields.ts";
 
 const Kind = { Append: 0, Finish: 1, Release: 2, Retain: 3, Command: 4, Flow: 5 } as const;
@@ -110,10 +111,11 @@ export class RequestWriter {
     origin: Origin | undefined,
     priority: number,
     recipients: readonly InboxRecipient[],
+    stamp?: Stamp,
   ): void {
     const { writer } = this;
     writer.u8(Kind.Append);
-    writeParcel(writer, message, publisher);
+    writeParcel(writer, message, publisher, stamp);
     writeOrigin(writer, origin);
     writer.u8(priority);
     writer.uint(recipients.length);

@@ -1,8 +1,8 @@
+import { InboxReader } from "@dunlin/cluster";
 import { deferred, Queue, type Deferred } from "@dunlin/runtime";
 import { INBOX_PACKET_IDS } from "@dunlin/store";
 import type { Spans } from "@dunlin/telemetry";
 import type { Delivery, SessionState } from "@dunlin/wire";
-import { InboxReader } from "../journal/inbox-reader.ts";
 import type { Journals } from "../journal/journals.ts";
 import type { DeliveryObserver, Disposition } from "../observe/delivery-observer.ts";
 import type { DropReason } from "../observe/drop-reason.ts";

@@ -1,4 +1,4 @@
-import { Outcome } from "@dunlin/cluster";
+import { Outcome, type InboxReader } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
 import type { Spans } from "@dunlin/telemetry";
 import {
@@ -13,7 +13,6 @@ import {
 import type { Cluster } from "../cluster.ts";
 import type { Report } from "../delivery/group-delivery.ts";
 import { MAP_RENEWAL_USES } from "../delivery/deliveries.ts";
-import type { InboxReader } from "../journal/inbox-reader.ts";
 import type { Journals } from "../journal/journals.ts";
 import { Attribute } from "../observe/attributes.ts";
 import type { DropReason } from "../observe/drop-reason.ts";

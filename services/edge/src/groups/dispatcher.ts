@@ -1,4 +1,5 @@
 import type { Access } from "@dunlin/access";
+import { InboxReader } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
 import type { Timer } from "@dunlin/runtime";
 import type {
@@ -10,7 +11,6 @@ import type {
   Versioned,
 } from "@dunlin/wire";
 import type { Backlogged, Budget } from "../delivery/budget.ts";
-import { InboxReader } from "../journal/inbox-reader.ts";
 import type { Journals } from "../journal/journals.ts";
 import type { EdgeOptions } from "../options.ts";
 import type { Matchers } from "../routing/matchers.ts";

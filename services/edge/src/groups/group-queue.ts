@@ -1,7 +1,7 @@
+import type { InboxReader } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
 import { Queue } from "@dunlin/runtime";
 import type { Assignee, InboxPlace } from "@dunlin/wire";
-import type { InboxReader } from "../journal/inbox-reader.ts";
 import type { Assignable } from "./rotation.ts";
 
 const MESSAGE_BYTES = 400;

@@ -1,17 +1,7 @@
-import { askPartition, askPartitions } from "@dunlin/cluster";
+import { askPartition, PartitionLinks, type PartitionLink } from "@dunlin/cluster";
 import { batchedWhileBusy, coalesced } from "@dunlin/runtime";
-import { partitionOf } from "@dunlin/topic";
-import type {
-  InboxLimits,
-  PartitionAnswer,
-  PartitionCall,
-  PartitionQuery,
-  SessionRecord,
-  SubscriptionRecord,
-  Versioned,
-} from "@dunlin/wire";
+import type { InboxLimits, SessionRecord, SubscriptionRecord, Versioned } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
-import { PartitionLink } from "./partition-link.ts";
 
 /**
  * Node accepts one socket in each turn of its event loop, so the connects of a storm would each have
@@ -19,59 +9,23 @@ import { PartitionLink } from "./partition-link.ts";
  */
 const GATHER_MS_MAX = 4;
 
-/** The edge's way to everything that is stored: a link to each partition's owner. */
-export class Journals {
-  readonly partitions: readonly PartitionLink[];
-  /** Whether every partition has had an owner since we joined. */
-  hasOpened = false;
+/** The links to the partitions' owners, with what only an edge asks of them. */
+export class Journals extends PartitionLinks {
   /** A session's record, or null. */
   readonly readSession: (key: string) => Promise<Versioned<SessionRecord> | null>;
   private garbageShare = 1;
 
-  constructor(
-    private readonly cluster: Cluster,
-    limits: InboxLimits,
-  ) {
-    const { membership, mesh } = cluster;
-    this.partitions = membership.roster.partitions.map(
-      (_, at) => new PartitionLink(cluster, at, limits),
-    );
+  constructor(cluster: Cluster, limits: InboxLimits) {
+    super(cluster, limits);
     this.readSession = batchedWhileBusy(
       cluster.scope.clock,
       (keys: string[]) => this.readSessions(keys),
       GATHER_MS_MAX,
     );
-    mesh.takeTraffic({
-      onJournal: (_, partition, term, outputs) =>
-        this.partitions[partition]!.receive(term, outputs),
-    });
-    membership.onChange(() => this.followRoster());
-    this.followRoster();
   }
 
   get writtenBytes(): number {
     return this.partitions.reduce((sum, { storedBytes }) => sum + storedBytes, 0);
-  }
-
-  /** The partition of a session, a group or a retained topic. */
-  of(key: string): PartitionLink {
-    return this.partitions[partitionOf(key, this.partitions.length)]!;
-  }
-
-  /** Asks the owner of a key's partition. It need not have had our requests of this turn yet. */
-  ask<Name extends PartitionCall>(
-    key: string,
-    name: Name,
-    query: PartitionQuery<Name>,
-  ): Promise<PartitionAnswer<Name>> {
-    return askPartition(this.cluster, this.of(key).number, name, query);
-  }
-
-  askAll<Name extends PartitionCall>(
-    name: Name,
-    query: PartitionQuery<Name>,
-  ): Promise<PartitionAnswer<Name>[]> {
-    return askPartitions(this.cluster, name, query);
   }
 
   async session(key: string): Promise<SessionRecord | undefined> {
@@ -109,10 +63,5 @@ export class Journals {
       ]),
     );
     return places.map(async ({ partition, at }) => (await answers.get(partition)!)[at]!);
-  }
-
-  private followRoster(): void {
-    this.hasOpened ||= this.cluster.membership.roster.partitions.every(({ owner }) => owner);
-    for (const partition of this.partitions) partition.followRoster();
   }
 }

@@ -1,8 +1,8 @@
+import type { PartitionLink } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
 import type { Spans } from "@dunlin/telemetry";
 import { deliveryOptions, Status, type InboxRecipient, type Principal } from "@dunlin/wire";
 import type { Journals } from "../journal/journals.ts";
-import type { PartitionLink } from "../journal/partition-link.ts";
 import { Attribute } from "../observe/attributes.ts";
 import { traceRemaining } from "../observe/traced-delivery.ts";
 import { lowerQos } from "../routing/recipient.ts";

@@ -1,8 +1,7 @@
-import type { Receipt } from "@dunlin/cluster";
+import type { Receipt, ResultWaiter } from "@dunlin/cluster";
 import { ReasonCode, reasonName, type Message } from "@dunlin/protocol";
 import type { Span } from "@dunlin/telemetry";
 import { Priority, Status, type Origin, type Result } from "@dunlin/wire";
-import type { ResultWaiter } from "../journal/partition-link.ts";
 import { Attribute } from "../observe/attributes.ts";
 import type { CachedTopic } from "../routing/topic-cache.ts";
 

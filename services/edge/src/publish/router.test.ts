@@ -1,9 +1,8 @@
-import type { Link, Receipt } from "@dunlin/cluster";
+import type { Link, Receipt, PartitionLink, ResultWaiter } from "@dunlin/cluster";
 import { ReasonCode, type QoS } from "@dunlin/protocol";
 import { DONE, Status, type GroupTarget } from "@dunlin/wire";
 import { describe, expect, test } from "vitest";
 import { fakeRuntime, messageOf, partial, TENANT } from "../fakes.testing.ts";
-import type { PartitionLink, ResultWaiter } from "../journal/partition-link.ts";
 import { Stats } from "../observe/stats.ts";
 import { Recipient } from "../routing/recipient.ts";
 import type { Route } from "../routing/route.ts";

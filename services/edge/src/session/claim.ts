@@ -1,8 +1,8 @@
+import type { PartitionLink } from "@dunlin/cluster";
 import { deferred, type Deferred } from "@dunlin/runtime";
 import { StoreRefusal } from "@dunlin/store";
 import { NEW_INBOX, Status, type ReleaseCause, type SessionRecord } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
-import type { PartitionLink } from "../journal/partition-link.ts";
 
 /** Someone else has written our session's record, which they do only when we are taken for dead. */
 export class ClaimLost extends Error {

@@ -14,8 +14,9 @@ import {
   type Origin,
   type OutputHandler,
   type Result,
+  type Stamp,
 } from "@dunlin/wire";
-import type { Cluster } from "../cluster.ts";
+import type { Member } from "../member.ts";
 
 /** A batch goes into one record, so it is ended at about this size. */
 const BATCH_BYTES = 64 * 1024;
@@ -44,7 +45,7 @@ interface Batch {
   readonly waiters: ResultWaiter[];
 }
 
-/** This edge's requests to one partition, in order and once each, whoever comes to own it. */
+/** This member's requests to one partition, in order and once each, whoever comes to own it. */
 export class PartitionLink implements OutputHandler {
   /** Of the batches that have been answered. */
   storedBytes = 0;
@@ -62,7 +63,7 @@ export class PartitionLink implements OutputHandler {
   private term = 0;
 
   constructor(
-    private readonly cluster: Cluster,
+    private readonly cluster: Pick<Member, "scope" | "membership" | "mesh">,
     readonly number: number,
     private readonly limits: InboxLimits,
   ) {}
@@ -81,8 +82,9 @@ export class PartitionLink implements OutputHandler {
     priority: number,
     recipients: readonly InboxRecipient[],
     waiter: ResultWaiter,
+    stamp?: Stamp,
   ): void {
-    this.open(waiter).append(message, publisher, origin, priority, recipients);
+    this.open(waiter).append(message, publisher, origin, priority, recipients, stamp);
   }
 
   finish(inbox: number, index: number): void {
