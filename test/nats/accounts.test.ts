@@ -28,7 +28,7 @@ async function fill(publisher: Client, topic: string): Promise<void> {
 }
 
 test.for([
-  ["demands max_bytes", `${DEMANDING}, max_file: 16MB, max_streams: 4`, ""],
+  ["demands max_bytes", `${DEMANDING}, max_file: 16MB, max_streams: 5`, ""],
   ["demands and caps max_bytes", `${DEMANDING}, disk_max_stream_bytes: 12MB`, ""],
   ["demands max_bytes of a small server", DEMANDING, "max_file_store: 20MB"],
   ["has little storage", "max_file: 12MB", ""],

@@ -3,14 +3,16 @@ import type { StreamInfo } from "@nats-io/jetstream";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Dial, NatsHeaders, NatsMessage } from "@dunlin/nats";
 import { Scope, systemClock, systemRandom, systemRuntime } from "@dunlin/runtime";
+import { StoreRefusal } from "@dunlin/store";
 import { createLogger } from "@dunlin/telemetry";
-import { journalStream, streams } from "@dunlin/wire";
+import { journalStream, LEASES, streams } from "@dunlin/wire";
 import { hasSpaceFor, readAllowance } from "../../packages/nats/src/capacity.ts";
 import { connectToNats } from "../../packages/nats/src/connect.ts";
 import { dialNats } from "../../packages/nats/src/dial.ts";
 import { codes } from "../../packages/nats/src/errors.ts";
 import { JetStream } from "../../packages/nats/src/jetstream.ts";
-import { BUCKET_HISTORY, provisionStore } from "../../packages/nats/src/provision.ts";
+import { ensureLeases } from "../../packages/nats/src/leases.ts";
+import { BUCKET_HISTORY, findStream, provisionStore } from "../../packages/nats/src/provision.ts";
 import { NatsStream } from "../../packages/nats/src/stream.ts";
 import { startNatsCluster } from "./three-servers.ts";
 import { natsBinary } from "../support/nats-source.ts";
@@ -283,7 +285,7 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
     await stream.append("a", Buffer.alloc(700), 0);
     await stream.append("a", bytes("small"), 1);
     for (let attempt = 0; attempt < 3; attempt++)
-      await expect(stream.append("a", Buffer.alloc(500), 2)).rejects.toThrow("the store is full");
+      await expect(stream.append("a", Buffer.alloc(500), 2)).rejects.toThrow(StoreRefusal);
 
     await stream.trim(2);
 
@@ -560,6 +562,21 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
     expect((await bucket.get("before"))?.value.toString()).toBe("x");
   });
 
+  test.skipIf(replicas > 1)(
+    "kill -9 takes the leases, and their revisions begin again",
+    async () => {
+      const leases = new NatsStream(js, LEASES, () => ensureLeases(js, replicas));
+      expect(await leases.compareAndSet("a", bytes("1"), 0)).toBe(1);
+      expect(await leases.compareAndSet("a", bytes("2"), 1)).toBe(2);
+
+      await servers.killAndRestart();
+
+      expect(await js.request("leases", () => findStream(js, LEASES.name))).toBeUndefined();
+      expect(await leases.compareAndSet("a", bytes("3"), 2)).toBeUndefined();
+      expect(await leases.compareAndSet("a", bytes("4"), 0)).toBe(1);
+    },
+  );
+
   test("a probe finds the servers' limit, and beyond it writes are refused", async () => {
     expect((await readAllowance(js, replicas)).bytesMax).toBe(Infinity);
     expect(await hasSpaceFor(js, 0, STORAGE_BYTES_MAX / 2)).toBe(true);
@@ -571,7 +588,7 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
       for (; storedMib < 32; storedMib += 0.5)
         await journal.append("a", Buffer.alloc(2 ** 19), 2 * storedMib);
     };
-    await expect(fill()).rejects.toThrow("the store is full");
+    await expect(fill()).rejects.toThrow(StoreRefusal);
     expect(storedMib).toBeGreaterThanOrEqual(15.5);
     expect(storedMib).toBeLessThanOrEqual(17);
   });

@@ -58,31 +58,28 @@ describe.for(["DEL", "PURGE"] as const)("a %s marker", (operation) => {
     });
   });
 
-  test.for(["isAlive", "shards"])(
-    "on the members' records with %s has everyone rejoin",
-    async (field, { startCluster, connect }) => {
-      const cluster = await startCluster({ edges: 1, flags: { lease: 4 } });
-      const edge = cluster.edges[0]!;
+  test("on the roster has everyone rejoin", async ({ startCluster, connect }) => {
+    const cluster = await startCluster({ edges: 1, flags: { lease: 4 } });
+    const edge = cluster.edges[0]!;
 
-      await remove(cluster, "members", field);
+    await remove(cluster, "members", "shards");
 
-      for (const each of cluster.processes) await each.logged(/rejoins under a new id/);
-      await until("two members and no others", async () => {
-        const roster = (await cluster.store.records("members")).find(({ data }) =>
-          data.includes("shards"),
-        );
-        const { edges = [], matchers = [], epoch } = JSON.parse(String(roster?.data ?? "{}"));
-        return (
-          epoch &&
-          edges.length === 1 &&
-          matchers.length === 1 &&
-          (await edge.status("/readyz")) === 200
-        );
-      });
-      const client = await connect(edge);
-      await client.subscribe("a");
-      await client.publish("a", END);
-      expect(await client.receiveUntil(END)).toEqual([]);
-    },
-  );
+    for (const each of cluster.processes) await each.logged(/rejoins under a new id/);
+    await until("two members and no others", async () => {
+      const roster = (await cluster.store.records("members")).find(({ data }) =>
+        data.includes("shards"),
+      );
+      const { edges = [], matchers = [], epoch } = JSON.parse(String(roster?.data ?? "{}"));
+      return (
+        epoch &&
+        edges.length === 1 &&
+        matchers.length === 1 &&
+        (await edge.status("/readyz")) === 200
+      );
+    });
+    const client = await connect(edge);
+    await client.subscribe("a");
+    await client.publish("a", END);
+    expect(await client.receiveUntil(END)).toEqual([]);
+  });
 });

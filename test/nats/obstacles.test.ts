@@ -27,7 +27,6 @@ const mount = new Mount({
 test.for([
   ["too few streams", accountWith("max_streams: 3"), /max_streams/],
   ["no storage", accountWith("max_bytes_required: true, max_file: 1KB"), /too little storage/],
-  ["no room for a lease", accountWith("max_file: 100"), /no room even for a lease/],
   [
     "no JetStream in the account",
     "accounts { a { users: [{ user: a, password: a }] } }\nno_auth_user: a",
@@ -66,18 +65,6 @@ test.for([
   expect(await lastWords(launchOn(nats))).toMatch(sentence);
 });
 
-test.for(["members", "journal"] as const)(
-  "a running broker whose stream of %s is deleted ends in a sentence",
-  async (stream) => {
-    const nats = await startServer();
-    const broker = await launchOn(nats).ready();
-
-    await (await nats.store.manager()).streams.delete(STREAMS[stream]);
-
-    expect(await lastWords(broker)).toContain(`no longer has ${STREAMS[stream]}`);
-  },
-);
-
 test("a journal that has been purged ends in a sentence", async ({ connect }) => {
   const nats = await startServer();
   const broker = await launchOn(nats).ready();
@@ -113,7 +100,7 @@ test.skipIf(isInContainer)(
 );
 
 test.for([
-  ["has no stream to spare", accountWith("max_streams: 4")],
+  ["has no stream to spare", accountWith("max_streams: 5")],
   ["denies it", denying("publish", "$JS.API.STREAM.*.dunlin_capacity_probe")],
 ] as const)(
   "the probe for free space is done without if NATS %s",

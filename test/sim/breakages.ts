@@ -91,8 +91,8 @@ export const BREAKAGES: readonly Breakage[] = [
   {
     name: "an-outage-kills-peers",
     file: "packages/cluster/src/membership/membership.ts",
-    from: "if (!this.isRenewingSteadily()) this.peerLeases.clear();",
-    to: "",
+    from: "!this.isRenewingSteadily()) this.peerLeases.clear();",
+    to: "false) this.peerLeases.clear();",
   },
   {
     name: "no-resend-on-a-link",

@@ -1,10 +1,10 @@
 // When every session, subscription and retained value has been removed, nothing may be left.
 import { Loader, type Log } from "@dunlin/store";
-import { journalStream, streams } from "@dunlin/wire";
+import { journalStream, LEASES, streams } from "@dunlin/wire";
 import type { SimCluster } from "./cluster.ts";
 import type { NatsModel } from "./nats/model.ts";
 
-const { members, ...BUCKETS } = streams;
+const BUCKETS = [streams.retained, streams.groups];
 
 const IDLE_METRICS = {
   edge: ["connections", "subscriptions", "queued_bytes", "unsettled_bytes", "groups_dispatched"],
@@ -29,7 +29,7 @@ export function findLeftovers(
   partitionCount: number,
 ): string[] {
   const found: string[] = [];
-  for (const { name } of Object.values(BUCKETS)) {
+  for (const { name } of BUCKETS) {
     for (const { subject, data } of nats.entries(name).slice(0, 3)) {
       found.push(`${name} still has ${subject}: ${JSON.stringify(data.toString().slice(0, 400))}`);
     }
@@ -40,7 +40,7 @@ export function findLeftovers(
     if (bytes > JOURNAL_BYTES_MAX) found.push(`${name} still has ${bytes} bytes`);
   }
   const processes = cluster.living();
-  const leaseCount = nats.entries(members.name).length - 1;
+  const leaseCount = nats.entries(LEASES.name).length;
   if (leaseCount !== processes.length) {
     found.push(`${processes.length} processes have ${leaseCount} leases`);
   }

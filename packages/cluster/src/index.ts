@@ -25,5 +25,6 @@ export {
   type Connector,
   type FoundStream,
   type LeaseConnection,
+  StoreLoss,
   type Transport,
 } from "./ports.ts";

@@ -13,11 +13,13 @@ import { Mesh } from "./links/mesh.ts";
 import { Membership } from "./membership/membership.ts";
 import { Registry } from "./membership/registry.ts";
 import { membersOf, type Role } from "./membership/roster.ts";
-import type { Connector, Transport } from "./ports.ts";
+import { StoreLoss, type Connector, type Transport } from "./ports.ts";
 
 const WIND_DOWN_MARGIN_MS = 20_000;
 const LEAVE_MS_MAX = 2000;
 const POLL_MS = 20;
+const LOSS =
+  "NATS has lost stored data; this process serves again without it. Restore a backup if you need what was there";
 
 export interface ClusterOptions extends Runtime {
   readonly connect: Connector;
@@ -42,6 +44,8 @@ export interface Member {
 /** A service's work under one member id. It stops abruptly when the member's scope ends. */
 export interface RoleWork {
   isReady(): boolean;
+  /** What it cannot do now, and why. */
+  problems?(): string[];
   metrics(): Metric[];
   /** How long `windDown` means to take, besides what it waits for. */
   windDownMs(): number;
@@ -62,17 +66,55 @@ export function runMember(
   let isStopping = false;
   let scope: Scope;
   let serving: { member: Member; work: RoleWork } | undefined;
+  let joining: Membership | undefined;
+  let lossCount = 0;
 
   const isConnected = (): boolean =>
     serving !== undefined && serving.member.transport.isUp && serving.member.membership.hasLease();
   const isReady = (): boolean => !isStopping && isConnected() && serving!.work.isReady();
+
+  function problems(): string[] {
+    const membership = serving?.member.membership ?? joining;
+    if (membership?.refusal !== undefined)
+      return [`NATS has no room for the roster (${membership.refusal})`];
+    if (serving === undefined) return ["waiting for NATS, to join the cluster"];
+    if (!serving.member.transport.isUp) return ["NATS is unreachable"];
+    if (!isConnected()) return ["JetStream is not answering: it may lack a quorum, or disk space"];
+    return serving.work.problems?.() ?? [];
+  }
+
+  function onLoss(stream: string): void {
+    lossCount++;
+    scope.log.error({ stream }, LOSS);
+  }
+
+  async function join(id: MemberId, isFirst: boolean): Promise<Member> {
+    const own = scope;
+    const lease = await options.connect(`${role} ${id}`, own, isFirst);
+    const membership = (joining = new Membership(id, own, lease, options.leaseMs));
+    const { transport, storage, storeId } = await lease.connectData(id, () =>
+      membership.hasLease(),
+    );
+    const profile = { release: options.release, formats: FORMATS };
+    const newcomer = { role, profile, partitionCount: storage.journals.length, storeId };
+    await membership
+      .join(newcomer, () => onLoss("a journal"))
+      .catch((error: unknown) => {
+        if (!(error instanceof FormatError)) throw error;
+        throw new StartupError(`The store cannot be opened: ${error.message}.`);
+      });
+    const mesh = new Mesh(transport, membership, own);
+    const commonAttributes = { "messaging.system": "mqtt", [`messaging.mqtt.${role}`]: id };
+    const spans = new Spans(own, options.spanExport, commonAttributes, reportingOver(mesh));
+    return { id, scope: own, log: own.log, membership, mesh, spans, transport, storage };
+  }
 
   async function run(): Promise<never> {
     for (let isFirst = true; !isStopping; isFirst = false) {
       const id = randomId(options.random);
       scope = new Scope({ ...options, log: options.log.child({ service: role, member: id }) });
       try {
-        const member = await scope.guard(join(id, role, options, scope, isFirst));
+        const member = await scope.guard(join(id, isFirst));
         serving = { member, work: begin(member) };
         while (!isReady()) await scope.sleep(POLL_MS);
         ready.resolve();
@@ -80,10 +122,11 @@ export function runMember(
       } catch (error) {
         if (!scope.isOver) throw error;
       } finally {
-        serving = undefined;
+        serving = joining = undefined;
         scope.end();
       }
-      if (scope.failure !== undefined) throw scope.failure;
+      if (scope.failure instanceof StoreLoss) onLoss(scope.failure.stream);
+      else if (scope.failure !== undefined) throw scope.failure;
     }
     return deferred<never>().promise;
   }
@@ -112,48 +155,32 @@ export function runMember(
   }
 
   const metrics = (): Metric[] => serving?.work.metrics() ?? [];
-  return { ready: ready.promise, failed: run(), isReady, metrics, stop };
+  return {
+    ready: ready.promise,
+    failed: run(),
+    isReady,
+    problems,
+    storeLosses: () => lossCount,
+    metrics,
+    stop,
+  };
 }
 
 /** For a caller that knows that no earlier process is still running. */
 export async function forgetAllMembers(options: ClusterOptions): Promise<void> {
   const scope = new Scope(options);
   const forget = async (): Promise<void> => {
-    const { members, transport } = await options.connect("cli", scope, true);
-    const registry = new Registry(members, transport);
+    const registry = new Registry(await options.connect("cli", scope, true));
     for (const id of membersOf((await registry.read()).roster)) await registry.remove(id);
   };
   try {
     await scope.guard(forget());
+  } catch (error) {
+    // With no room for the roster, the members wait for some, and then for those leases.
+    if (!(error instanceof StoreRefusal)) throw error;
   } finally {
     scope.end();
   }
-}
-
-async function join(
-  id: MemberId,
-  role: Role,
-  options: ClusterOptions,
-  scope: Scope,
-  isFirst: boolean,
-): Promise<Member> {
-  const lease = await options.connect(`${role} ${id}`, scope, isFirst);
-  const membership = new Membership(id, scope, lease.members, lease.transport, options.leaseMs);
-  const { transport, storage } = await lease.connectData(id, () => membership.hasLease());
-  const profile = { release: options.release, formats: FORMATS };
-  const newcomer = { role, profile, partitionCount: storage.journals.length };
-  await membership.join(newcomer).catch((error: unknown) => {
-    if (error instanceof FormatError)
-      throw new StartupError(`The store cannot be opened: ${error.message}.`);
-    if (!(error instanceof StoreRefusal)) throw error;
-    throw new StartupError(
-      "NATS has no room even for a lease: free some storage, or raise the limits of the account or its servers.",
-    );
-  });
-  const mesh = new Mesh(transport, membership, scope);
-  const commonAttributes = { "messaging.system": "mqtt", [`messaging.mqtt.${role}`]: id };
-  const spans = new Spans(scope, options.spanExport, commonAttributes, reportingOver(mesh));
-  return { id, scope, log: scope.log, membership, mesh, spans, transport, storage };
 }
 
 /** A watch's id begins with that of the edge which is watching. */

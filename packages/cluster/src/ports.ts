@@ -1,6 +1,13 @@
-import type { Scope } from "@dunlin/runtime";
+import { StartupError, type Scope } from "@dunlin/runtime";
 import type { Bucket, Entry, Storage, Stream } from "@dunlin/store";
 import type { MemberId, StreamName } from "@dunlin/wire";
+
+/** Fails a scope that has found one of our streams gone. A member goes on without what it held. */
+export class StoreLoss extends StartupError {
+  constructor(readonly stream: string) {
+    super(`NATS no longer has ${stream}.`);
+  }
+}
 
 /** Messages by subject, which may be lost but never arrive twice. */
 export interface Transport {
@@ -35,14 +42,21 @@ export interface Catalog {
 export interface LeaseConnection {
   readonly transport: Transport;
   readonly members: Bucket;
+  /** It may lose all that it holds at any time, and then use its revisions again. */
+  readonly leases: Bucket;
   readonly catalog: Catalog;
   /** Creates the store's streams, and allows a few small requests to them with no lease. */
   provision(): Promise<Storage>;
   /** Requests wait while `hasLease` is false, so that a process taken for dead writes nothing. */
-  connectData(
-    id: MemberId,
-    hasLease: () => boolean,
-  ): Promise<{ transport: Transport; storage: Storage; catalog: Catalog }>;
+  connectData(id: MemberId, hasLease: () => boolean): Promise<DataConnection>;
+}
+
+export interface DataConnection {
+  readonly transport: Transport;
+  readonly storage: Storage;
+  readonly catalog: Catalog;
+  /** Changes when any journal has been deleted and made anew. */
+  readonly storeId: string;
 }
 
 /** Connects for as long as the scope lasts. `isFirst` is set until the process has once succeeded. */

@@ -43,7 +43,15 @@ export async function passGate(
       if (!(await members.compareAndSet(key, DEAD_LEASE, revision)))
         checkNotRenewed(await members.get(key), revision);
     }
-    await replaceRoster(members, roster.revision);
+    if (await replaceRoster(members, roster.revision)) await eraseOldLeases(members);
+  }
+}
+
+/** Ours have a bucket of their own. A renewal names its lease's revision, and so still fails. */
+async function eraseOldLeases(members: Bucket): Promise<void> {
+  for (const key of await members.keys(keys.lease("*"))) {
+    const lease = await members.get(key);
+    if (lease !== undefined) await members.erase(lease.revision);
   }
 }
 

@@ -1,16 +1,17 @@
 import type { Connector, LeaseConnection, Transport } from "@dunlin/cluster";
 import type { Scope } from "@dunlin/runtime";
 import type { Storage } from "@dunlin/store";
-import { journalStream, streams, subjects } from "@dunlin/wire";
+import { journalStream, LEASES, streams, subjects } from "@dunlin/wire";
 import { accountFullness, hasSpaceFor } from "./capacity.ts";
 import { NatsCatalog } from "./catalog.ts";
 import type { Dial } from "./client.ts";
 import { connectToNats, type Nats } from "./connect.ts";
 import { dialNats } from "./dial.ts";
 import { JetStream } from "./jetstream.ts";
+import { ensureLeases } from "./leases.ts";
 import type { NatsOptions } from "./options.ts";
 import { seekQuorumOnFailure, stayInReach } from "./partition.ts";
-import { findJetStream, provisionMembers, provisionStore } from "./provision.ts";
+import { findJetStream, provisionMembers, provisionStore, readStoreId } from "./provision.ts";
 import { NatsStream } from "./stream.ts";
 
 const REQUEST_TIMEOUT_MS = 3000;
@@ -33,7 +34,9 @@ export function natsConnector(
       1.5 * timeoutMs,
     );
     if (isFirst) await findJetStream(setUp);
-    await provisionMembers(setUp, options.storeReplicas);
+    const { num_replicas } = await provisionMembers(setUp, options.storeReplicas);
+    const createLeases = (): Promise<void> => ensureLeases(setUp, num_replicas);
+    await setUp.request(LEASES.name, createLeases);
 
     const connectData: LeaseConnection["connectData"] = async (id, hasLease) => {
       const partitionCount = await provisionStore(setUp, options);
@@ -47,11 +50,13 @@ export function natsConnector(
         transport: transportOn(nats, scope),
         storage: storageOn(ofJournals, ofBuckets, partitionCount),
         catalog: new NatsCatalog(ofBuckets),
+        storeId: await readStoreId(setUp, partitionCount),
       };
     };
     return {
       transport: transportOn(ofLease, scope),
       members: new NatsStream(ofMembers, streams.members),
+      leases: new NatsStream(ofMembers, LEASES, createLeases),
       catalog: new NatsCatalog(setUp),
       provision: async () => storageOn(setUp, setUp, await provisionStore(setUp, options)),
       connectData,

@@ -39,7 +39,13 @@ export function hasCode(error: unknown, among: readonly number[]): error is JetS
   return error instanceof JetStreamError && among.includes(error.code);
 }
 
+/** The server passes on the operating system's words, under the number of whatever it was doing. */
+export function isDiskFull(description: string): boolean {
+  return /no space left|disk quota exceeded/i.test(description);
+}
+
 export function isRefusal(error: unknown): boolean {
-  if (hasCode(error, codes.writeFailed)) return /maximum|space|too large/.test(error.message);
+  if (error instanceof JetStreamError && isDiskFull(error.message)) return true;
+  if (hasCode(error, codes.writeFailed)) return /maximum|too large/.test(error.message);
   return hasCode(error, codes.outOfResources);
 }

@@ -1,10 +1,11 @@
 import type { ApiError, StreamInfo } from "@nats-io/jetstream";
+import { StoreLoss } from "@dunlin/cluster";
 import { Limiter, type Scope } from "@dunlin/runtime";
 import { StoreRefusal } from "@dunlin/store";
 import { apiPrefix } from "@dunlin/wire";
 import type { NatsHeaders } from "./client.ts";
 import type { Nats } from "./connect.ts";
-import { JetStreamError } from "./errors.ts";
+import { codes, hasCode, isDiskFull, JetStreamError } from "./errors.ts";
 import { GracePeriod, setupErrorIn } from "./setup-errors.ts";
 
 const REQUESTS_MAX = 128;
@@ -50,7 +51,8 @@ export class JetStream {
       } catch (error) {
         if (error instanceof StoreRefusal) throw error;
         const setupError = setupErrorIn(error, stream);
-        if ((grace ??= new GracePeriod(scope.clock)).hasRunOut(setupError)) scope.fail(setupError);
+        if ((grace ??= new GracePeriod(scope.clock)).hasRunOut(setupError))
+          scope.fail(hasCode(error, codes.noStream) ? new StoreLoss(stream) : setupError);
         scope.signal.throwIfAborted();
         this.onFailure?.(triedSinceMs);
         if (failures >= 4) this.warn(error);
@@ -78,7 +80,8 @@ export class JetStream {
     const body = request && Buffer.from(JSON.stringify(request));
     const reply = await this.ask<Reply>(`${this.api}.${operation}`, body);
     const { error } = reply;
-    if (error && !harmlessCodes.includes(error.err_code)) throw new JetStreamError(error);
+    if (error && (!harmlessCodes.includes(error.err_code) || isDiskFull(error.description)))
+      throw new JetStreamError(error);
     return reply;
   }
 

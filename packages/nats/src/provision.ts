@@ -1,6 +1,7 @@
+import { hash } from "node:crypto";
 import type { StreamConfig, StreamInfo } from "@nats-io/jetstream";
 import { StartupError } from "@dunlin/runtime";
-import { journalStream, streams, type StreamName } from "@dunlin/wire";
+import { journalStream, randomId, streams, type StreamName } from "@dunlin/wire";
 import type { Nats } from "./connect.ts";
 import { codes, hasCode } from "./errors.ts";
 import type { JetStream } from "./jetstream.ts";
@@ -14,6 +15,7 @@ const DUPLICATE_WINDOW_NS = 30e9;
 /** It divides evenly among 1, 2, 3, 4, 6 or 12 matchers, and among three servers. */
 const CLUSTER_PARTITIONS = 12;
 const PARTITIONS_FIELD = "dunlin_partitions";
+const ID_FIELD = "dunlin_id";
 /**
  * A revision that this limit removes can come back after `kill -9`, once the newer ones are gone. So
  * where keys are removed, the limit is never reached: we erase each older revision ourselves.
@@ -75,6 +77,16 @@ export async function provisionStore(
   return count;
 }
 
+/** Changes when any journal has been deleted and made anew. */
+export async function readStoreId(jetStream: JetStream, partitionCount: number): Promise<string> {
+  const ids = Array.from({ length: partitionCount }, async (_, partition) => {
+    const { name } = journalStream(partition);
+    const { config } = await jetStream.request(name, () => jetStream.streamInfo(name));
+    return config.metadata?.[ID_FIELD];
+  });
+  return hash("sha256", (await Promise.all(ids)).join(), "base64url").slice(0, 12);
+}
+
 /** Takes the configuration of any journal. */
 export function partitionCountOf({ name, metadata }: StreamConfig): number {
   const count = Number(metadata?.[PARTITIONS_FIELD]);
@@ -134,7 +146,7 @@ async function create(
   replicas: number,
   partitionCount: number,
 ): Promise<StreamConfig> {
-  const config = configOf(stream, replicas, partitionCount);
+  const config = configOf(stream, replicas, partitionCount, randomId(jetStream.scope.random));
   const operation = `STREAM.CREATE.${stream.name}`;
   try {
     return (await jetStream.call<StreamInfo>(operation, config)).config;
@@ -145,15 +157,30 @@ async function create(
   }
 }
 
-// The KV library's buckets forbid deleting by revision, which is how we remove without markers.
 // There is no max_bytes unless the account demands it, so that the streams can share all the room.
 function configOf(
   stream: StreamName,
   replicas: number,
   partitionCount: number,
+  id: string,
 ): Partial<StreamConfig> {
-  const { name, prefix, kind } = stream;
-  const history = stream === streams.members ? 1 : BUCKET_HISTORY;
+  if (stream.kind === "bucket")
+    return bucketConfig(stream, replicas, stream === streams.members ? 1 : BUCKET_HISTORY);
+  const metadata = { [PARTITIONS_FIELD]: `${partitionCount}`, [ID_FIELD]: id };
+  return { ...commonConfig(stream, replicas), metadata };
+}
+
+/** The KV library's buckets forbid deleting by revision, which is how we remove without markers. */
+export function bucketConfig(
+  stream: StreamName,
+  replicas: number,
+  history: number,
+): Partial<StreamConfig> {
+  const ofBucket = { max_msgs_per_subject: history, allow_rollup_hdrs: true };
+  return { ...commonConfig(stream, replicas), ...ofBucket };
+}
+
+function commonConfig({ name, prefix }: StreamName, replicas: number): Partial<StreamConfig> {
   return {
     name,
     subjects: [`${prefix}>`],
@@ -162,8 +189,5 @@ function configOf(
     discard: "new",
     allow_direct: false,
     duplicate_window: DUPLICATE_WINDOW_NS,
-    ...(kind === "bucket"
-      ? { max_msgs_per_subject: history, allow_rollup_hdrs: true }
-      : { metadata: { [PARTITIONS_FIELD]: `${partitionCount}` } }),
   };
 }

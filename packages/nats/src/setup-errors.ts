@@ -58,10 +58,7 @@ export function setupErrorIn(error: unknown, stream = "a stream"): SetupError | 
       "NATS has no JetStream for our account: enable it in the server's configuration.";
     return new SetupError(sentence, BRIEF_MS);
   }
-  if (codes.noStream.includes(code)) {
-    const sentence = `NATS no longer has ${stream}: restore a backup, or start again to create it empty.`;
-    return new SetupError(sentence, SETTLING_MS);
-  }
+  if (codes.noStream.includes(code)) return refusal("restore a backup", SETTLING_MS);
   if (codes.noPeers.includes(code)) {
     if (/offline/.test(message)) return undefined;
     return refusal("add servers or storage, or lower store-replicas", GATHERING_MS);

@@ -1,13 +1,14 @@
 import type { StreamInfo } from "@nats-io/jetstream";
 import type { Bucket, Entry, Follower, Log, ScanOptions, Usage } from "@dunlin/store";
 import { writePrefix, type StreamName } from "@dunlin/wire";
-import { codes } from "./errors.ts";
+import { codes, hasCode } from "./errors.ts";
 import { BucketFollower } from "./follower.ts";
 import type { JetStream } from "./jetstream.ts";
 import { isMarker } from "./markers.ts";
 import { NoResponders } from "./requests.ts";
 import { Scan } from "./scan.ts";
 import { SetupError, SETTLING_MS } from "./setup-errors.ts";
+import { unlessSilenced } from "./silenced.ts";
 import { Write, type Expectation } from "./write.ts";
 
 const IN_FLIGHT_RETRY_MS = 5;
@@ -24,9 +25,11 @@ interface GetReply {
 
 /** A KV bucket or a log. Every read goes to the stream's leader: direct gets can be stale. */
 export class NatsStream implements Bucket, Log {
+  /** With `recreate`, a missing stream is no loss, and is made again. */
   constructor(
     readonly jetStream: JetStream,
     readonly names: StreamName,
+    private readonly recreate?: () => Promise<void>,
   ) {}
 
   get name(): string {
@@ -128,8 +131,8 @@ export class NatsStream implements Bucket, Log {
   /** Resolves with the new revision, or undefined after a conflict. */
   private send(write: Write, expected: Expectation): Promise<number | undefined> {
     const attempt = (): Promise<number | undefined> =>
-      write.attempt(expected).catch(this.explainFailure);
-    return this.jetStream.request(this.name, attempt, write.value.length);
+      unlessSilenced(this.jetStream, this.name, write.attempt(expected)).catch(this.explainFailure);
+    return this.request(attempt, write.value.length);
   }
 
   /** A write finds no responder during an election, but also when its stream has been deleted. */
@@ -167,6 +170,17 @@ export class NatsStream implements Bucket, Log {
   ): Promise<Reply> {
     const attempt = (): Promise<Reply> =>
       this.jetStream.call(`STREAM.${operation}.${this.name}`, request, harmlessCodes);
-    return this.jetStream.request(this.name, attempt, expectedBytes);
+    return this.request(attempt, expectedBytes);
+  }
+
+  private request<T>(attempt: () => Promise<T>, bytes: number): Promise<T> {
+    const { jetStream, name, recreate } = this;
+    if (recreate === undefined) return jetStream.request(name, attempt, bytes);
+    const onError = async (error: unknown): Promise<T> => {
+      if (!hasCode(error, codes.noStream)) throw error;
+      await recreate();
+      return attempt();
+    };
+    return jetStream.request(name, () => attempt().catch(onError), bytes);
   }
 }

@@ -47,6 +47,6 @@ export class Write {
     }
     if (codes.conflict.includes(error.err_code)) return void (this.id = idInDoubt);
     const cause = new JetStreamError(error);
-    throw isRefusal(cause) ? new StoreRefusal("the store is full", { cause }) : cause;
+    throw isRefusal(cause) ? new StoreRefusal(cause.message, { cause }) : cause;
   }
 }

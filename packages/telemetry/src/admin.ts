@@ -17,6 +17,8 @@ export interface AdminOptions {
   readonly port: number;
   readonly log: Logger;
   readonly isReady: () => boolean;
+  /** Both probes give these, a line each, after their verdict. */
+  readonly problems?: () => string[];
   /** Served beside the probes. */
   readonly routes: readonly Routes[];
 }
@@ -30,9 +32,13 @@ export async function startAdmin(options: AdminOptions): Promise<Admin> {
   const { host, log, isReady } = options;
   const app = new Routes();
   app.use(methodNotAllowed({ app }));
+  const report = (verdict: string): string =>
+    [verdict, ...(options.problems?.() ?? []), ""].join("\n");
   // Liveness ignores NATS: restarting this process would not bring NATS back.
-  app.get("/healthz", (context) => context.text("ok\n"));
-  app.get("/readyz", ({ text }) => (isReady() ? text("ready\n") : text("not ready\n", 503)));
+  app.get("/healthz", (context) => context.text(report("ok")));
+  app.get("/readyz", ({ text }) =>
+    isReady() ? text(report("ready")) : text(report("not ready"), 503),
+  );
   for (const routes of options.routes) app.route("/", routes);
   app.notFound((context) => context.text("not found\n", 404));
   app.onError((err, context) => {

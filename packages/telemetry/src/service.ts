@@ -7,6 +7,10 @@ export interface Service {
   /** Rejects when trying again cannot help; with a StartupError if the operator can fix it. */
   readonly failed: Promise<never>;
   isReady(): boolean;
+  /** What it cannot do now, and why, for the probes. It may be ready in spite of these. */
+  problems(): string[];
+  /** How often it has found that NATS had lost stored data. */
+  storeLosses(): number;
   metrics(): Metric[];
   /** Bounded in time, and may be called before the service is ready. */
   stop(): Promise<void>;

@@ -28,6 +28,7 @@ export {
   apiPrefix,
   bucket,
   CAPACITY_PROBE,
+  LEASES,
   journalStream,
   keys,
   MEMBER_ID_LENGTH,

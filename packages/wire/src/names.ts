@@ -50,6 +50,9 @@ export const streams = {
   groups: bucket("groups"),
 } as const satisfies Record<string, StreamName>;
 
+/** Apart from the store, since nothing in it need outlast a restart of NATS. */
+export const LEASES = bucket("leases");
+
 export function journalStream(partition: number): StreamName {
   const name = `dunlin_journal_${partition}`;
   return { name, prefix: `dunlin.v1.journal.${partition}.`, kind: "log" };

@@ -35,6 +35,12 @@ export async function serve(role: "edge" | "matcher" | "broker", context: Contex
   const readMetrics = (): Metric[] => [
     ...processMetrics(),
     ...services.flatMap((service) => service.metrics()),
+    {
+      name: "store_losses_total",
+      help: "Times that this process found stored data gone from NATS.",
+      type: "counter",
+      value: Math.max(0, ...services.map((service) => service.storeLosses())),
+    },
   ];
   const ownToken = role !== "matcher" && needsOwnToken(settings) ? makeToken() : undefined;
   const api = {
@@ -53,6 +59,7 @@ export async function serve(role: "edge" | "matcher" | "broker", context: Contex
     log,
     isReady: () =>
       isStarted && !lifecycle.signal.aborted && services.every((service) => service.isReady()),
+    problems: () => [...new Set(services.flatMap((service) => service.problems()))],
     routes: [metricsRoutes(readMetrics), ...(role === "matcher" ? [] : operatorRoutes(api))],
   });
   lifecycle.onStop(() => admin.stop());

@@ -160,7 +160,7 @@ test("after a crash, only the front of what was sent arrives", async () => {
 test("a full store refuses all writes but those of leases", async () => {
   const { model, run, a, texts } = await start(1);
   model.setFull(true);
-  await expect(run(put(a.retained, "x"))).rejects.toThrow("the store is full");
+  await expect(run(put(a.retained, "x"))).rejects.toThrow("maximum bytes exceeded");
   await run(put(a.members, "x"));
   model.setFull(false);
   await run(put(a.retained, "y"));

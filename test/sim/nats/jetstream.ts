@@ -1,6 +1,6 @@
 // JetStream's JSON API, as far as Dunlin uses it. Any other call throws, so that none passes untried.
 import type { NatsMessage } from "@dunlin/nats";
-import { streams } from "@dunlin/wire";
+import { LEASES, streams } from "@dunlin/wire";
 import { Consumer, type ConsumerConfig, type PullRequest } from "./consumer.ts";
 import { Pipe } from "./pipe.ts";
 import { Stream, STREAM_FULL, type StreamConfig } from "./stream.ts";
@@ -83,11 +83,16 @@ export class JetStream {
   }
 
   kill(): void {
-    for (const hosted of this.hosted.values()) {
+    for (const [name, hosted] of this.hosted) {
       hosted.disk.truncate();
       hosted.stream.unstored.clear();
       hosted.stream.recover();
       this.loseConsumers(hosted, () => true);
+      const { config } = hosted.stream;
+      if (config.storage !== "memory") continue;
+      // A single server forgets the stream. A cluster still knows it, and begins it again.
+      this.hosted.delete(name);
+      if (this.world.servers > 1) this.create(config);
     }
   }
 
@@ -95,9 +100,13 @@ export class JetStream {
     const early = stream.precheck(message);
     if (early !== undefined) return this.answer(message, early);
     this.change(disk, message, () => {
-      const isFull = this.isFull && stream.config.name !== streams.members.name;
+      const isFull =
+        this.isFull && ![streams.members.name, LEASES.name].includes(stream.config.name);
       const isOver = this.storedBytes() + message.data.length > this.world.storageBytesMax;
-      const noRoom = isOver ? refusal(503, 10023, "insufficient resources") : undefined;
+      const noRoom =
+        isOver && stream.config.storage !== "memory"
+          ? refusal(503, 10023, "insufficient resources")
+          : undefined;
       const answer = stream.write(message, isFull ? STREAM_FULL : noRoom);
       this.loseConsumers({ consumers }, (consumer) => consumer.isExpired);
       for (const consumer of consumers.values()) consumer.onWrite();
@@ -218,15 +227,19 @@ export class JetStream {
 
   private accountInfo(): object {
     let storage = 0;
-    for (const { stream } of this.hosted.values())
-      storage += stream.bytes * stream.config.num_replicas;
+    for (const stream of this.onDisk()) storage += stream.bytes * stream.config.num_replicas;
     return { storage, limits: { max_storage: -1, storage_max_stream_bytes: -1 } };
   }
 
   private storedBytes(): number {
     let bytes = 0;
-    for (const { stream } of this.hosted.values()) bytes += stream.bytes;
+    for (const stream of this.onDisk()) bytes += stream.bytes;
     return bytes;
+  }
+
+  private onDisk(): Stream[] {
+    const all = [...this.hosted.values()].map(({ stream }) => stream);
+    return all.filter(({ config }) => config.storage !== "memory");
   }
 
   private hostedAt(subject: string): Hosted | undefined {

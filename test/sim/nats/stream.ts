@@ -4,6 +4,7 @@ import { headerBlock, matches, refusal, type World } from "./world.ts";
 export interface StreamConfig {
   readonly name: string;
   readonly subjects: readonly string[];
+  readonly storage?: "file" | "memory";
   readonly num_replicas: number;
   readonly max_bytes: number;
   readonly max_msgs_per_subject: number;

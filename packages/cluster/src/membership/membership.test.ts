@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Scope } from "@dunlin/runtime";
-import type { Bucket, Entry, Storage } from "@dunlin/store";
+import { StoreRefusal, type Bucket, type Entry, type Storage } from "@dunlin/store";
 import { createLogger } from "@dunlin/telemetry";
 import { FORMATS, keys } from "@dunlin/wire";
 import { SeededRandom, VirtualClock } from "../../../runtime/src/virtual-clock.testing.ts";
@@ -8,38 +8,52 @@ import { runMember, type Member } from "../member.ts";
 import type { Connector, Transport } from "../ports.ts";
 
 const LEASE_MS = 8000;
-const log = createLogger({ level: "error", format: "json" });
+const log = createLogger({ level: "error", format: "json" }).child({}, { level: "silent" });
 
-/** Processes that share a members bucket in memory. One that is cut off waits, as on NATS. */
+class MemoryBucket extends Map<string, Entry> {
+  lastRevision = 0;
+  isFull = false;
+
+  /** As a restart of NATS does to a bucket in memory. */
+  forget(): void {
+    this.clear();
+    this.lastRevision = 0;
+  }
+}
+
+/** Processes that share their buckets in memory. One that is cut off waits, as on NATS. */
 function newCluster() {
   const [clock, random] = [new VirtualClock(), new SeededRandom(1)];
-  const entries = new Map<string, Entry>();
+  const [entries, leases] = [new MemoryBucket(), new MemoryBucket()];
   const listeners: [subject: string, hear: () => void][] = [];
-  let lastRevision = 0;
 
-  function start(role: "edge" | "matcher" = "edge") {
-    const process = { isCut: false, joins: [] as Member[] };
-    const bucketIn = (scope: Scope): Pick<Bucket, "get" | "keys" | "compareAndSet" | "erase"> => {
-      async function request<T>(answer: () => T): Promise<T> {
+  function start(role: "edge" | "matcher" = "edge", storeId = "store") {
+    const process = { isCut: false, isRosterHeld: false, storeId, joins: [] as Member[] };
+    const bucketIn = (scope: Scope, bucket: MemoryBucket) => {
+      async function request<T>(answer: () => T, isHeld = () => false): Promise<T> {
         do await scope.sleep(process.isCut ? 100 : 1);
-        while (process.isCut);
+        while (process.isCut || isHeld());
         return answer();
       }
       return {
-        get: (key) => request(() => entries.get(key)),
+        get: (key) => request(() => bucket.get(key)),
         keys: (filter) =>
-          request(() => [...entries.keys()].filter((key) => key.startsWith(filter.slice(0, -1)))),
+          request(() => [...bucket.keys()].filter((key) => key.startsWith(filter.slice(0, -1)))),
         compareAndSet: (key, value, revision) =>
-          request(() => {
-            if ((entries.get(key)?.revision ?? 0) !== revision) return undefined;
-            entries.set(key, { key, value, revision: ++lastRevision });
-            return lastRevision;
-          }),
+          request(
+            () => {
+              if ((bucket.get(key)?.revision ?? 0) !== revision) return undefined;
+              if (bucket.isFull) throw new StoreRefusal("no space left");
+              bucket.set(key, { key, value, revision: ++bucket.lastRevision });
+              return bucket.lastRevision;
+            },
+            () => process.isRosterHeld && bucket === entries,
+          ),
         erase: (revision) =>
           request(() =>
-            entries.forEach((each) => each.revision === revision && entries.delete(each.key)),
+            bucket.forEach((each) => each.revision === revision && bucket.delete(each.key)),
           ),
-      };
+      } as Bucket;
     };
     const transport: Transport = {
       isUp: true,
@@ -52,8 +66,13 @@ function newCluster() {
     };
     const connect: Connector = async (_, scope) => ({
       transport,
-      members: bucketIn(scope) as Bucket,
-      connectData: async () => ({ transport, storage: { journals: [{}] } as unknown as Storage }),
+      members: bucketIn(scope, entries),
+      leases: bucketIn(scope, leases),
+      connectData: async () => ({
+        transport,
+        storage: { journals: [{}] } as unknown as Storage,
+        storeId: process.storeId,
+      }),
     });
     const service = runMember(
       role,
@@ -65,7 +84,7 @@ function newCluster() {
     );
     return Object.assign(process, { service, now: () => process.joins.at(-1)!.membership });
   }
-  return { clock, entries, start };
+  return { clock, entries, leases, start };
 }
 
 async function startPair() {
@@ -91,7 +110,7 @@ test("processes that join at once all see one roster, and stay on it", async () 
 });
 
 test("a silent member stops acting before its peers remove it and its lease", async () => {
-  const { clock, entries, edge, matcher } = await startPair();
+  const { clock, leases, edge, matcher } = await startPair();
   const { id } = edge.now();
   const hadLeaseAtLoss: boolean[] = [];
   matcher.now().onEdgeLoss(() => hadLeaseAtLoss.push(edge.now().hasLease()));
@@ -102,7 +121,7 @@ test("a silent member stops acting before its peers remove it and its lease", as
   await clock.advance(LEASE_MS / 2);
 
   expect([matcher.now().has(id), hadLeaseAtLoss]).toEqual([false, [false]]);
-  expect([...entries.keys()]).toEqual(["roster", `lease.${matcher.now().id}`]);
+  expect([...leases.keys()]).toEqual([`lease.${matcher.now().id}`]);
 });
 
 test.for([0, LEASE_MS / 2])(
@@ -147,14 +166,86 @@ test("a member that stops leaves the roster at once", async () => {
 });
 
 test("a lease with no member is erased, and no other", async () => {
-  const { clock, entries, edge } = await startPair();
-  const inUse = [...entries.keys()];
-  const [stray, { value }] = [keys.lease("gone"), entries.get(keys.lease(edge.now().id))!];
-  entries.set(stray, { key: stray, value, revision: 10_000 });
+  const { clock, leases, edge } = await startPair();
+  const inUse = [...leases.keys()];
+  const [stray, { value }] = [keys.lease("gone"), leases.get(keys.lease(edge.now().id))!];
+  leases.set(stray, { key: stray, value, revision: 10_000 });
 
   await clock.advance(2 * LEASE_MS);
 
-  expect([...entries.keys()]).toEqual(inUse);
+  expect([...leases.keys()]).toEqual(inUse);
+});
+
+test("idle members write nothing but leases, and losing those costs them nothing", async () => {
+  const { clock, entries, leases, edge, matcher } = await startPair();
+  const { lastRevision } = entries;
+
+  await clock.advance(2 * LEASE_MS);
+  leases.forget();
+  await clock.advance(3 * LEASE_MS);
+
+  expect([entries.lastRevision, leases.size]).toEqual([lastRevision, 2]);
+  for (const { joins, service } of [edge, matcher])
+    expect([joins.length, service.isReady()]).toEqual([1, true]);
+});
+
+test("a member whose mark NATS forgot is not removed once it acts again", async () => {
+  const { clock, leases, edge, matcher } = await startPair();
+  const first = edge.now();
+  const hadLeaseAtLoss: boolean[] = [];
+  matcher.now().onEdgeLoss(() => hadLeaseAtLoss.push(first.hasLease()));
+  edge.isCut = matcher.isRosterHeld = true;
+  await clock.advance(2 * LEASE_MS);
+  expect(leases.get(keys.lease(first.id))!.value.toString()).toContain('"isAlive":false');
+
+  leases.forget();
+  edge.isCut = false;
+  await clock.advance(LEASE_MS / 4);
+  expect(first.hasLease()).toBe(true);
+  matcher.isRosterHeld = false;
+  await clock.advance(2 * LEASE_MS);
+
+  expect([hadLeaseAtLoss, edge.joins.length]).toEqual([[], 1]);
+});
+
+test("with no room for the roster, members go on, and a newcomer waits and says why", async () => {
+  const { clock, entries, leases, start, edge, matcher } = await startPair();
+  entries.isFull = edge.isCut = matcher.isCut = true;
+  await clock.advance(2 * LEASE_MS);
+  leases.forget();
+  edge.isCut = matcher.isCut = false;
+  const { service } = start();
+
+  await clock.advance(LEASE_MS);
+  expect([edge, matcher].map((each) => each.service.isReady())).toEqual([true, true]);
+  expect(service.problems()).toEqual(["NATS has no room for the roster (no space left)"]);
+  entries.isFull = false;
+  await clock.advance(LEASE_MS);
+
+  expect([service.isReady(), service.problems()]).toEqual([true, []]);
+});
+
+test("members of a wiped NATS rejoin, though a newcomer has written a roster already", async () => {
+  const { clock, entries, leases, start, edge, matcher } = await startPair();
+  entries.forget();
+  leases.forget();
+  start();
+
+  await clock.advance(LEASE_MS / 4);
+
+  expect([edge.joins.length, matcher.joins.length]).toEqual([2, 2]);
+  expect(edge.service.storeLosses()).toBe(1);
+  expect(matcher.now().roster.edges).toHaveLength(2);
+});
+
+test("a newcomer that finds other journals than the members' has them all rejoin", async () => {
+  const { clock, start, edge, matcher } = await startPair();
+  edge.storeId = matcher.storeId = "new";
+  const { service } = start("edge", "new");
+
+  await clock.advance(LEASE_MS / 4);
+
+  expect([edge.joins.length, matcher.joins.length, service.storeLosses()]).toEqual([2, 2, 1]);
 });
 
 test("members advertise their release and formats, and one that cannot read them does not join", async () => {

@@ -1,11 +1,21 @@
 import { coalesced, deferred, StartupError, type Scope } from "@dunlin/runtime";
-import type { Bucket } from "@dunlin/store";
+import { StoreRefusal } from "@dunlin/store";
 import { findMismatch, keys, subjects, type MemberId } from "@dunlin/wire";
-import type { Transport } from "../ports.ts";
-import { Registry } from "./registry.ts";
-import { EMPTY_ROSTER, membersOf, withMember, type Newcomer, type Roster } from "./roster.ts";
+import { StoreLoss } from "../ports.ts";
+import { Registry, type RegistryPorts } from "./registry.ts";
+import {
+  comebacksOf,
+  EMPTY_ROSTER,
+  isOfLostStore,
+  membersOf,
+  withComeback,
+  withMember,
+  type Newcomer,
+  type Roster,
+} from "./roster.ts";
 
 const RENEWALS_EACH_TERM = 8;
+const REFUSED_RETRY_MS = 1000;
 
 type RosterListener = (roster: Roster, previous: Roster) => void;
 
@@ -13,10 +23,12 @@ type RosterListener = (roster: Roster, previous: Roster) => void;
 export class Membership {
   roster = EMPTY_ROSTER;
   revision = 0;
+  /** Why NATS would not store the change of the roster that we are waiting for. */
+  refusal: string | undefined;
   private readonly registry: Registry;
   private readonly listeners: RosterListener[] = [];
   /** Each peer's lease as we last saw it, and since when. */
-  private readonly peerLeases = new Map<MemberId, { revision: number; sinceMs: number }>();
+  private readonly peerLeases = new Map<MemberId, { version: string; sinceMs: number }>();
   private members = new Set<MemberId>();
   private changed = deferred();
   private renewed = deferred();
@@ -28,36 +40,43 @@ export class Membership {
   constructor(
     readonly id: MemberId,
     private readonly scope: Scope,
-    members: Bucket,
-    private readonly transport: Transport,
+    private readonly ports: RegistryPorts,
     private readonly leaseMs: number,
   ) {
-    this.registry = new Registry(members, transport);
+    this.registry = new Registry(ports);
   }
 
   get release(): string {
     return this.roster.profiles[this.id]!.release;
   }
 
-  async join(newcomer: Newcomer): Promise<void> {
+  /** `onLoss` hears that a journal was deleted under the members, all of whom must now rejoin. */
+  async join(newcomer: Newcomer, onLoss: () => void): Promise<void> {
+    let isLoss = false;
     // The roster comes first: a lease with no member is erased.
-    await this.registry.change((roster) => withMember(checked(roster), this.id, newcomer));
-    await this.renew();
+    await this.whenStored(() =>
+      this.registry.change((roster) => {
+        isLoss = isOfLostStore(roster, newcomer) && membersOf(roster).length > 0;
+        return withMember(checked(roster), this.id, newcomer);
+      }),
+    );
+    if (isLoss) onLoss();
+    await this.whenStored(() => this.renew());
     await this.refresh();
     this.scope.signal.throwIfAborted();
-    this.transport.subscribe(subjects.rosterChanged, () => this.scope.spawn(this.refresh()));
+    this.ports.transport.subscribe(subjects.rosterChanged, () => this.scope.spawn(this.refresh()));
     this.scope.spawn(this.keepRenewing().finally(() => this.isLeaving || this.scope.end()));
   }
 
   async leave(): Promise<void> {
     this.isLeaving = true;
     this.renewedAtMs = -Infinity;
-    await this.registry.remove(this.id);
+    await this.registry.remove(this.id).catch(unlessRefused);
   }
 
   /** Resolves when our own view of the roster has the change. */
   async changeRoster(edit: (roster: Roster) => Roster): Promise<void> {
-    await this.registry.change(edit);
+    await this.whenStored(() => this.registry.change(edit));
     await this.refresh();
   }
 
@@ -116,7 +135,7 @@ export class Membership {
     for (;;) {
       await this.scope.sleep(this.leaseMs / RENEWALS_EACH_TERM);
       if (this.isLeaving) return;
-      await this.renew();
+      await this.whenStored(() => this.renew());
       this.scope.spawn(watchPeers());
       const [first] = this.members;
       if (first === this.id && this.renewals % RENEWALS_EACH_TERM === 0) this.scope.spawn(tidy());
@@ -124,18 +143,72 @@ export class Membership {
   }
 
   private async renew(): Promise<void> {
-    const { leases } = this.registry;
     // Peers count from when they see the write, so counting from before it errs on the safe side.
     const startedAtMs = this.scope.clock.monotonicMs();
-    const lease = { isAlive: true, renewals: ++this.renewals };
-    const revision = await leases.compareAndSet(keys.lease(this.id), lease, this.leaseRevision);
-    if (revision === undefined || this.isLeaving) return this.expelled();
+    const outcome = await this.writeLease();
+    if (outcome === "dead" || this.isLeaving) return this.expelled();
+    if (outcome === "rewritten") await this.checkRoster();
+    if (this.revision > 0 && !this.hasLease()) await this.comeBack();
+    if (this.isLeaving) return;
     // An outage that held us up held up our peers too: give them a full term again.
-    if (!this.isRenewingSteadily()) this.peerLeases.clear();
-    this.leaseRevision = revision;
+    if (outcome === "rewritten" || !this.isRenewingSteadily()) this.peerLeases.clear();
     this.renewedAtMs = startedAtMs;
     this.renewed.resolve();
     this.renewed = deferred();
+  }
+
+  /** "rewritten": NATS had forgotten it, as it does when a bucket in memory is restarted. */
+  private async writeLease(): Promise<"renewed" | "rewritten" | "dead"> {
+    const { leases } = this.registry;
+    const key = keys.lease(this.id);
+    for (let isFirst = true; !this.isLeaving; isFirst = false) {
+      const lease = { isAlive: true, renewals: ++this.renewals };
+      const revision = await leases.compareAndSet(key, lease, this.leaseRevision);
+      if (revision !== undefined) {
+        this.leaseRevision = revision;
+        return isFirst ? "renewed" : "rewritten";
+      }
+      const found = await leases.get(key);
+      if (found?.value.isAlive === false) break;
+      this.leaseRevision = found?.revision ?? 0;
+    }
+    return "dead";
+  }
+
+  /** Our lease was gone: peers may have erased it with us, or NATS may have lost more than leases. */
+  private async checkRoster(): Promise<void> {
+    const known = this.revision;
+    const { revision } = await this.registry.read();
+    if (revision < known) this.scope.fail(new StoreLoss(this.ports.members.name));
+    else await this.refresh();
+  }
+
+  /**
+   * While our lease was out, a peer may have set a mark that NATS has since forgotten, and be about
+   * to remove us. Either that comes first, and we see it, or this does, and it fails. A disk that
+   * has no room for our change has none for the peer's.
+   */
+  private async comeBack(): Promise<void> {
+    await this.registry.change((roster) => withComeback(roster, this.id)).catch(unlessRefused);
+    await this.refresh();
+  }
+
+  /** Waits for room, since only others can make it. */
+  private async whenStored(write: () => Promise<void>): Promise<void> {
+    for (; ; await this.scope.sleep(REFUSED_RETRY_MS)) {
+      try {
+        await write();
+        return void (this.refusal = undefined);
+      } catch (error) {
+        if (!(error instanceof StoreRefusal)) throw error;
+        if (this.refusal === undefined)
+          this.scope.log.warn(
+            { cause: error.message },
+            "NATS has no room for the roster; still trying",
+          );
+        this.refusal = error.message;
+      }
+    }
   }
 
   private isRenewingSteadily(): boolean {
@@ -146,22 +219,24 @@ export class Membership {
     await this.refresh();
     for (const peer of this.peerLeases.keys()) if (!this.has(peer)) this.peerLeases.delete(peer);
     const peers = [...this.members].filter((member) => member !== this.id);
-    await Promise.all(peers.map((peer) => this.watch(peer)));
+    await Promise.all(peers.map((peer) => this.watch(peer).catch(unlessRefused)));
   }
 
   private async watch(peer: MemberId): Promise<void> {
+    const comebacks = comebacksOf(this.roster, peer);
     const lease = await this.registry.leases.get(keys.lease(peer));
     const revision = lease?.revision ?? 0;
+    const version = `${revision} ${lease?.value.renewals} ${comebacks}`;
     const seen = this.peerLeases.get(peer);
-    if (seen?.revision !== revision) {
-      this.peerLeases.set(peer, { revision, sinceMs: this.scope.clock.monotonicMs() });
-    } else if (lease?.value.isAlive === false) {
-      await this.registry.markDead(peer, revision); // whoever marked it did not finish
+    if (seen?.version !== version) {
+      this.peerLeases.set(peer, { version, sinceMs: this.scope.clock.monotonicMs() });
+    } else if (lease?.value.comebacks === comebacks) {
+      await this.registry.markDead(peer, revision, comebacks); // whoever marked it did not finish
     } else if (
       this.scope.clock.monotonicMs() - seen.sinceMs >= this.leaseMs &&
       this.isRenewingSteadily()
     ) {
-      if (await this.registry.markDead(peer, revision)) {
+      if (await this.registry.markDead(peer, revision, comebacks)) {
         this.scope.log.warn({ peer }, "a peer's lease ran out, so it is marked dead");
       }
     }
@@ -172,6 +247,10 @@ export class Membership {
     this.scope.log.warn("the cluster marked this process dead; it rejoins under a new id");
     this.scope.end();
   }
+}
+
+function unlessRefused(error: unknown): void {
+  if (!(error instanceof StoreRefusal)) throw error;
 }
 
 /** Members that cannot read each other's frames would wait for each other for ever. */

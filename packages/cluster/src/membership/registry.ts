@@ -1,14 +1,25 @@
 import { z } from "zod";
 import { Records, type Bucket } from "@dunlin/store";
 import { keys, subjects, type MemberId } from "@dunlin/wire";
-import type { Transport } from "../ports.ts";
-import { EMPTY_ROSTER, membersOf, rosterSchema, withoutMember, type Roster } from "./roster.ts";
+import type { LeaseConnection, Transport } from "../ports.ts";
+import {
+  comebacksOf,
+  EMPTY_ROSTER,
+  membersOf,
+  rosterSchema,
+  withoutMember,
+  type Roster,
+} from "./roster.ts";
 
 const leaseSchema = z.object({
   isAlive: z.boolean(),
   /** Makes each write differ from the last, so that its writer can recognise it. */
   renewals: z.number(),
+  /** In the mark of a dead member: its comebacks, as the roster had them when it was last watched. */
+  comebacks: z.number().optional(),
 });
+
+export type RegistryPorts = Pick<LeaseConnection, "members" | "leases" | "transport">;
 
 export interface RosterVersion {
   readonly revision: number;
@@ -20,16 +31,17 @@ export async function readRoster(members: Bucket): Promise<RosterVersion> {
   return { revision: entry?.revision ?? 0, roster: entry?.value ?? EMPTY_ROSTER };
 }
 
-/** The members bucket: the roster, and a lease for each member. */
+/** The roster, and a lease for each member. */
 export class Registry {
   readonly leases: Records<z.infer<typeof leaseSchema>>;
   private readonly rosters: Records<Roster>;
 
-  constructor(
-    private readonly members: Bucket,
-    private readonly transport: Transport,
-  ) {
-    this.leases = new Records(members, "lease", leaseSchema);
+  private readonly members: Bucket;
+  private readonly transport: Transport;
+
+  constructor({ members, leases, transport }: RegistryPorts) {
+    [this.members, this.transport] = [members, transport];
+    this.leases = new Records(leases, "lease", leaseSchema);
     this.rosters = new Records(members, "roster", rosterSchema);
   }
 
@@ -48,32 +60,40 @@ export class Registry {
     this.transport.publish(subjects.rosterChanged);
   }
 
-  /** Ends a membership, unless its lease has moved on from `revision`. */
-  async markDead(id: MemberId, revision: number): Promise<boolean> {
-    const mark = { isAlive: false, renewals: 0 };
+  /**
+   * Ends a membership, unless its lease has moved on from `revision`. The mark alone would not do,
+   * since NATS may forget it. So the member stays if it has had more `comebacks` by now.
+   */
+  async markDead(id: MemberId, revision: number, comebacks: number): Promise<boolean> {
+    const mark = { isAlive: false, renewals: 0, comebacks };
     const marked = await this.leases.compareAndSet(keys.lease(id), mark, revision);
     if (marked === undefined) return false;
-    await this.change((roster) => withoutMember(roster, id));
-    await this.members.erase(marked);
-    return true;
+    let isDead = false;
+    await this.change((roster) => {
+      isDead = !membersOf(roster).includes(id) || comebacksOf(roster, id) === comebacks;
+      return isDead ? withoutMember(roster, id) : roster;
+    });
+    if (isDead) await this.leases.bucket.erase(marked);
+    return isDead;
   }
 
   /** A process that dies halfway through `markDead`, or joins too slowly, leaves a lease with no member. */
   async eraseStrayLeases(): Promise<void> {
-    const found = await this.members.keys(keys.lease("*"));
+    const found = await this.leases.bucket.keys(keys.lease("*"));
     // Read second: a member is on the roster before it has a lease.
     const inUse = membersOf((await this.read()).roster).map(keys.lease);
     for (const key of found.filter((each) => !inUse.includes(each))) {
       const lease = await this.leases.get(key);
-      if (lease !== undefined) await this.members.erase(lease.revision);
+      if (lease !== undefined) await this.leases.bucket.erase(lease.revision);
     }
   }
 
   /** Ends the membership of a process that is known to have stopped its work. */
   async remove(id: MemberId): Promise<void> {
     for (;;) {
+      const comebacks = comebacksOf((await this.read()).roster, id);
       const lease = await this.leases.get(keys.lease(id));
-      if (await this.markDead(id, lease?.revision ?? 0)) return;
+      if (await this.markDead(id, lease?.revision ?? 0, comebacks)) return;
     }
   }
 }

@@ -11,6 +11,8 @@ const profileSchema = z.object({
     z.string(),
     z.tuple([z.number(), z.number(), z.number().optional()]).readonly(),
   ),
+  /** How often it has got its lease back after losing it. Each time voids all earlier marks. */
+  comebacks: z.number().optional(),
 });
 
 const partitionSchema = z.object({
@@ -34,6 +36,8 @@ export const rosterSchema = z.object({
   /** For each shard, its owner and the epoch since which it has been so. Empty with no matcher. */
   shards: z.array(z.tuple([z.string(), z.number()])),
   partitions: z.array(partitionSchema),
+  /** Names the journals that the members work on. */
+  storeId: z.string().optional(),
 });
 
 export type Profile = z.infer<typeof profileSchema>;
@@ -44,6 +48,7 @@ export interface Newcomer {
   readonly role: Role;
   readonly profile: Profile;
   readonly partitionCount: number;
+  readonly storeId?: string;
 }
 
 export const EMPTY_ROSTER: Roster = {
@@ -60,11 +65,18 @@ export function membersOf(roster: Roster): MemberId[] {
   return [...roster.edges, ...roster.matchers, ...(roster.connectors ?? [])];
 }
 
-export function withMember(roster: Roster, id: MemberId, newcomer: Newcomer): Roster {
-  if (membersOf(roster).includes(id)) return roster;
-  const { role, profile, partitionCount: length } = newcomer;
+/** Whether its members work on journals that are gone. All that they know of the store is then wrong. */
+export function isOfLostStore(roster: Roster, { storeId }: Newcomer): boolean {
+  return roster.storeId !== undefined && roster.storeId !== storeId;
+}
+
+export function withMember(found: Roster, id: MemberId, newcomer: Newcomer): Roster {
+  if (membersOf(found).includes(id)) return found;
+  const roster = isOfLostStore(found, newcomer) ? EMPTY_ROSTER : found;
+  const { role, profile, partitionCount: length, storeId } = newcomer;
   const joined = {
     ...roster,
+    storeId,
     profiles: { ...roster.profiles, [id]: profile },
     partitions: Array.from({ length }, (_, at) => roster.partitions[at] ?? { term: 0 }),
   };
@@ -84,6 +96,17 @@ export function withoutMember(roster: Roster, id: MemberId): Roster {
   if (roster.connectors?.includes(id))
     return { ...left, connectors: roster.connectors.filter(isOther) };
   return withMatchers(left, roster.matchers.filter(isOther));
+}
+
+export function comebacksOf(roster: Roster, id: MemberId): number {
+  return roster.profiles[id]?.comebacks ?? 0;
+}
+
+export function withComeback(roster: Roster, id: MemberId): Roster {
+  const profile = roster.profiles[id];
+  if (profile === undefined) return roster;
+  const comebacks = comebacksOf(roster, id) + 1;
+  return { ...roster, profiles: { ...roster.profiles, [id]: { ...profile, comebacks } } };
 }
 
 /** Has a stopping matcher's partitions go to the others. */
