@@ -11,6 +11,9 @@ export {
 } from "./access.ts";
 export { ConfiguredAccess } from "./configured-access.ts";
 export { toBytes } from "./files/byte-size.ts";
+export { toSeconds } from "./files/duration.ts";
+export { Reloading, type Source } from "./files/reloading.ts";
+export * from "./files/secrets.ts";
 export * from "./files/text-file.ts";
 export * from "./files/document.ts";
 export {

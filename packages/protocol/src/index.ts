@@ -1,9 +1,11 @@
+export { Backlog } from "./backlog.ts";
 export { ByteReader } from "./byte-reader.ts";
 export { ByteWriter } from "./byte-writer.ts";
 export { unpooled } from "./bytes.ts";
 export { NEVER_EXPIRES, type Connect } from "./connect.ts";
 export { createMessage, type MessageFields } from "./create-message.ts";
 export type { Disconnect } from "./disconnect.ts";
+export { bodyStart, packetSize, SIZE_UNKNOWN } from "./fixed-header.ts";
 export { Message } from "./message.ts";
 export {
   decodeMessage,

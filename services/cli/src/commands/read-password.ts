@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
 import { Writable } from "node:stream";
+import { toSecret } from "@dunlin/access";
 import { StartupError } from "@dunlin/runtime";
-import { toSecret } from "../settings/secret-files.ts";
 
 /** The most that MQTT can carry. */
 const passwordBytesMax = 65_535;

@@ -1,7 +1,6 @@
 import { homedir } from "node:os";
-import { toBytes } from "@dunlin/access";
+import { toBytes, toSeconds } from "@dunlin/access";
 import { z } from "zod";
-import { toSeconds } from "./duration.ts";
 
 /**
  * A kind of value. Flags, variables and the file all supply text, so that one spelling means the

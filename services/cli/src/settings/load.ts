@@ -1,8 +1,8 @@
+import { holdsPlaceholder, PLACEHOLDER_ADVICE } from "@dunlin/access";
 import { StartupError } from "@dunlin/runtime";
 import { checkTogether } from "./check-together.ts";
 import { readSettingsFile } from "./file.ts";
 import type { Given, GivenSettings } from "./given.ts";
-import { holdsPlaceholder, PLACEHOLDER_ADVICE } from "./placeholders.ts";
 import {
   schema,
   settingNames,

@@ -1,13 +1,9 @@
 import { statSync } from "node:fs";
-import { decodeText, describeSystemError, readBytes } from "@dunlin/access";
+import { describeSystemError, readBytes, SECRET_BYTES_MAX, toSecret } from "@dunlin/access";
 import { StartupError } from "@dunlin/runtime";
 import type { Given, GivenSettings } from "./given.ts";
 import * as kinds from "./kinds.ts";
-import { isPlaceholder, PLACEHOLDER_ADVICE } from "./placeholders.ts";
 import { isSettingName, schema, type SettingName } from "./schema.ts";
-
-/** No password in MQTT is longer, and no header. */
-const secretBytesMax = 64 * 2 ** 10;
 
 const jwtSecretBytesMin = 32;
 
@@ -55,22 +51,12 @@ export function readSecret(file: Given): string {
   const { text, origin } = file;
   let bytes: Buffer;
   try {
-    bytes = readBytes(pathOf(file), secretBytesMax);
+    bytes = readBytes(pathOf(file), SECRET_BYTES_MAX);
   } catch (cause) {
     const reason = describeSystemError(cause);
     throw new StartupError(`Cannot read ${text}, named by ${origin}: ${reason}.`, { cause });
   }
   return toSecret(bytes, `${text}, named by ${origin},`);
-}
-
-/** All of it, spaces too, but for a byte-order mark and the blank lines that editors add. */
-export function toSecret(bytes: Buffer, what: string): string {
-  const [secret = "", ...rest] = decodeText(bytes).split("\n");
-  if (!/^[^\0\uFFFD]+$/.test(secret) || rest.some((line) => line.trim() !== "")) {
-    throw new StartupError(`${what} must be one line of UTF-8 text.`);
-  }
-  if (isPlaceholder(secret)) throw new StartupError(`${what} ${PLACEHOLDER_ADVICE}.`);
-  return secret;
 }
 
 export function checkJwtSecret(secret: string): void {

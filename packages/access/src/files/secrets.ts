@@ -1,3 +1,9 @@
+import { StartupError } from "@dunlin/runtime";
+import { decodeText } from "./text-file.ts";
+
+/** No password in MQTT is longer, and no header. */
+export const SECRET_BYTES_MAX = 64 * 2 ** 10;
+
 export const PLACEHOLDER_ADVICE =
   "holds a placeholder that nothing filled in, which anyone could guess: give the secret itself";
 
@@ -23,4 +29,14 @@ export function holdsPlaceholder(text: string): boolean {
   const userInfo = /^\s*(?:\w+:\/\/|(?=[^@]*@[\w.-]+:\d+\s*$))([^@]*)@/.exec(text)?.[1] ?? "";
   const query = URL.parse(text)?.searchParams.values() ?? [];
   return [text, userInfo, userInfo.replace(/^[^:]*:/, ""), ...query].some(isPlaceholder);
+}
+
+/** All of it, spaces too, but for a byte-order mark and the blank lines that editors add. */
+export function toSecret(bytes: Buffer, what: string): string {
+  const [secret = "", ...rest] = decodeText(bytes).split("\n");
+  if (!/^[^\0\uFFFD]+$/.test(secret) || rest.some((line) => line.trim() !== "")) {
+    throw new StartupError(`${what} must be one line of UTF-8 text.`);
+  }
+  if (isPlaceholder(secret)) throw new StartupError(`${what} ${PLACEHOLDER_ADVICE}.`);
+  return secret;
 }
