@@ -1,1 +1,3 @@
-export { ALL_TENANTS, type ConnectorConfig } from "./config/connector.ts";
+export { ALL_TENANTS, type ConnectorConfig, type ConnectorRoutes } from "./config/connector.ts";
+export { ConnectorRoutesFile, ConnectorsFile } from "./config/connectors-file.ts";
+export { openFarSide } from "./kinds/open.ts";

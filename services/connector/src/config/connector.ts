@@ -8,11 +8,11 @@ export interface ClientTls {
   readonly key?: string;
 }
 
-interface Common {
+/** What an edge must know of a connector. It holds no secret. */
+export interface ConnectorRoutes {
   /** 1 to 64 letters, digits, "_" and "-". */
   readonly name: string;
-  /** It holds no user name or password. A webhook's path or query may be secret: see `address`. */
-  readonly url: string;
+  readonly type: "nats" | "webhook" | "mqtt";
   /** The scheme, host and port, which are safe to show. */
   readonly address: string;
   /** A tenant's name, or `ALL_TENANTS`. */
@@ -20,8 +20,15 @@ interface Common {
   /** Filters of Dunlin's own topics, whatever the far side calls them. */
   readonly out: readonly string[];
   readonly in: readonly string[];
+}
+
+interface Common extends ConnectorRoutes {
+  /** With no user name or password, but a webhook's path may be secret. NATS may have a list. */
+  readonly url: string;
   /** Levels that are taken off a topic on its way out, and put back on its way in. May be empty. */
   readonly stripPrefix: string;
+  /** What every topic or subject starts with on the far side. May be empty. */
+  readonly prefix: string;
   readonly tls: ClientTls | undefined;
   readonly username: string | undefined;
   readonly password: string | undefined;
@@ -29,12 +36,12 @@ interface Common {
 
 export interface NatsConfig extends Common {
   readonly type: "nats";
-  /** The first tokens of every subject. May be empty. */
-  readonly prefix: string;
   readonly jetstream: boolean;
   readonly jetstreamDomain: string | undefined;
-  /** Names the durable consumer, and marks what we publish so that it does not come back. */
-  readonly clientId: string;
+  /** Where a new durable consumer starts. */
+  readonly deliver: "all" | "new";
+  /** Names this cluster in its durable consumers, and in what it publishes, which must not come back. */
+  readonly origin: string;
   readonly token: string | undefined;
   /** The text of a `.creds` file. */
   readonly credentials: string | undefined;
@@ -54,8 +61,6 @@ export interface WebhookConfig extends Common {
 
 export interface MqttConfig extends Common {
   readonly type: "mqtt";
-  /** The first levels of every topic on the far side. May be empty. */
-  readonly prefix: string;
   readonly clientId: string;
   /** Undefined is the newest that the broker speaks. */
   readonly version: "3.1.1" | "5" | undefined;
