@@ -43,7 +43,10 @@ const limit = between(1, 1000).default(100);
 const paging = { after: z.string().optional().describe("The `next` of the page before."), limit };
 const search = z.string().default("").describe("Text that the client id contains, in any case.");
 const payloadBytes = between(0, 2 ** 28).describe("Longer payloads are cut to this many bytes.");
+const connector = z.string().min(1).describe("Its name in the connectors file.");
+const messageId = z.string().min(1).optional().describe("Only the message with this id.");
 const done = z.object({});
+const messageCount = z.object({ messages: z.int().nonnegative() });
 
 const streamEvents = [
   z.object({ type: z.literal("ready") }).describe("First: whatever is published from now is seen."),
@@ -146,6 +149,49 @@ export const endpoints = {
     summary: "Share groups, with their members and backlogs.",
     request: z.strictObject({ tenant, ...paging, limit: between(1, 100).default(100) }),
     response: views.pageOf(views.group),
+  },
+  listConnectors: {
+    method: "GET",
+    path: "/connectors",
+    summary: "Connectors, by name, with their states and backlogs.",
+    request: z.strictObject(paging),
+    response: views.pageOf(views.connector),
+  },
+  deleteConnector: {
+    method: "DELETE",
+    path: "/connector",
+    summary: "Deletes a connector that no file lists, with the messages that it still holds.",
+    request: z.strictObject({ connector }),
+    response: messageCount,
+  },
+  listSetAside: {
+    method: "GET",
+    path: "/connector/set-aside",
+    summary: "The messages that a connector's far side has refused, oldest first.",
+    request: z.strictObject({
+      connector,
+      payloadBytes: payloadBytes.default(256),
+      ...paging,
+      after: z
+        .string()
+        .regex(/^\d{1,15}$/, "it is not the `next` of a page")
+        .optional(),
+    }),
+    response: views.pageOf(views.setAsideMessage),
+  },
+  retrySetAside: {
+    method: "POST",
+    path: "/connector/retry",
+    summary: "Moves the messages that are set aside to the end of the connector's backlog.",
+    request: z.strictObject({ connector, id: messageId }),
+    response: messageCount,
+  },
+  discardSetAside: {
+    method: "DELETE",
+    path: "/connector/set-aside",
+    summary: "Discards the messages that are set aside.",
+    request: z.strictObject({ connector, id: messageId }),
+    response: messageCount,
   },
   explain: {
     method: "GET",

@@ -61,13 +61,20 @@ export const matcherStatus = memberStatus.extend({
 });
 export type MatcherStatus = z.infer<typeof matcherStatus>;
 
+export const connectorStatus = memberStatus.extend({
+  connectors: z.array(z.string()).describe("Those that it runs."),
+  failedReloads: z.array(failedReload),
+});
+export type ConnectorStatus = z.infer<typeof connectorStatus>;
+
 export const status = z.object({
   version: z.string(),
   atMs: timeMs,
   edges: z.array(edgeStatus),
   matchers: z.array(matcherStatus),
+  connectorProcesses: z.array(connectorStatus).optional().describe("Absent if there are none."),
   silent: z
-    .array(z.object({ id: z.string(), role: z.enum(["edge", "matcher"]) }))
+    .array(z.object({ id: z.string(), role: z.enum(["edge", "matcher", "connector"]) }))
     .describe("Members that did not answer in time, and are missing from the lists."),
 });
 export type Status = z.infer<typeof status>;
@@ -198,6 +205,56 @@ export type Dispatch = z.infer<typeof dispatch>;
 export const group = dispatch.extend({ shareName: z.string(), filter: z.string(), backlog });
 export type Group = z.infer<typeof group>;
 
+export const connectorBacklog = z.object({
+  messages: count,
+  bytes: count,
+  oldestAtMs: timeMs.optional().describe("When the first of them was published."),
+});
+export type ConnectorBacklog = z.infer<typeof connectorBacklog>;
+
+export const connectorRun = z.object({
+  state: z.enum(["connecting", "connected", "waiting", "down"]),
+  lastError: z.object({ message: z.string(), atMs: timeMs }).optional(),
+  counts: z
+    .object({
+      sent: count,
+      setAside: count,
+      expired: count,
+      received: count,
+      discarded: count.describe("Came from the far side, and could never be published."),
+    })
+    .describe("Since its process first ran it."),
+});
+export type ConnectorRun = z.infer<typeof connectorRun>;
+
+export const connector = connectorRun.partial().extend({
+  name: z.string(),
+  type: z.string(),
+  address: z.string(),
+  tenant: z.string().describe("`*` if it serves them all."),
+  out: z.array(z.string()).readonly(),
+  in: z.array(z.string()).readonly(),
+  state: z
+    .enum([...connectorRun.shape.state.options, "stopped", "removed"])
+    .describe("No process runs one that is stopped. No file lists one that is removed."),
+  process: z.string().optional().describe("The member that runs it."),
+  backlog: connectorBacklog,
+  setAside: connectorBacklog,
+  deletedAtMs: timeMs.optional().describe("When a removed one will go, with its messages."),
+});
+export type Connector = z.infer<typeof connector>;
+
+export const setAsideMessage = message.extend({
+  id: z.string(),
+  tenant: z.string(),
+  clientId: z.string(),
+  user: z.string().optional(),
+  publishedAtMs: timeMs,
+  refusedAtMs: timeMs,
+  reason: z.string(),
+});
+export type SetAsideMessage = z.infer<typeof setAsideMessage>;
+
 export const recipient = z.object({
   clientId: z.string(),
   outcome: z.enum(["delivered", "queued", "group_member", "offline", "denied", "no_local"]),
@@ -243,6 +300,9 @@ export const explanation = z.object({
       outcome: z.enum(["delivered", "queued", "offline"]),
     }),
   ),
+  connectors: z
+    .array(z.object({ name: z.string(), type: z.string(), filter: z.string() }))
+    .describe("Those that would send it out."),
   client: verdict.optional(),
 });
 export type Explanation = z.infer<typeof explanation>;

@@ -46,6 +46,11 @@ export class Span {
     return encodeTrace({ ...this.parent, spanId: this.id });
   }
 
+  /** As W3C Trace Context has it. Undefined unless it is exported, since nobody could follow it. */
+  get traceparent(): string | undefined {
+    return this.parent.isExported ? `00-${this.parent.traceId}-${this.id}-01` : undefined;
+  }
+
   end(error?: string): void {
     if (this.isEnded) return;
     this.isEnded = true;

@@ -3,6 +3,7 @@
 import { z } from "zod";
 import type { FinishedSpan } from "@dunlin/telemetry";
 import { takes, type Moved } from "./call.ts";
+import { connectorCalls } from "./connectors.ts";
 import { partitionCalls } from "./journal/calls.ts";
 import type { MemberId } from "./names.ts";
 import { operatorCalls } from "./operator-calls.ts";
@@ -171,7 +172,13 @@ const edgeCalls = {
   reportSpans: takes(z.array(z.tuple([text, span]))).gives<null>(),
 };
 
-const calls = { ...matcherCalls, ...partitionCalls, ...edgeCalls, ...operatorCalls };
+const calls = {
+  ...matcherCalls,
+  ...partitionCalls,
+  ...edgeCalls,
+  ...connectorCalls,
+  ...operatorCalls,
+};
 
 type Calls = typeof calls;
 export type CallName = keyof Calls;

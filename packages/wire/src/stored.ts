@@ -86,6 +86,20 @@ export const subscriptionSchema = z.object({
   replayNumber: count.optional(),
 });
 
+/** What the cluster knows of a connector. It holds no secret. */
+export const connectorSchema = z.object({
+  type: text,
+  address: text,
+  /** A tenant's name, or `ALL_TENANTS`. */
+  tenant: text,
+  out: z.array(text).readonly(),
+  in: z.array(text).readonly(),
+  /** Filters of `out` whose retained messages a bridge has yet to be given. */
+  unreplayed: z.array(text).optional(),
+  /** Since when no connectors file has listed it. */
+  removedAtMs: z.number().optional(),
+});
+
 export const groupSchema = z.object({
   tenant: text,
   shareName: text,
@@ -96,6 +110,8 @@ export const groupSchema = z.object({
   /** The series of the origins that this group gives to QoS 2 messages. */
   series: text,
   inbox: count,
+  /** Set if this is no share group, but a connector: see `connectorGroup`. */
+  connector: connectorSchema.optional(),
 });
 
 export type Assignee = z.infer<typeof assigneeSchema>;
@@ -104,6 +120,7 @@ export type ReplayState = z.infer<typeof replay>;
 export type SessionState = z.infer<typeof sessionState>;
 export type SessionRecord = z.infer<typeof sessionSchema>;
 export type SubscriptionRecord = z.infer<typeof subscriptionSchema>;
+export type ConnectorRecord = z.infer<typeof connectorSchema>;
 export type GroupRecord = z.infer<typeof groupSchema>;
 
 export interface Versioned<Value> {

@@ -3,6 +3,7 @@ import manifest from "../../../package.json" with { type: "json" };
 import { addBackupCommands } from "./admin/backup/commands.ts";
 import { addClientCommands } from "./admin/commands/clients.ts";
 import { addClusterCommands } from "./admin/commands/cluster.ts";
+import { addConnectorCommands } from "./admin/commands/connectors.ts";
 import { addExplainCommand } from "./admin/commands/explain.ts";
 import { addRetainedCommands } from "./admin/commands/retained.ts";
 import { addTraceCommand } from "./admin/commands/trace.ts";
@@ -21,6 +22,7 @@ const modules: readonly ((program: Command) => void)[] = [
   addExplainCommand,
   addClientCommands,
   addRetainedCommands,
+  addConnectorCommands,
   addBackupCommands,
   addPasswdCommand,
   addCheckCommands,

@@ -1,6 +1,6 @@
 import type { Access } from "@dunlin/access";
 import type { ClusterOptions } from "@dunlin/cluster";
-import type { InboxLimits } from "@dunlin/wire";
+import type { ConnectorDefinition, InboxLimits } from "@dunlin/wire";
 import type { ListenerName } from "./listener-names.ts";
 
 export interface EdgeLimits extends InboxLimits {
@@ -61,6 +61,8 @@ export interface EdgeOptions extends ClusterOptions {
   readonly shareStrategy: "round-robin" | "sticky";
   readonly limits: EdgeLimits;
   readonly access: Access;
+  /** It must be one that `access` watches, by which the edge hears of a change. */
+  readonly connectorsFile?: { readonly current: readonly ConnectorDefinition[] } | undefined;
   readonly tracing: {
     /** Traces that this edge starts each second. */
     readonly rateMax: number;

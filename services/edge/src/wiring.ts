@@ -3,9 +3,15 @@
 import type { Member, RoleWork } from "@dunlin/cluster";
 import { KeyedMutex, Limiter, RateLimiters } from "@dunlin/runtime";
 import { Quota } from "@dunlin/store";
+import { DRAINING, isConnectorGroup } from "@dunlin/wire";
+import { ConnectorAdmin } from "./admin/connectors.ts";
 import { edgeMetrics } from "./admin/metrics.ts";
 import { Operations } from "./admin/operations.ts";
 import { Sys } from "./admin/sys.ts";
+import { publishArrivals } from "./connectors/arrivals.ts";
+import { Catalog } from "./connectors/catalog.ts";
+import { Keeper } from "./connectors/keeper.ts";
+import { StoredConnectors } from "./connectors/stored-connectors.ts";
 import { Budget } from "./delivery/budget.ts";
 import { Transfers } from "./delivery/transfers.ts";
 import { Drain } from "./drain.ts";
@@ -22,12 +28,14 @@ import { Drops } from "./observe/drops.ts";
 import { History } from "./observe/history.ts";
 import { Tracer } from "./observe/tracer.ts";
 import type { EdgeLimits, EdgeOptions } from "./options.ts";
+import { ConnectorAppender } from "./publish/connector-appender.ts";
 import { Origins } from "./publish/origins.ts";
 import { Publisher } from "./publish/publisher.ts";
 import { Retainer } from "./publish/retainer.ts";
 import { Router } from "./publish/router.ts";
 import { StoredReaders } from "./publish/stored-readers.ts";
 import { Announcer } from "./routing/announcer.ts";
+import { ConnectorRoutes } from "./routing/connector-routes.ts";
 import { LocalSubscribers } from "./routing/local-subscribers.ts";
 import { Lookups } from "./routing/lookups.ts";
 import { Matchers } from "./routing/matchers.ts";
@@ -43,10 +51,18 @@ import { edgeTraffic } from "./traffic.ts";
 const STORAGE_MARGIN_BYTES = 128 * 1024;
 const REPLAY_PAGES_AT_ONCE = 32;
 const SWEEP_MS = 2000;
+const CONNECTORS_POLL_MS = 5000;
 
 export type WiringOptions = Pick<
   EdgeOptions,
-  "limits" | "access" | "tracing" | "spanExport" | "drain" | "shareStrategy" | "sessionOwner"
+  | "limits"
+  | "access"
+  | "tracing"
+  | "spanExport"
+  | "drain"
+  | "shareStrategy"
+  | "sessionOwner"
+  | "connectorsFile"
 >;
 
 export interface WiredEdge extends RoleWork, Intake {
@@ -86,6 +102,7 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
   );
   const local = new LocalSubscribers(topics, drops, spans, tracing.deliveriesMax);
   scope.every(SWEEP_MS, () => local.sweep());
+  const connectorRoutes = new ConnectorRoutes();
 
   // delivery/ and groups/
   const budget = new Budget(limits.outboxBudgetBytes);
@@ -101,8 +118,11 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
 
   // publish/
   const readers = new StoredReaders(access, drops, denials);
+  const connectorAppender = new ConnectorAppender({ edge: cluster.id, journals, drops, spans });
   const router = new Router({
     lookups,
+    connectorRoutes,
+    connectorAppender,
     local,
     directory,
     readers,
@@ -122,7 +142,15 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
 
   // session/
   const sessions = new Map<string, Session>();
-  const presence = new Presence({ clock, tenants, matchers, publisher, drops, topicLevelsMax });
+  const presence = new Presence({
+    clock,
+    tenants,
+    matchers,
+    connectorRoutes,
+    publisher,
+    drops,
+    topicLevelsMax,
+  });
   const claims = new Claims(cluster, journals);
   const sessionStore = new SessionStore({
     ...ports,
@@ -174,7 +202,25 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     options.drain.connectionsPerSecond,
   );
 
+  // connectors/
+  const stored = new StoredConnectors(cluster, journals);
+  const keeper = new Keeper({ ...ports, stored, journals, retained, drops, connectorAppender });
+  const catalog: Catalog = new Catalog({
+    cluster,
+    stored,
+    routes: connectorRoutes,
+    file: options.connectorsFile,
+    onRefreshed: () => tendConnectors(),
+  });
+
   // admin/
+  const connectorAdmin = new ConnectorAdmin({ cluster, stored, keeper, journals, drops });
+  const tendConnectors = (): void => {
+    if (catalog.connectors.length > 0) scope.spawn(keeper.tend());
+    if (catalog.connectors.length > 0 || connectorAdmin.hasMetrics)
+      scope.spawn(connectorAdmin.measure());
+  };
+  scope.every(CONNECTORS_POLL_MS, tendConnectors);
   const observing = { tenants, history, drops, tracer };
   const sys = new Sys({ cluster, sessions, tenants, topics, lookups, publisher });
   const operations = new Operations({
@@ -184,6 +230,8 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     retained,
     matchers,
     announcer,
+    connectorRoutes,
+    connectorAdmin,
     local,
     directory,
     publisher,
@@ -201,9 +249,16 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     endOverflowing: ({ session, inbox }) =>
       drain.unlessDraining(() => sessionStore.endOverflowing(session, inbox)),
     reportOverflows: (overflows) => {
-      for (const { owner, count } of overflows) drops.countNamed("inbox_full", owner, count);
+      for (const { owner, count } of overflows) {
+        const isConnector = "shareName" in owner && isConnectorGroup(owner);
+        drops.countNamed("inbox_full", isConnector ? { connector: owner.shareName } : owner, count);
+      }
       return null;
     },
+    publishArrivals: ({ connector, arrivals }) =>
+      drain.isDraining
+        ? DRAINING
+        : drain.track(publishArrivals({ pipeline, tenants, limits }, connector, arrivals)),
     isDraining: () => drain.isDraining,
     tendGroup: (name) => drain.unlessDraining(() => directory.find(name)),
   });
@@ -212,16 +267,18 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
       for (const part of [tenants, readers, local, ...sessions.values(), directory, members])
         part.onRulesChanged();
       connections.recheckCredentials();
+      catalog.onReload();
     }),
   );
 
-  const isReady = (): boolean => journals.hasOpened && membership.roster.matchers.length > 0;
+  const isReady = (): boolean =>
+    journals.hasOpened && connectorRoutes.isLoaded && membership.roster.matchers.length > 0;
   return {
     operations,
     transfers,
     isReady,
     packetBytesMax: limits.packetBytesMax,
-    metrics: () => edgeMetrics(measured),
+    metrics: () => [...edgeMetrics(measured), ...connectorAdmin.metrics()],
     windDownMs: () => drain.expectedMs(),
     windDown: () => drain.run(),
     accept: (socket, peer) =>

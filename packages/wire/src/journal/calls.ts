@@ -26,6 +26,13 @@ export interface ListedGroup {
   readonly backlog: views.Backlog;
 }
 
+export interface PeekedPage {
+  readonly inbox: number;
+  /** The index that the inbox's next message will have. */
+  readonly endIndex: number;
+  readonly parcels: [index: number, parcel: string][];
+}
+
 export interface PartitionFigures {
   readonly inboxBytes: number;
   readonly retainedBytes: number;
@@ -63,6 +70,14 @@ export const partitionCalls = {
   /** The store is filling up: cleans the journal if this share of it is garbage. */
   cleanJournal: asks(number).gives<null>(),
 
+  /** The groups whose records define a connector. */
+  listConnectors: asks(z.null()).gives<Versioned<GroupRecord>[]>(),
+  /** Takes the key of one of a connector's inboxes. */
+  measureConnector: asks(text).gives<views.ConnectorBacklog>(),
+  /** A page of a group's unfinished parcels, in base64, from an index on. It takes none of them. */
+  peekGroup: asks(z.object({ key: text, from: number, limit: number })).gives<PeekedPage | null>(),
+  listRetainedTenants: asks(z.null()).gives<string[]>(),
+
   // For operators.
   partitionFigures: asks(z.null()).gives<PartitionFigures>(),
   /** Takes the tenant. */
@@ -81,3 +96,4 @@ type Calls = typeof partitionCalls;
 export type PartitionCall = keyof Calls;
 export type PartitionQuery<Name extends PartitionCall> = Calls[Name]["request"]["query"];
 export type PartitionAnswer<Name extends PartitionCall> = Exclude<Calls[Name]["answer"], Moved>;
+export * from "../connectors.ts";

@@ -1,5 +1,6 @@
 import type { Input, ListName, Output } from "@dunlin/admin";
 import { useState } from "preact/hooks";
+import type { CallName } from "./client.ts";
 import { type Query, useQuery } from "./use-query.ts";
 
 export const PAGE_ROWS = 50;
@@ -11,7 +12,7 @@ export interface Paging {
 }
 
 /** One page of a list at a time, however long the list is. Another input starts from the top. */
-export function usePages<Name extends ListName>(
+export function usePages<Name extends ListName & CallName>(
   name: Name,
   input: Input<Name>,
   refreshMs?: number,

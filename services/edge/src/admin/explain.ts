@@ -7,6 +7,7 @@ import {
   type Hypothesis,
   type SessionRecord,
 } from "@dunlin/wire";
+import type { ConnectorRoutes } from "../routing/connector-routes.ts";
 import type { Matchers } from "../routing/matchers.ts";
 import type { Session } from "../session/session.ts";
 import { filterAsWritten } from "../tenants/filters.ts";
@@ -23,6 +24,7 @@ import { asRecipient, judge, type Candidate, type Judgement } from "./verdict.ts
 
 export interface ExplainDeps extends ClientsDeps {
   readonly matchers: Pick<Matchers, "lookUp">;
+  readonly connectorRoutes: Pick<ConnectorRoutes, "match">;
   readonly access: Access;
 }
 
@@ -77,6 +79,9 @@ export async function explain(
     recipients,
     recipientCount: online.reduce((sum, { count }) => sum + count, offline.length),
     groups: (await Promise.all(groups.map((group) => explainGroup(deps, group, question)))).flat(),
+    connectors: deps.connectorRoutes
+      .match(tenant, topic)
+      .map(({ name, type, filter }) => ({ name, type, filter })),
     client: clientId === undefined ? undefined : await verdictOn(deps, { ...question, clientId }),
   };
 }

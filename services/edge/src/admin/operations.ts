@@ -22,6 +22,7 @@ import { filterAsRouted } from "../tenants/filters.ts";
 import type { Feed } from "./api/feed.ts";
 import { gatherTraces } from "./api/gather-traces.ts";
 import { kickClient, listClients, listOffline, serveClients, showClient } from "./clients.ts";
+import type { ConnectorAdmin } from "./connectors.ts";
 import { explain, serveExplanations, type ExplainDeps } from "./explain.ts";
 import { listGroups, serveGroups, type GroupsDeps } from "./groups.ts";
 import { LiveTraces, type LiveTracesDeps } from "./live-traces.ts";
@@ -44,6 +45,7 @@ export interface OperationsDeps
   readonly journals: Journals;
   readonly sessionStore: Pick<SessionStore, "remove">;
   readonly connections: Pick<Connections, "redirect">;
+  readonly connectorAdmin: ConnectorAdmin;
   readonly local: LocalSubscribers;
   readonly announcer: Announcer;
   readonly publisher: Pick<Publisher, "publishOwn">;
@@ -62,7 +64,7 @@ export class Operations {
   private readonly mutex = new KeyedMutex();
 
   constructor(private readonly deps: OperationsDeps) {
-    const { cluster, connections } = deps;
+    const { cluster, connections, connectorAdmin } = deps;
     this.traces = new LiveTraces(deps);
     for (const serve of [serveStatus, serveClients, serveExplanations, serveGroups]) serve(deps);
     serveRebalancing(cluster, connections);
@@ -80,6 +82,11 @@ export class Operations {
         viewOf(await getRetained(deps, tenant, topic), payloadBytes),
       deleteRetained: ({ tenant, topic }) => this.deleteRetained(tenant, topic).then(done),
       listGroups: (request) => listGroups(deps, request),
+      listConnectors: (paging) => connectorAdmin.list(paging),
+      deleteConnector: ({ connector }) => connectorAdmin.delete(connector),
+      listSetAside: (request) => connectorAdmin.listSetAside(request),
+      retrySetAside: (request) => connectorAdmin.retry(request),
+      discardSetAside: (request) => connectorAdmin.discard(request),
       explain: (question) => explain(deps, question),
       rebalance: async ({ countMax }) => ({ edges: await rebalance(cluster, countMax) }),
       publish: async ({ tenant, messages, isDryRun }) => {

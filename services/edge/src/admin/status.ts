@@ -62,7 +62,7 @@ export async function status({ cluster }: StatusDeps): Promise<views.Status> {
     cluster.scope.clock.after(TIMEOUT_MS, () => resolve(undefined)),
   );
   const silent: views.Status["silent"] = [];
-  async function ask<Role extends "edge" | "matcher">(
+  async function ask<Role extends "edge" | "matcher" | "connector">(
     role: Role,
     ids: MemberId[],
   ): Promise<Answer<`${Role}Status`>[]> {
@@ -74,11 +74,13 @@ export async function status({ cluster }: StatusDeps): Promise<views.Status> {
     return answers.filter((answer) => answer !== undefined);
   }
   const atMs = cluster.scope.clock.nowMs();
-  const [edges, matchers] = await Promise.all([
+  const [edges, matchers, processes] = await Promise.all([
     ask("edge", roster.edges),
     ask("matcher", roster.matchers),
+    ask("connector", roster.connectors ?? []),
   ]);
-  return { version: cluster.membership.release, atMs, edges, matchers, silent };
+  const connectorProcesses = processes.length > 0 ? processes : undefined;
+  return { version: cluster.membership.release, atMs, edges, matchers, connectorProcesses, silent };
 }
 
 export async function listTenants(

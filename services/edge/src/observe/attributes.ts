@@ -13,8 +13,9 @@ export const Attribute = {
   reason: "messaging.mqtt.reason",
   count: "messaging.mqtt.count",
   isCached: "messaging.mqtt.cached",
-  /** Whose inbox: `session` or `group`. */
+  /** Whose inbox: `session`, `group` or `connector`. */
   inbox: "messaging.mqtt.inbox",
+  connector: "messaging.mqtt.connector",
 } as const;
 
 /** Those that hold clients' own text, which may be personal data. */

@@ -17,4 +17,7 @@ export type DropReason =
   | "event_refused"
   | "group_queue_full"
   | "group_has_no_members"
-  | "no_member_can_take_it";
+  | "no_member_can_take_it"
+  | "connector_store_full"
+  | "connector_deleted"
+  | "set_aside_discarded";

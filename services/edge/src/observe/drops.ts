@@ -13,10 +13,11 @@ const DENIED_SUBJECTS_MAX = 10_000;
 /** Of the subscribers from whom one message is withheld, this many are named. All are counted. */
 export const WITHHELD_NAMED_MAX = 16;
 
-/** A client, or a share group. */
+/** A client, a share group, or a connector, which may serve any number of tenants. */
 export type DropSubject =
   | { readonly tenant: string; readonly clientId: string }
-  | { readonly tenant: string; readonly shareName: string; readonly filter: string };
+  | { readonly tenant: string; readonly shareName: string; readonly filter: string }
+  | { readonly connector: string };
 
 /** No drop is silent (P9): each is counted, and logged within a second with whom it concerns. */
 export class Drops {
@@ -67,9 +68,10 @@ export class Drops {
   /** Brings the log, the tenants' figures and the clients' histories up to date. */
   report(): void {
     for (const [subject, counts] of this.unreported) {
-      const { tenant } = subject;
       for (const [reason, count] of counts) {
         this.log(subject, reason, count);
+        if ("connector" in subject) continue;
+        const { tenant } = subject;
         this.statsOf(tenant).messagesDropped += count;
         if ("clientId" in subject)
           this.history.addDrops(keys.session(tenant, subject.clientId), reason, count);
@@ -88,6 +90,8 @@ export class Drops {
   }
 
   private log(subject: DropSubject, reason: DropReason, count: number): void {
+    if ("connector" in subject)
+      return this.scope.log.warn({ ...subject, reason, count }, "messages dropped");
     const { tenant } = subject;
     const who =
       "clientId" in subject

@@ -14,6 +14,9 @@ export interface Sender {
   readonly tenant: string;
   readonly sessionKey: string;
   readonly clientId: string;
+  readonly user?: string | undefined;
+  /** The connector that brought its messages, which must not send them back. */
+  readonly connector?: string;
 }
 
 /** Decides which messages are traced, and begins their traces. */

@@ -81,7 +81,7 @@ export class Pipeline implements RoutedSender {
   constructor(
     private readonly deps: PipelineDeps,
     private readonly owner: PipelineOwner,
-    private readonly sender: Sender,
+    readonly sender: Sender,
     private readonly tenant: Pick<Tenant, "stats" | "rateLimiter">,
     private readonly rateLimiter?: RateLimiter,
   ) {
@@ -175,7 +175,7 @@ export class Pipeline implements RoutedSender {
     for (let next; (next = this.unsettled.peek()) !== undefined && next.holds === 0;) {
       this.unsettled.shift();
       this.settle(next);
-      this.owner.onSettled(next);
+      if (next.message.qos > 0) this.owner.onSettled(next);
     }
   }
 
@@ -248,7 +248,8 @@ export class Pipeline implements RoutedSender {
       if (isDue && !router.route(this, next, nowMs)) return;
       this.unrouted.shift();
       this.preparedCount--;
-      if (next.message.qos > 0) this.unsettled.push(next);
+      // At QoS 0, only a connector's inbox holds it.
+      if (next.message.qos > 0 || next.holds > 0) this.unsettled.push(next);
       else this.settle(next);
     }
   }

@@ -58,7 +58,7 @@ export class Publisher {
     { tenant, clientId, identity, will }: SessionRecord,
   ): Promise<void> {
     const { pipeline, access, drops, denials } = this.deps;
-    const sender = { tenant, sessionKey, clientId };
+    const sender = { tenant, sessionKey, clientId, user: userOf(identity) };
     const stored = decodeMessage(Buffer.from(will!.message, "base64"));
     const message = stored.restartedAt(pipeline.scope.clock.nowMs());
     // It was allowed at CONNECT, but the rules may have changed since.
@@ -92,6 +92,6 @@ export class Publisher {
 }
 
 /** No client has an id with U+0000, so No Local never takes these messages for a client's own. */
-function sessionless(tenant: string, user = ""): Sender {
-  return { tenant, sessionKey: keys.session(tenant, `\0${user}`), clientId: "" };
+export function sessionless(tenant: string, user?: string): Sender {
+  return { tenant, sessionKey: keys.session(tenant, `\0${user ?? ""}`), clientId: "", user };
 }

@@ -77,6 +77,8 @@ function setUp(targets: Partial<Route> = {}) {
   const route = { isLocal: true, links: [] as Link[], inboxes: [], groups: [], ...targets };
   const dispatchers = new Map<string, { onShare(): void }>();
   const router = new Router({
+    connectorRoutes: { of: () => [] },
+    connectorAppender: partial({}),
     lookups: { routeOf: () => (world.hasRoute ? route : undefined) },
     local: { deliver: () => (world.localCount > 0 && sent.push("local"), world.localCount) },
     journals: { partitions: [partition, partition], of: () => partition },

@@ -5,11 +5,14 @@ import type { GroupTarget } from "@dunlin/wire";
 import type { Directory } from "../groups/directory.ts";
 import type { Dispatcher } from "../groups/dispatcher.ts";
 import type { Stats } from "../observe/stats.ts";
+import type { Sender } from "../observe/tracer.ts";
+import type { ConnectorRoutes } from "../routing/connector-routes.ts";
 import type { LocalSubscribers } from "../routing/local-subscribers.ts";
 import type { Lookups } from "../routing/lookups.ts";
 import type { Route } from "../routing/route.ts";
-import type { Waiter } from "../routing/topic-cache.ts";
+import type { ConnectorTarget, Waiter } from "../routing/topic-cache.ts";
 import { Appender, type AppenderDeps, type AppendingSender } from "./appender.ts";
+import type { ConnectorAppender } from "./connector-appender.ts";
 import type { GroupPlaces } from "./group-places.ts";
 import type { Publication } from "./publication.ts";
 import type { UsedLinks } from "./used-links.ts";
@@ -17,6 +20,7 @@ import type { UsedLinks } from "./used-links.ts";
 const TIMED_ONE_IN = 16;
 
 export interface RoutedSender extends Waiter, AppendingSender {
+  readonly sender: Sender;
   readonly stats: Stats;
   readonly usedLinks: UsedLinks;
   readonly groupPlaces: GroupPlaces;
@@ -24,6 +28,8 @@ export interface RoutedSender extends Waiter, AppendingSender {
 
 export interface RouterDeps extends AppenderDeps {
   readonly lookups: Pick<Lookups, "routeOf">;
+  readonly connectorRoutes: Pick<ConnectorRoutes, "of">;
+  readonly connectorAppender: Pick<ConnectorAppender, "admits" | "append" | "drop">;
   readonly local: Pick<LocalSubscribers, "deliver">;
   readonly directory: Pick<Directory, "dispatcherOf"> & {
     readonly dispatchers: ReadonlyMap<string, Pick<Dispatcher, "onShare">>;
@@ -56,6 +62,9 @@ export class Router {
     for (let index = 0; index < links.length; index++) {
       if (!links[index]!.admits(publisher)) return false;
     }
+    const connectors = this.connectorsFor(publisher, publication);
+    if (connectors === undefined) return false;
+    if (publication.isRefused) return true;
 
     let targetCount = route.inboxes.length + route.groups.length;
     if (message.qos === 0) {
@@ -63,6 +72,10 @@ export class Router {
     } else if (targetCount > 0) {
       if (!this.store(route, publisher, publication)) return false;
       if (!publication.wasRouted) return true;
+    }
+    if (connectors.length > 0) {
+      this.storeForConnectors(connectors, publisher, publication, nowMs);
+      targetCount += connectors.length;
     }
     for (let index = 0; index < links.length; index++) {
       const link = links[index]!;
@@ -87,7 +100,7 @@ export class Router {
     const isStored =
       route.groups.some((group) => group[1] || this.mayWait(group, message)) ||
       appender.isForSessions(route, publisher, message);
-    if (isStored && deps.quota.isFull && !publication.isWill) {
+    if (isStored && !this.hasRoomFor(publication)) {
       publication.refuse(ReasonCode.QuotaExceeded);
       return true;
     }
@@ -111,6 +124,38 @@ export class Router {
       }
     }
     return true;
+  }
+
+  /** Undefined if it must wait. At QoS 1 and 2 it is refused if they have no room. */
+  private connectorsFor(
+    publisher: RoutedSender,
+    publication: Publication,
+  ): readonly ConnectorTarget[] | undefined {
+    const { connectorRoutes, connectorAppender } = this.deps;
+    const matching = connectorRoutes.of(publication.topic, publisher);
+    if (matching === undefined || matching.length === 0) return matching;
+    const { connector } = publisher.sender;
+    const connectors = connector ? matching.filter(({ name }) => name !== connector) : matching;
+    if (connectors.length === 0 || this.hasRoomFor(publication))
+      return connectorAppender.admits(connectors, publisher) ? connectors : undefined;
+    if (publication.message.qos > 0) publication.refuse(ReasonCode.QuotaExceeded);
+    return connectors;
+  }
+
+  private storeForConnectors(
+    connectors: readonly ConnectorTarget[],
+    publisher: RoutedSender,
+    publication: Publication,
+    nowMs: number,
+  ): void {
+    const { connectorAppender } = this.deps;
+    if (!this.hasRoomFor(publication)) return connectorAppender.drop(connectors);
+    publication.wasRouted = true;
+    connectorAppender.append(connectors, publisher, publication, nowMs);
+  }
+
+  private hasRoomFor({ isWill }: Publication): boolean {
+    return isWill || !this.deps.quota.isFull;
   }
 
   private mayWait([, , , storedMembers]: GroupTarget, { topic }: Message): boolean {

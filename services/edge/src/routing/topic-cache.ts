@@ -11,6 +11,12 @@ export interface Waiter {
   resume(): void;
 }
 
+export interface ConnectorTarget {
+  readonly name: string;
+  /** Of its inbox. */
+  readonly key: string;
+}
+
 /** A topic's route and local subscribers. Both are versioned, so it stays usable after eviction. */
 export class CachedTopic {
   route: Route | undefined;
@@ -20,6 +26,8 @@ export class CachedTopic {
   subscribers: readonly Recipient<Subscriber>[] = NOBODY;
   withheld: Withheld | undefined;
   subscribersVersion = -1;
+  connectors: readonly ConnectorTarget[] = NOBODY;
+  connectorsVersion = -1;
   generation = -1;
   countedBytes = 0;
 

@@ -5,6 +5,7 @@ import { topicProblem } from "@dunlin/topic";
 import type { SessionRecord } from "@dunlin/wire";
 import type { Drops } from "../observe/drops.ts";
 import type { Publisher } from "../publish/publisher.ts";
+import type { ConnectorRoutes } from "../routing/connector-routes.ts";
 import type { Matchers } from "../routing/matchers.ts";
 import type { Tenants } from "../tenants/tenants.ts";
 import { CLIENT_DISCONNECT, CONNECTION_LOST } from "./disconnection.ts";
@@ -30,6 +31,7 @@ export interface PresenceDeps {
   readonly clock: Clock;
   readonly tenants: Pick<Tenants, "all" | "get">;
   readonly matchers: Pick<Matchers, "hasFilterUnder">;
+  readonly connectorRoutes: Pick<ConnectorRoutes, "hasFilterUnder">;
   readonly publisher: Pick<Publisher, "publishOwn">;
   readonly drops: Pick<Drops, "count">;
   readonly topicLevelsMax: number;
@@ -81,7 +83,8 @@ export class Presence {
   }
 
   private isWanted(tenant: string): Promise<boolean> {
-    const { tenants, matchers } = this.deps;
+    const { tenants, matchers, connectorRoutes } = this.deps;
+    if (connectorRoutes.hasFilterUnder(tenant, ROOT_LEVEL)) return Promise.resolve(true);
     return (tenants.get(tenant).wantsPresence ??= matchers.hasFilterUnder(tenant, ROOT_LEVEL));
   }
 }

@@ -1,4 +1,4 @@
-import type { Login } from "@dunlin/access";
+import { userOf, type Login } from "@dunlin/access";
 import type { Connect, ProtocolVersion, Subscribe, Unsubscribe } from "@dunlin/protocol";
 import type { Scope } from "@dunlin/runtime";
 import { Deliveries, type DeliveryDeps, type PublishSink } from "../delivery/deliveries.ts";
@@ -114,6 +114,10 @@ export class Session {
     if (state === undefined) return;
     this.checkpoints = new Checkpoints(deps.scope, claim, this);
     this.feed = this.deliveries.addSource(new InboxFeed(deps.feed, this, state));
+  }
+
+  get user(): string | undefined {
+    return userOf(this.rights.identity);
   }
 
   /** Whether nothing is in flight in either direction. */

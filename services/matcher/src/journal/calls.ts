@@ -6,6 +6,7 @@ import {
   type PartitionQuery,
 } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
+import { CONNECTOR_ANSWERS } from "./connector-answers.ts";
 import { OPERATOR_ANSWERS } from "./operator-answers.ts";
 import type { Ownership } from "./ownership.ts";
 import type { ServedPartition } from "./served.ts";
@@ -21,6 +22,7 @@ type Answers = {
 };
 
 const ANSWERS: Answers = {
+  ...CONNECTOR_ANSWERS,
   ...OPERATOR_ANSWERS,
   readSessions: ({ partition }, keys) =>
     keys.map((key) => versioned(partition.state.sessions.get(key))),

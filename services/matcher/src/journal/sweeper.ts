@@ -1,7 +1,7 @@
 import { Limiter } from "@dunlin/runtime";
 import { nextDueAtMs, type PartitionState } from "@dunlin/store";
 import { shardOfKey } from "@dunlin/topic";
-import type { CallRequest, SessionRecord } from "@dunlin/wire";
+import { isConnectorGroup, type CallRequest, type SessionRecord } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import { askAnEdge, type Chore } from "./chores.ts";
 import { Deadlines } from "./deadlines.ts";
@@ -39,6 +39,7 @@ export class Sweeper {
   sweep(): void {
     for (const [key, { record }] of this.state.sessions) this.onSession(key, record);
     for (const [key, { record }] of this.state.groups) {
+      if (isConnectorGroup(record)) continue;
       const { dispatcher, tenant, shareName, filter } = record;
       if (dispatcher !== undefined && this.cluster.membership.has(dispatcher.edge)) continue;
       this.enqueue(key, "tendGroup", () => ({ tenant, shareName, filter }));

@@ -42,7 +42,14 @@ export function addExplainCommand(program: Command): void {
 
 function renderRecipients(explanation: views.Explanation): string[] {
   const { topic, recipients, recipientCount, groups } = explanation;
-  if (recipientCount + groups.length === 0) return [`No subscription matches ${topic}.`];
+  const connectors = section(explanation.connectors, {
+    CONNECTOR: (each) => each.name,
+    TYPE: (each) => each.type,
+    FILTER: (each) => each.filter,
+    OUTCOME: () => "sends it out",
+  });
+  if (recipientCount + groups.length === 0)
+    return [`No subscription matches ${topic}.`, ...connectors];
   const unlisted = recipientCount - recipients.length;
   return [
     `${topic} matches the subscriptions of ${counted(recipientCount, "client")} and ${counted(groups.length, "share group")}.`,
@@ -60,6 +67,7 @@ function renderRecipients(explanation: views.Explanation): string[] {
       DISPATCHER: (each) => each.dispatcher,
       OUTCOME: (each) => GROUP_OUTCOMES[each.outcome],
     }),
+    ...connectors,
   ];
 }
 

@@ -2,7 +2,10 @@
 import type { views } from "@dunlin/admin";
 import { counted, size, time, type Cell } from "./terminal.ts";
 
-export function backlogText({ messages, bytes }: views.Backlog): string {
+export function backlogText({
+  messages,
+  bytes,
+}: Pick<views.Backlog, "messages" | "bytes">): string {
   if (messages === 0) return "empty";
   return `${counted(messages, "message")}, ${size(bytes)}`;
 }
