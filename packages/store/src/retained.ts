@@ -1,7 +1,10 @@
+import { crc32 } from "node:zlib";
 import { ByteReader, ByteWriter, readMessage, writeMessage, type Message } from "@dunlin/protocol";
-import { checkFormatVersion, decoding, writtenVersion } from "@dunlin/wire";
+import { checkFormatVersion, decoding, FormatError, writtenVersion } from "@dunlin/wire";
 
-/** A value of the retained bucket. */
+const CHECKSUM_BYTES = 4;
+
+/** A value of the retained bucket. A CRC-32 follows it, unless release 0.1 wrote it. */
 export interface Retained {
   readonly tenant: string;
   readonly message: Message;
@@ -12,7 +15,10 @@ export function encodeRetained({ tenant, message }: Retained): Buffer {
   writer.u8(writtenVersion("retained"));
   writer.text(tenant);
   writeMessage(writer, message);
-  return writer.take();
+  writer.u32(0);
+  const value = writer.take();
+  value.writeUInt32BE(crc32(value.subarray(0, -CHECKSUM_BYTES)), value.length - CHECKSUM_BYTES);
+  return value;
 }
 
 export function decodeRetained(key: string, value: Buffer): Retained {
@@ -20,6 +26,10 @@ export function decodeRetained(key: string, value: Buffer): Retained {
   return decoding(what, () => {
     const reader = new ByteReader(value);
     checkFormatVersion("retained", reader.u8(), what);
-    return { tenant: reader.text(), message: readMessage(reader) };
+    const retained = { tenant: reader.text(), message: readMessage(reader) };
+    const checked = value.subarray(0, reader.at);
+    if (reader.remaining > 0 && reader.u32() !== crc32(checked))
+      throw new FormatError(`${what} is damaged`);
+    return retained;
   });
 }

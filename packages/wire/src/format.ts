@@ -3,6 +3,9 @@ export class FormatError extends Error {
   override readonly name = "FormatError";
 }
 
+/** What is not damaged, but needs a later release. */
+export class NewerFormat extends FormatError {}
+
 /** The versions of a format that a release reads, and the one that it writes if not the oldest. */
 export type Versions = readonly [oldest: number, newest: number, written?: number | undefined];
 
@@ -18,6 +21,8 @@ export const FORMATS = {
   journal: [2, 2],
   retained: [1, 1],
   cursor: [2, 2],
+  journalEnd: [1, 1],
+  restore: [1, 1],
 } as const satisfies Record<string, Versions>;
 
 export type FormatName = keyof typeof FORMATS;
@@ -31,11 +36,9 @@ export function checkFormatVersion(format: FormatName, version: unknown, what: s
   if (typeof version !== "number" || !(version >= 1))
     throw new FormatError(`${what} is damaged: it has no format version`);
   if (version >= oldest && version <= newest) return;
-  throw new FormatError(
-    version > newest
-      ? `${what} has format version ${version}, newer than this release's ${newest}: upgrade Dunlin`
-      : `${what} has format version ${version}, older than this release's ${oldest}`,
-  );
+  const found = `${what} has format version ${version}`;
+  if (version < oldest) throw new FormatError(`${found}, older than this release's ${oldest}`);
+  throw new NewerFormat(`${found}, newer than this release's ${newest}: upgrade Dunlin`);
 }
 
 /** A format that one of two members writes in a version that the other does not read. */

@@ -33,6 +33,7 @@ export {
   keys,
   MEMBER_ID_LENGTH,
   type MemberId,
+  PARTITIONS_MAX,
   randomId,
   type StreamName,
   streams,
@@ -46,6 +47,7 @@ export {
   type Hypothesis,
   type TenantPaging,
 } from "./operator-calls.ts";
+export { decodePause, encodePause } from "./pause.ts";
 export { BatchReader, BatchWriter, type InboxPlace, type RecordHandler } from "./records.ts";
 export * from "./journal/calls.ts";
 export * from "./journal/fields.ts";

@@ -19,6 +19,7 @@ export const subjects = {
   link: (member: MemberId) => `dunlin.v1.link.${member}`,
   echo: (member: MemberId) => `dunlin.v1.echo.${member}`,
   rosterChanged: "dunlin.v1.roster",
+  pauseWrites: "dunlin.v1.pause",
   tlsSessions: "dunlin.v1.tls",
 } as const;
 
@@ -53,6 +54,8 @@ export const streams = {
 /** Apart from the store, since nothing in it need outlast a restart of NATS. */
 export const LEASES = bucket("leases");
 
+export const PARTITIONS_MAX = 64;
+
 export function journalStream(partition: number): StreamName {
   const name = `dunlin_journal_${partition}`;
   return { name, prefix: `dunlin.v1.journal.${partition}.`, kind: "log" };
@@ -63,6 +66,8 @@ export const CAPACITY_PROBE = "dunlin_capacity_probe";
 
 export const keys = {
   roster: "roster",
+  restore: "restore",
+  journalEnd: (partition: number | "*") => `end.${partition}`,
   lease: (member: MemberId) => `lease.${member}`,
   retained: (tenant: string, topic: string) => token(tenant, topic),
   session: (tenant: string, clientId: string) => token(tenant, clientId),

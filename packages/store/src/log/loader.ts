@@ -13,6 +13,9 @@ export interface Position {
   readonly tailBytes: number;
 }
 
+/** As much of a log as reading it takes. A backup's file is one too. */
+export type ReadableLog = Pick<Log, "name" | "get" | "next" | "at" | "scan" | "usage">;
+
 /** Reading a record costs about as much as this many of its bytes do. */
 export const RECORD_COST_BYTES = 512;
 
@@ -27,7 +30,7 @@ export class Loader implements Position {
   private postponed: [record: number, bytes: Buffer][] = [];
   private pieces: Buffer[] = [];
 
-  constructor(private readonly log: Log) {}
+  constructor(private readonly log: ReadableLog) {}
 
   /** For a snapshot that has no manifest yet, but is otherwise whole. */
   static async ofUnfinished(log: Log, coveredThrough: number): Promise<PartitionState> {
@@ -51,6 +54,12 @@ export class Loader implements Position {
     } while (this.lastSequence < this.manifest!);
   }
 
+  /** Call after `catchUp`, with a sequence that the journal was known to have reached before it. */
+  checkReaches(end: number): void {
+    if (this.lastSequence < end)
+      throw new FormatError(`${this.log.name} lacks record ${this.lastSequence + 1}`);
+  }
+
   /** Call after a fence has failed. Throws unless a rival's record, which can be read, is the cause. */
   async checkEnd(): Promise<void> {
     const { log, lastSequence } = this;
@@ -64,7 +73,7 @@ export class Loader implements Position {
     const entry = await this.log.get(MANIFEST_KEY);
     this.state = new PartitionState();
     this.manifest = entry?.revision ?? 0;
-    this.lastSequence = entry ? new ByteReader(decodePiece(entry, this.log.name).body).uint() : 0;
+    this.lastSequence = entry ? coveredBy(entry, this.log.name) : 0;
     this.tailBytes = 0;
     this.postponed = [];
     this.pieces = [];
@@ -113,4 +122,9 @@ export class Loader implements Position {
       applyEntries(this.state, new ByteReader(bytes), record),
     );
   }
+}
+
+function coveredBy(manifest: Entry, stream: string): number {
+  const { body } = decodePiece(manifest, stream);
+  return decoding(`record ${manifest.revision} of ${stream}`, () => new ByteReader(body).uint());
 }

@@ -2,6 +2,7 @@ import { Limiter } from "@dunlin/runtime";
 import { FormatError } from "@dunlin/wire";
 import type { Log } from "../ports.ts";
 import type { Journal } from "./journal.ts";
+import type { ReadableLog } from "./loader.ts";
 import type { RecordCache } from "./record-cache.ts";
 import { decodePiece, joinPieces } from "./record.ts";
 
@@ -67,18 +68,23 @@ export class MessageReader {
     return (
       cache.get(log.name, record) ??
       this.limiter.run(async () => {
-        const bodies: Buffer[] = [];
-        for (let count = 1; bodies.length < count;) {
-          const entry = await log.at(record + bodies.length);
-          if (entry === undefined) return undefined;
-          const piece = decodePiece(entry, log.name);
-          bodies.push(piece.body);
-          count = piece.count;
-        }
-        const bytes = joinPieces(bodies);
-        cache.add(log.name, record, bytes);
+        const bytes = await readRecord(log, record);
+        if (bytes !== undefined) cache.add(log.name, record, bytes);
         return bytes;
       })
     );
   }
+}
+
+/** Undefined if any of its pieces is not there. */
+export async function readRecord(log: ReadableLog, record: number): Promise<Buffer | undefined> {
+  const bodies: Buffer[] = [];
+  for (let count = 1; bodies.length < count;) {
+    const entry = await log.at(record + bodies.length);
+    if (entry === undefined) return undefined;
+    const piece = decodePiece(entry, log.name);
+    bodies.push(piece.body);
+    count = piece.count;
+  }
+  return joinPieces(bodies);
 }

@@ -3,12 +3,21 @@
 //
 //   u8    format version
 //   u8    kind
-//   text  a random name of the writer, so that it can recognise its own write
+//   u16   size of the next two fields
+//   ...   a random name of the writer, so that it can recognise its own write
+//   u32   CRC-32 of all the piece's other bytes; the first stores of this format have none
 //   uint  which piece this is, from 0
 //   uint  how many there are
 //   ...   bytes of the record
+import { crc32 } from "node:zlib";
 import { ByteReader, ByteWriter } from "@dunlin/protocol";
-import { checkFormatVersion, decoding, writtenVersion } from "@dunlin/wire";
+import {
+  checkFormatVersion,
+  decoding,
+  FormatError,
+  MEMBER_ID_LENGTH,
+  writtenVersion,
+} from "@dunlin/wire";
 import type { Entry } from "../ports.ts";
 
 export const RecordKind = {
@@ -26,6 +35,8 @@ export const RECORD_KEY = "record";
 /** Room for NATS's headers and ours within the server's `max_payload`. */
 export const PIECE_MARGIN_BYTES = 512;
 
+const CHECKSUM_BYTES = 4;
+
 export interface Piece {
   readonly kind: number;
   readonly index: number;
@@ -37,10 +48,15 @@ export function encodePiece(writerName: string, { kind, index, count, body }: Pi
   const writer = new ByteWriter();
   writer.u8(writtenVersion("journal"));
   writer.u8(kind);
-  writer.text(writerName);
+  writer.u16(writerName.length + CHECKSUM_BYTES);
+  writer.append(Buffer.from(writerName));
+  const checksumAt = writer.size;
+  writer.u32(0);
   writer.uint(index);
   writer.uint(count);
-  return Buffer.concat([writer.take(), body]);
+  const piece = Buffer.concat([writer.take(), body]);
+  piece.writeUInt32BE(checksumOf(piece, checksumAt), checksumAt);
+  return piece;
 }
 
 export function decodePiece({ revision, value }: Entry, stream: string): Piece {
@@ -49,7 +65,14 @@ export function decodePiece({ revision, value }: Entry, stream: string): Piece {
     const reader = new ByteReader(value);
     checkFormatVersion("journal", reader.u8(), what);
     const kind = reader.u8();
-    reader.skip(reader.u16());
+    const size = reader.u16();
+    const checksumAt = reader.skip(size) + size - CHECKSUM_BYTES;
+    // Without a checksum, the field is a name and no more.
+    if (
+      size !== MEMBER_ID_LENGTH &&
+      value.readUInt32BE(checksumAt) !== checksumOf(value, checksumAt)
+    )
+      throw new FormatError(`${what} is damaged`);
     return {
       kind,
       index: reader.uint(),
@@ -61,4 +84,8 @@ export function decodePiece({ revision, value }: Entry, stream: string): Piece {
 
 export function joinPieces(bodies: Buffer[]): Buffer {
   return bodies.length === 1 ? bodies[0]! : Buffer.concat(bodies);
+}
+
+function checksumOf(piece: Buffer, checksumAt: number): number {
+  return crc32(piece.subarray(checksumAt + CHECKSUM_BYTES), crc32(piece.subarray(0, checksumAt)));
 }
