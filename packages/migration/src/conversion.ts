@@ -1,14 +1,7 @@
 import type { Scope } from "@dunlin/runtime";
 import { decodeRetained, type Entry } from "@dunlin/store";
 import { partitionOf } from "@dunlin/topic";
-import {
-  FormatError,
-  keys,
-  NEW_INBOX,
-  randomId,
-  type Assignee,
-  type SessionRecord,
-} from "@dunlin/wire";
+import { FormatError, keys, randomId, type Assignee, type SessionRecord } from "@dunlin/wire";
 import type { Draft } from "./draft.ts";
 import { decodeBatch } from "./format-1/batch.ts";
 import { oldKeys } from "./format-1/names.ts";
@@ -39,13 +32,15 @@ export class Conversion {
    * also the number of its inbox. Groups take theirs from above this.
    */
   private revision: number;
+  /** A number that no inbox has or will have. A request cannot name inbox 0. */
+  private readonly noInbox: number;
 
   constructor(
     private readonly scope: Scope,
     private readonly drafts: readonly Draft[],
     private readonly old: OldStore,
   ) {
-    this.revision = (old.sessions?.lastRevision ?? 0) + 1;
+    this.noInbox = this.revision = (old.sessions?.lastRevision ?? 0) + 1;
   }
 
   async run(): Promise<void> {
@@ -150,7 +145,7 @@ export class Conversion {
   /** If that member's session has ended, it names no inbox, and the dispatcher counts the drop. */
   private readonly assigneeOf = ({ inbox, subscriptionId, retain }: OldAssignee): Assignee => ({
     session: oldKeys.sessionOfInbox(inbox),
-    inbox: this.persistent.get(inbox)?.revision ?? NEW_INBOX,
+    inbox: this.persistent.get(inbox)?.revision ?? this.noInbox,
     subscriptionId,
     retain,
   });
