@@ -51,11 +51,11 @@ export class MqttBridge implements FarSide {
     this.#crossings = new Crossings(scope, (arrival) => this.#publish(arrival, 0, () => {}));
     // No filter that starts with a wildcard matches it.
     this.#probeTopic = `$bridge/${config.name}/echo`;
-    this.#dialer = new Dialer(config.version, (dialect) => {
+    this.#dialer = new Dialer(config.version, (dialect, isTrial) => {
       scope.signal.throwIfAborted();
-      return new Client(config, dialect, scope, (publish, client) =>
-        this.#receive(publish, client),
-      );
+      return new Client(config, dialect, scope, (publish, client) => {
+        if (!isTrial) this.#receive(publish, client);
+      });
     });
     this.#lanes = new Lanes({
       laneOf: () => 0,
@@ -121,11 +121,11 @@ export class MqttBridge implements FarSide {
   }
 
   async #prepareToSend(client: Client): Promise<void> {
-    if (client.dialect === "bridge" && this.#ignoresLevel === undefined) await this.#probe(client);
     // What waited there is older than what we send now, and `Crossings` goes by the order of arrival.
     let count = -1;
     const isArriving = (): boolean => count !== (count = this.#receivedCount);
     await client.scope.waitWhile(isArriving, CATCH_UP_MS_MAX, QUIET_MS);
+    if (client.dialect === "bridge" && this.#ignoresLevel === undefined) await this.#probe(client);
   }
 
   /** Sends one message to ourselves. It is tried once, since a broker may hang up on its topic. */

@@ -9,7 +9,7 @@ export class Dialer {
 
   constructor(
     version: MqttConfig["version"],
-    private readonly open: (dialect: Dialect) => Client,
+    private readonly open: (dialect: Dialect, isTrial: boolean) => Client,
   ) {
     const older: Dialect[] = ["bridge", "3.1.1"];
     this.#dialects = version === "5" ? ["5"] : version === "3.1.1" ? older : ["5", ...older];
@@ -18,7 +18,10 @@ export class Dialer {
   async dial(): Promise<Client> {
     let isInDoubt = false;
     for (const dialect of this.#dialects) {
-      const client = this.open(dialect);
+      // Some brokers hang up on a version that they lack, but so does a proxy whose broker is starting.
+      // So an older dialect is kept only if it is the outcome twice running.
+      const isTrial = isInDoubt && dialect !== this.#last;
+      const client = this.open(dialect, isTrial);
       try {
         await client.accepted();
       } catch (error) {
@@ -29,10 +32,8 @@ export class Dialer {
         isInDoubt ||= !isRefused;
         continue;
       }
-      const isConfirmed = !isInDoubt || dialect === this.#last;
       this.#last = dialect;
-      if (isConfirmed) return client;
-      // Some brokers hang up on a version that they lack, but so does a proxy whose broker is starting.
+      if (!isTrial) return client;
       client.close();
       await client.ended.catch(() => {});
       break;
