@@ -14,6 +14,8 @@ export interface ProcessOptions {
 export interface ClusterOptions extends ProcessOptions {
   readonly edges?: number;
   readonly matchers?: number;
+  /** Connector processes, which need `connectors-file` among the flags. */
+  readonly connectors?: number;
   readonly nats?: NatsOptions;
 }
 
@@ -29,6 +31,7 @@ export class Cluster {
   /** In the order started, those that have ended included. */
   readonly edges: Dunlin[] = [];
   readonly matchers: Dunlin[] = [];
+  readonly connectors: Dunlin[] = [];
   readonly #defaults: ProcessOptions;
   readonly #proxies: TcpProxy[] = [];
   #closed = false;
@@ -45,6 +48,7 @@ export class Cluster {
     try {
       for (let i = 0; i < (options.matchers ?? 1); i++) await cluster.launch("matcher");
       for (let i = 0; i < (options.edges ?? 2); i++) await cluster.launch("edge");
+      for (let i = 0; i < (options.connectors ?? 0); i++) await cluster.launch("connector");
       await Promise.all(cluster.processes.map((each) => each.ready()));
       return cluster;
     } catch (cause) {
@@ -54,7 +58,7 @@ export class Cluster {
   }
 
   get processes(): Dunlin[] {
-    return [...this.matchers, ...this.edges];
+    return [...this.matchers, ...this.edges, ...this.connectors];
   }
 
   async addEdge(options?: ProcessOptions): Promise<Dunlin> {
@@ -65,14 +69,21 @@ export class Cluster {
     return (await this.launch("matcher", options)).ready();
   }
 
+  async addConnector(options?: ProcessOptions): Promise<Dunlin> {
+    return (await this.launch("connector", options)).ready();
+  }
+
   /** Starts a process without waiting for it to be ready. */
-  async launch(role: "edge" | "matcher", options: ProcessOptions = {}): Promise<Dunlin> {
+  async launch(
+    role: "edge" | "matcher" | "connector",
+    options: ProcessOptions = {},
+  ): Promise<Dunlin> {
     // The body of a test that timed out runs on after its clean-up.
     if (this.#closed) throw new Error("The cluster is closed");
     const proxied = options.proxied ?? this.#defaults.proxied;
     const link = proxied ? await TcpProxy.start(this.nats) : undefined;
     if (link) this.#proxies.push(link);
-    const peers = role === "edge" ? this.edges : this.matchers;
+    const peers = this[`${role}s`];
     const flags = {
       "nats-url": natsUrl(link ?? this.nats),
       ...this.#defaults.flags,

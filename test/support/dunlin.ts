@@ -39,7 +39,7 @@ export class Dunlin extends Child {
 
   constructor(
     name: string,
-    command: "edge" | "matcher" | "start",
+    command: "edge" | "matcher" | "connector" | "start",
     flags: Flags,
     link?: TcpProxy,
     env?: NodeJS.ProcessEnv,

@@ -14,6 +14,7 @@ export {
   readMessage,
   writeMessage,
 } from "./message-codec.ts";
+export { propertiesOf } from "./message-properties.ts";
 export { PacketEncoder, type Connack } from "./packet-encoder.ts";
 export { PacketStream, type PacketHandler, type StreamLimits } from "./packet-stream.ts";
 export { Property } from "./property-rules.ts";

@@ -1,3 +1,4 @@
+import { startConnectors } from "@dunlin/connector";
 import { operatorRoutes, startEdge, type Edge } from "@dunlin/edge";
 import { startMatcher } from "@dunlin/matcher";
 import {
@@ -13,10 +14,12 @@ import { keepToken, makeToken, needsOwnToken } from "./admin/token/own-token.ts"
 import { announce, type Ports } from "./announce.ts";
 import type { Context } from "./context.ts";
 import { limitHeapGrowth } from "./heap-growth.ts";
-import { edgeOptions, matcherOptions } from "./settings/options.ts";
+import type { Member } from "./settings/layout.ts";
+import { connectorOptions, edgeOptions, matcherOptions } from "./settings/options.ts";
 
-/** Runs an edge, a matcher or (a broker) both in this process, and resolves when they are ready. */
-export async function serve(role: "edge" | "matcher" | "broker", context: Context): Promise<Ports> {
+/** Runs one role in this process, or (a broker) all of them, and resolves when they are ready. */
+export async function serve(role: Member["role"] | "broker", context: Context): Promise<Ports> {
+  const runs = (wanted: Member["role"]): boolean => role === wanted || role === "broker";
   const { settings, lifecycle } = context;
   const log = context.log.child({ role, pid: process.pid });
   const services: Service[] = [];
@@ -42,7 +45,7 @@ export async function serve(role: "edge" | "matcher" | "broker", context: Contex
       value: Math.max(0, ...services.map((service) => service.storeLosses())),
     },
   ];
-  const ownToken = role !== "matcher" && needsOwnToken(settings) ? makeToken() : undefined;
+  const ownToken = runs("edge") && needsOwnToken(settings) ? makeToken() : undefined;
   const api = {
     host: settings.host,
     token: settings["admin-token"] ?? ownToken,
@@ -60,7 +63,7 @@ export async function serve(role: "edge" | "matcher" | "broker", context: Contex
     isReady: () =>
       isStarted && !lifecycle.signal.aborted && services.every((service) => service.isReady()),
     problems: () => [...new Set(services.flatMap((service) => service.problems()))],
-    routes: [metricsRoutes(readMetrics), ...(role === "matcher" ? [] : operatorRoutes(api))],
+    routes: [metricsRoutes(readMetrics), ...(runs("edge") ? operatorRoutes(api) : [])],
   });
   lifecycle.onStop(() => admin.stop());
   if (ownToken !== undefined) await keepToken(ownToken, admin.port, { settings, lifecycle, log });
@@ -70,13 +73,15 @@ export async function serve(role: "edge" | "matcher" | "broker", context: Contex
   if (spanExport) lifecycle.onStop(() => spanExport.stop());
 
   let ports: Ports = { adminPort: admin.port };
-  if (role !== "edge") add(startMatcher({ ...matcherOptions(settings, log), spanExport }));
-  if (role !== "matcher") {
+  if (runs("matcher")) add(startMatcher({ ...matcherOptions(settings, log), spanExport }));
+  if (runs("edge")) {
     edge = await startEdge({ ...edgeOptions(settings, log), spanExport });
     add(edge);
     const { port, tlsPort, httpPort, httpsPort } = edge;
     ports = { port, tlsPort, httpPort, httpsPort, ...ports };
   }
+  const connectors = runs("connector") ? connectorOptions(settings, log) : undefined;
+  if (connectors !== undefined) add(startConnectors({ ...connectors, spanExport }));
   isStarted = true;
   announce(log, ports, "listening");
 

@@ -1,6 +1,6 @@
 // Builds an edge's parts, bottom layer first, each time it joins the cluster. A part's constructor
 // type lists what it uses. A call to a higher layer is passed as a function.
-import type { Member, RoleWork } from "@dunlin/cluster";
+import { StoredConnectors, type Member, type RoleWork } from "@dunlin/cluster";
 import { KeyedMutex, Limiter, RateLimiters } from "@dunlin/runtime";
 import { Quota } from "@dunlin/store";
 import { DRAINING, isConnectorGroup } from "@dunlin/wire";
@@ -11,7 +11,6 @@ import { Sys } from "./admin/sys.ts";
 import { publishArrivals } from "./connectors/arrivals.ts";
 import { Catalog } from "./connectors/catalog.ts";
 import { Keeper } from "./connectors/keeper.ts";
-import { StoredConnectors } from "./connectors/stored-connectors.ts";
 import { Budget } from "./delivery/budget.ts";
 import { Transfers } from "./delivery/transfers.ts";
 import { Drain } from "./drain.ts";

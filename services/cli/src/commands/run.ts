@@ -15,9 +15,11 @@ import type { CommandName, Settings } from "../settings/schema.ts";
 import { welcome } from "../welcome.ts";
 
 const summaries: Record<CommandName, string> = {
-  start: "Run a whole broker: an edge, a matcher and, without --nats-url, a NATS server.",
+  start:
+    "Run a whole broker: an edge, a matcher, any connectors and, without --nats-url, a NATS server.",
   edge: "Run one edge, which serves MQTT clients. Needs --nats-url.",
   matcher: "Run one matcher, which finds the subscribers of topics. Needs --nats-url.",
+  connector: "Run a share of the connectors. Needs --nats-url and --connectors-file.",
 };
 
 export function addRunCommands(program: Command): void {

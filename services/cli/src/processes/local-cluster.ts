@@ -28,12 +28,12 @@ const windDownMs = 30_000;
 const timerMsMax = 2 ** 31 - 1;
 const stderrCharsMax = 16 * 1024;
 
-/** Runs each edge and matcher as a process of its own, and resolves when all are ready. */
+/** Runs each member as a process of its own, and resolves when all are ready. */
 export function startLocalCluster(context: Context, lockFd: number | undefined): Promise<Ports[]> {
   const { settings, lifecycle } = context;
   const members = layOut(settings).map((member) => startMember(member, context, lockFd));
-  // Edges stop first: they need the matchers in order to finish what is in flight.
-  for (const role of ["matcher", "edge"]) {
+  // They stop in the reverse order: each needs those before it to finish what is in flight.
+  for (const role of ["matcher", "edge", "connector"]) {
     const tier = members.filter((member) => member.role === role);
     lifecycle.onStop(() => Promise.all(tier.map(({ stop }) => stop())));
   }

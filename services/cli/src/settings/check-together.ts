@@ -36,7 +36,9 @@ export function checkTogether(command: CommandName, settings: Settings): void {
   if (settings["nats-url"] === undefined) checkEmbedded(command, settings);
   checkNeeds(natsNeeds, settings);
   checkAtMostOne(["nats-token", "nats-user", "nats-creds"], settings);
-  if (command === "matcher") return;
+  if (command === "connector" && settings["connectors-file"] === undefined)
+    throw new StartupError('"dunlin connector" needs --connectors-file.');
+  if (command === "matcher" || command === "connector") return;
 
   checkNeeds(edgeNeeds, settings);
   checkAuthentication(settings);

@@ -3,7 +3,7 @@ import type { Settings } from "./schema.ts";
 
 /** One process of a local cluster. */
 export interface Member {
-  readonly role: "edge" | "matcher";
+  readonly role: "edge" | "matcher" | "connector";
   readonly ports: Partial<
     Pick<Settings, (typeof LISTENERS)[ListenerName]["setting"] | "admin-port">
   >;
@@ -18,7 +18,7 @@ export function listenersOf(settings: Settings): ListenerName[] {
   );
 }
 
-/** Each further edge adds one to each port, and the matchers' admin ports follow the edges'. */
+/** Each further edge adds one to each port, and the other processes' admin ports follow the edges'. */
 export function layOut(settings: Settings): Member[] {
   const shift = (port: number, by: number): number => (port === 0 ? 0 : port + by);
   const clientPorts = listenersOf(settings).map((name) => LISTENERS[name].setting);
@@ -32,7 +32,10 @@ export function layOut(settings: Settings): Member[] {
     role: "matcher",
     ports: { "admin-port": shift(settings["admin-port"], settings.edges + index) },
   }));
-  return [...edges, ...matchers];
+  const members = [...edges, ...matchers];
+  if (settings["connectors-file"] === undefined) return members;
+  const ports = { "admin-port": shift(settings["admin-port"], members.length) };
+  return [...members, { role: "connector", ports }];
 }
 
 export function isOneProcess(settings: Settings): boolean {

@@ -1,12 +1,14 @@
 import { getHeapStatistics } from "node:v8";
 import { ConfiguredAccess } from "@dunlin/access";
 import type { ClusterOptions } from "@dunlin/cluster";
+import { ConnectorRoutesFile, ConnectorsFile, type ConnectorOptions } from "@dunlin/connector";
 import { LISTENERS, type EdgeOptions } from "@dunlin/edge";
 import type { MatcherOptions } from "@dunlin/matcher";
 import { Upgrade, type OwnServer } from "@dunlin/migration";
 import { natsConnector, type NatsOptions } from "@dunlin/nats";
 import { systemRuntime } from "@dunlin/runtime";
 import type { Logger, LoggerOptions } from "@dunlin/telemetry";
+import type { InboxLimits } from "@dunlin/wire";
 import manifest from "../../../../package.json" with { type: "json" };
 import { listenersOf } from "./layout.ts";
 import type { Settings } from "./schema.ts";
@@ -54,7 +56,21 @@ export function matcherOptions(settings: Settings, log: Logger): MatcherOptions 
   return { ...clusterOptions(settings, log), memoryBytesMax };
 }
 
+/** Undefined with no connectors file. */
+export function connectorOptions(settings: Settings, log: Logger): ConnectorOptions | undefined {
+  const path = settings["connectors-file"];
+  if (path === undefined) return undefined;
+  const file = new ConnectorsFile(path);
+  return { ...clusterOptions(settings, log), file, limits: inboxLimits(settings) };
+}
+
+function inboxLimits(settings: Settings): InboxLimits {
+  return { inboxBytesMax: settings["max-inbox-bytes"], inboxOverflow: settings["inbox-overflow"] };
+}
+
 export function edgeOptions(settings: Settings, log: Logger): EdgeOptions {
+  const access = new ConfiguredAccess(accessOptions(settings, log));
+  const connectorsPath = settings["connectors-file"];
   return {
     ...clusterOptions(settings, log),
     host: settings.host,
@@ -69,7 +85,11 @@ export function edgeOptions(settings: Settings, log: Logger): EdgeOptions {
     allowedOrigins: settings["allowed-origins"] ?? [],
     sessionOwner: settings["session-owner"],
     shareStrategy: settings["share-strategy"],
-    access: new ConfiguredAccess(accessOptions(settings, log)),
+    access,
+    connectorsFile:
+      connectorsPath === undefined
+        ? undefined
+        : access.watch(new ConnectorRoutesFile(connectorsPath)),
     tracing: {
       rateMax: settings["trace-rate-max"],
       deliveriesMax: settings["trace-deliveries-max"],
@@ -87,8 +107,7 @@ export function edgeOptions(settings: Settings, log: Logger): EdgeOptions {
       subscriptionsMax: settings["max-subscriptions"],
       outboxBytesMax: settings["max-queued-bytes"],
       outboxBudgetBytes: settings["max-queued-bytes-total"],
-      inboxBytesMax: settings["max-inbox-bytes"],
-      inboxOverflow: settings["inbox-overflow"],
+      ...inboxLimits(settings),
       storeBytesMax: settings["max-store-bytes"],
       sessionExpirySecondsMax: settings["max-session-expiry"],
       keepAliveSecondsMax: settings["max-keep-alive"],

@@ -3,7 +3,7 @@ import * as kinds from "./kinds.ts";
 import { identity, natsCredentials, rules, tls } from "./security-schema.ts";
 import { optional, secretFile, type Setting } from "./setting.ts";
 
-export type CommandName = "start" | "edge" | "matcher";
+export type CommandName = "start" | "edge" | "matcher" | "connector";
 
 const listenerNames = kinds.choices(...(Object.keys(LISTENERS) as ListenerName[]));
 
@@ -108,6 +108,13 @@ const matcher = {
   },
 } satisfies Record<string, Setting>;
 
+const connectors = {
+  "connectors-file": optional(
+    kinds.path,
+    "YAML file of connectors to NATS, webhooks and other brokers. Edges read only its filters.",
+  ),
+} satisfies Record<string, Setting>;
+
 const local = {
   edges: {
     kind: kinds.count(1, 64),
@@ -117,7 +124,8 @@ const local = {
   matchers: {
     kind: kinds.count(1, 64),
     default: "1",
-    description: "Matchers to run. Their admin ports follow the edges'.",
+    description:
+      "Matchers to run. Their admin ports follow the edges', and a connector process's follows theirs.",
   },
   "data-dir": {
     kind: kinds.path,
@@ -205,16 +213,6 @@ const limits = {
     default: "512MiB",
     description: "Bytes waiting to be written to all of an edge's connections.",
   },
-  "max-inbox-bytes": {
-    kind: kinds.size("1KiB"),
-    default: "1GiB",
-    description: "Bytes stored for one persistent session or share group.",
-  },
-  "inbox-overflow": {
-    kind: kinds.choice("drop-newest", "drop-oldest", "end-session"),
-    default: "drop-newest",
-    description: "What happens when an inbox is full.",
-  },
   "max-store-bytes": {
     kind: kinds.size("1KiB", "256TiB"),
     unset: "most of the store's disk",
@@ -235,6 +233,19 @@ const limits = {
     kind: kinds.size("1KiB"),
     default: "64MiB",
     description: "Memory for an edge's cache of routes.",
+  },
+} satisfies Record<string, Setting>;
+
+const inboxes = {
+  "max-inbox-bytes": {
+    kind: kinds.size("1KiB"),
+    default: "1GiB",
+    description: "Bytes stored for one persistent session, share group or connector.",
+  },
+  "inbox-overflow": {
+    kind: kinds.choice("drop-newest", "drop-oldest", "end-session"),
+    default: "drop-newest",
+    description: "What happens when an inbox is full.",
   },
 } satisfies Record<string, Setting>;
 
@@ -289,17 +300,21 @@ export interface Group {
   readonly settings: Readonly<Record<string, Setting>>;
 }
 
+const everyCommand = ["start", "edge", "matcher", "connector"] as const;
+
 export const groups: readonly Group[] = [
-  { title: "Listening", commands: ["start", "edge", "matcher"], settings: listeners },
+  { title: "Listening", commands: everyCommand, settings: listeners },
   { title: "Clients", commands: ["start", "edge"], settings: clients },
   { title: "TLS", commands: ["start", "edge"], settings: tls },
   { title: "Authentication", commands: ["start", "edge"], settings: identity },
   { title: "Rules and tenants", commands: ["start", "edge"], settings: rules },
   { title: "Local cluster", commands: ["start"], settings: local },
-  { title: "NATS", commands: ["start", "edge", "matcher"], settings: cluster },
-  { title: "General", commands: ["start", "edge", "matcher"], settings: general },
+  { title: "NATS", commands: everyCommand, settings: cluster },
+  { title: "General", commands: everyCommand, settings: general },
   { title: "Tracing and stopping", commands: ["start", "edge"], settings: operations },
   { title: "Limits", commands: ["start", "edge"], settings: limits },
+  { title: "Inboxes", commands: ["start", "edge", "connector"], settings: inboxes },
+  { title: "Connectors", commands: ["start", "edge", "connector"], settings: connectors },
   { title: "Matchers", commands: ["start", "matcher"], settings: matcher },
 ];
 
@@ -314,6 +329,8 @@ const all = {
   ...general,
   ...operations,
   ...limits,
+  ...inboxes,
+  ...connectors,
   ...matcher,
 };
 

@@ -1,5 +1,5 @@
 /** As a connector's `tenant`: it serves them all, and the far side's names begin with the tenant's. */
-export const ALL_TENANTS = "*";
+export { ALL_TENANTS } from "@dunlin/wire";
 
 /** The contents of the files, so that a renewed certificate makes a different configuration. */
 export interface ClientTls {

@@ -6,7 +6,7 @@ import {
   type Parsed,
   type views,
 } from "@dunlin/admin";
-import type { StoredConnector, StoredConnectors } from "../connectors/stored-connectors.ts";
+import type { StoredConnector, StoredConnectors } from "@dunlin/cluster";
 import { coalesced } from "@dunlin/runtime";
 import { gauge, type Metric } from "@dunlin/telemetry";
 import { connectorKey, type ConnectorInbox } from "@dunlin/wire";

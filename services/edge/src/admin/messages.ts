@@ -1,7 +1,7 @@
 // Messages as JSON, and back.
 import { isUtf8 } from "node:buffer";
 import { Refusal, type views } from "@dunlin/admin";
-import { ByteReader, createMessage, Property, ProtocolError, type Message } from "@dunlin/protocol";
+import { createMessage, propertiesOf, ProtocolError, type Message } from "@dunlin/protocol";
 import { isBrokerTopic, topicProblem } from "@dunlin/topic";
 import type { EdgeLimits } from "../options.ts";
 
@@ -18,7 +18,7 @@ export function viewOf(message: Message, payloadBytesMax = Infinity): views.Mess
     isTruncated: payloadSize > payloadBytesMax,
     qos,
     retain,
-    properties: propertiesOf(message),
+    properties: propertiesViewOf(message),
     expiresAtMs: expiresAtMs || undefined,
   };
 }
@@ -38,21 +38,9 @@ function encodePayload(
   return { payload: start.toString("base64"), encoding: "base64" };
 }
 
-/** A message holds only these six properties, and they have been validated. */
-function propertiesOf({ bytes, propertiesStart, payloadStart }: Message): views.MessageProperties {
-  const reader = new ByteReader(bytes, propertiesStart, payloadStart);
-  const text = (encoding?: "base64"): string => reader.slice(reader.u16()).toString(encoding);
-  const found: views.MessageProperties = {};
-  while (reader.remaining > 0) {
-    const id = reader.u8();
-    if (id === Property.PayloadFormatIndicator) found.payloadFormatIndicator = reader.u8() === 1;
-    else if (id === Property.MessageExpiryInterval) found.messageExpiryInterval = reader.u32();
-    else if (id === Property.ContentType) found.contentType = text();
-    else if (id === Property.ResponseTopic) found.responseTopic = text();
-    else if (id === Property.CorrelationData) found.correlationData = text("base64");
-    else (found.userProperties ??= []).push([text(), text()]);
-  }
-  return found;
+function propertiesViewOf(message: Message): views.MessageProperties {
+  const { correlationData, ...rest } = propertiesOf(message);
+  return correlationData ? { ...rest, correlationData: correlationData.toString("base64") } : rest;
 }
 
 /** Refuses what the broker would refuse from a client. */

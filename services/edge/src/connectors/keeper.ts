@@ -1,4 +1,4 @@
-import type { StoredConnector, StoredConnectors } from "./stored-connectors.ts";
+import type { StoredConnector, StoredConnectors } from "@dunlin/cluster";
 import { coalesced } from "@dunlin/runtime";
 import { connectorKey } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";

@@ -15,7 +15,7 @@ export const Attribute = {
   isCached: "messaging.mqtt.cached",
   /** Whose inbox: `session`, `group` or `connector`. */
   inbox: "messaging.mqtt.inbox",
-  connector: "messaging.mqtt.connector",
+  connector: "messaging.mqtt.connector_name",
 } as const;
 
 /** Those that hold clients' own text, which may be personal data. */

@@ -10,7 +10,8 @@ import {
   type MemberId,
   type Result,
 } from "@dunlin/wire";
-import type { Member, PartitionLinks } from "@dunlin/cluster";
+import type { Member } from "../member.ts";
+import type { PartitionLinks } from "./partition-links.ts";
 
 export interface StoredConnector {
   readonly name: string;
