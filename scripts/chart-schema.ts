@@ -54,7 +54,7 @@ const decided: readonly SettingName[] = [
   ...natsFiles,
   ...(["config", "nats-user", "mqtt-user", "mqtt-password-file", "admin-token-file"] as const),
   ...(["port", "http-port", "tls-port", "https-port", "admin-port"] as const),
-  ...(["listeners", "proxy-protocol", "tls-cert", "tls-key"] as const),
+  ...(["listeners", "proxy-protocol", "tls-cert", "tls-key", "connectors-file"] as const),
   ...(["edges", "matchers", "data-dir", "nats-server"] as const),
 ];
 
@@ -112,6 +112,9 @@ const values = z.strictObject({
     ...tier,
   }),
   matcher: z.strictObject({ replicas: z.int().min(0), ...tier }),
+  /** Dunlin itself checks each. */
+  connectors: z.record(text, z.looseObject({ type: nonEmpty })),
+  connector: z.strictObject({ replicas: z.int().min(0), filesSecret: text, ...tier }),
   nats: z.strictObject({
     image,
     replicas: z.literal([1, 3, 5]),

@@ -106,6 +106,29 @@ matcher:
   affinity: {}
   priorityClassName: ""
 
+# The connectors file of docs/connectors.md. Pods follow a change to it with no restart. It becomes a
+# ConfigMap, so give secrets as files of connector.filesSecret.
+connectors: {}
+
+# The pods that run them, which exist only while there are connectors.
+connector:
+  # One pod at a time runs each connector, and the others take over when it ends.
+  replicas: 2
+  # A Secret whose keys become files in /etc/dunlin/connectors, in these pods alone.
+  filesSecret: ""
+  # Half of the memory limit is Node's heap. A backlog takes none of it.
+  resources:
+    requests: { cpu: 250m, memory: 256Mi }
+    limits: { memory: 1Gi }
+  whenUnspreadable: ScheduleAnyway
+  extraEnv: []
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
 # The chart's own NATS. It is left out when externalNats.urls is set.
 nats:
   image:
@@ -153,7 +176,7 @@ networkPolicy:
   clientsFrom: []
   # Who may reach the admin port, which has /metrics. Empty is nobody; port-forward still works.
   adminFrom: []
-  # Who may reach NATS, besides edges and matchers.
+  # Who may reach NATS, besides the pods of this release.
   natsFrom: []
 
 otlp:

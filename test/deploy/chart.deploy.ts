@@ -144,6 +144,24 @@ test("by default, only the client ports are open to all, and the admin port to n
   expect(releases.defaults.all("NetworkPolicy")).toHaveLength(3);
 });
 
+test("connector pods exist only with connectors, have no disk, and alone hold their secrets", async () => {
+  const secretsOf = (component: "edge" | "connector") =>
+    releases.public.pod(component).spec!.volumes!.map(({ secret }) => secret?.secretName);
+  const fileOf = (release: Release) =>
+    parse(release.get("ConfigMap", "dunlin").data!["connectors.yaml"]!);
+
+  expect(releases.defaults.pod("connector")).toBeUndefined();
+  expect(fileOf(releases.defaults)).toEqual({});
+  expect(fileOf(releases.public)).toEqual(VALUE_SETS.public.connectors);
+  expect(secretsOf("connector")).toEqual([undefined, "connectors"]);
+  expect(secretsOf("edge")).not.toContain("connectors");
+  const [toNats] = releases.public.get("NetworkPolicy", "dunlin-nats").spec!.ingress!;
+  expect(JSON.stringify(toNats!.from)).toContain('component":"connector"');
+
+  const without = await Release.render({ ...VALUE_SETS.public, connectors: {} });
+  expect(without.pod("edge")).toEqual(releases.public.pod("edge"));
+});
+
 test("the autoscaler owns the number of edges, by CPU or by connections", () => {
   const metricsOf = (release: Release) => release.all("HorizontalPodAutoscaler")[0]?.spec!.metrics;
   expect(metricsOf(releases.defaults)).toMatchObject([{ resource: { name: "cpu" } }]);
@@ -155,7 +173,7 @@ test("the autoscaler owns the number of edges, by CPU or by connections", () => 
   expect(releases.small.get("Deployment", "dunlin-edge").spec!.replicas).toBe(1);
 });
 
-test("the monitoring resources fit the Prometheus Operator's schemas, and find both tiers", () => {
+test("the monitoring resources fit the Prometheus Operator's schemas, and find every tier", () => {
   const monitor = releases.public.get("ServiceMonitor", "dunlin");
   new ServiceMonitor(monitor).validate();
   new PrometheusRule(releases.public.get("PrometheusRule", "dunlin")).validate();
@@ -164,7 +182,7 @@ test("the monitoring resources fit the Prometheus Operator's schemas, and find b
     .all("Service")
     .filter(({ metadata }) => expression!.values!.includes(metadata!.labels![expression!.key]!));
   expect(scraped).toMatchObject(
-    ["dunlin-edge", "dunlin-matcher"].map((name) => ({
+    ["dunlin-connector", "dunlin-edge", "dunlin-matcher"].map((name) => ({
       metadata: { name, labels: matchLabels },
       spec: { ports: [{ name: monitor.spec.endpoints[0]!.port }] },
     })),

@@ -1,9 +1,12 @@
 import { beforeAll, expect, test } from "vitest";
 import { SHARD_COUNT } from "@dunlin/topic";
+import { until } from "../support/until.ts";
 import { NAMESPACE, Release } from "./support/helm.ts";
 import { LocalRelease } from "./support/local-release.ts";
 import { newCertificate, newFile, run } from "./support/programs.ts";
 import { MONITORED } from "./support/values.ts";
+
+type Tier = "edge" | "matcher" | "connector";
 
 const MAX_CONNECTIONS = 50_000;
 
@@ -19,6 +22,8 @@ beforeAll(async () => {
     settings: { "max-connections": MAX_CONNECTIONS },
     edge: { autoscaling: { minReplicas: 1 } },
     matcher: { replicas: 1 },
+    connectors: { alerts: { type: "webhook", url: "http://127.0.0.1:1/", out: ["alarm"] } },
+    connector: { replicas: 1 },
     nats: { replicas: 1 },
   });
   const { spec } = release.get("PrometheusRule", "dunlin");
@@ -45,16 +50,21 @@ test("promtool accepts the alerts and the dashboard's queries", async () => {
 test("every metric in a query is served by the pods that the query selects", async (context) => {
   const secrets = { certificate: await newCertificate("mqtt.example.com") };
   const local = await LocalRelease.start(release, context, { secrets });
-  const scrape = async (tier: "edge" | "matcher") =>
+  const scrape = async (tier: Tier) =>
     (await fetch(`http://${local.running[tier][0]!.address}:9080/metrics`)).text();
-  const served = { edge: await scrape("edge"), matcher: await scrape("matcher") };
+  await until("a measurement", async () => (await scrape("edge")).includes("connector_up"));
+  const served = {
+    edge: await scrape("edge"),
+    matcher: await scrape("matcher"),
+    connector: await scrape("connector"),
+  };
 
   for (const query of [...alerts.map(({ expr }) => String(expr)), ...panelQueries]) {
     const uses = [...query.matchAll(/(dunlin_\w+)\{namespace="iot",job=~?"([^"]+)"/g)];
     expect(uses.length, query).toBe(query.match(/dunlin_/g)!.length);
     for (const [, name, job] of uses) {
       const declaration = `# TYPE ${name!.replace(/_bucket$/, " histogram")}`;
-      for (const tier of job!.match(/edge|matcher/g) as ("edge" | "matcher")[]) {
+      for (const tier of job!.match(/edge|matcher|connector/g) as Tier[]) {
         expect(served[tier], `${name} on a ${tier}`).toMatch(new RegExp(`^${declaration}\\b`, "m"));
       }
     }
@@ -69,6 +79,7 @@ test("each alert fires on its own trouble, and none on a healthy cluster", async
     series(`${name}_seconds_bucket`, "edge", `,le="${le}"`);
   const drops = (reason: string) => series("messages_dropped_total", "edge", `,reason="${reason}"`);
   const reloadFailed = series("reload_failed", "edge", ',setting="acl-file"');
+  const connector = (name: string) => series(`connector_${name}`, "edge", ',connector="alerts"');
   const expiry = (setting: string) =>
     series("tls_expiry_timestamp_seconds", "edge", `,setting="${setting}"`);
   // The clock of the samples starts at 0.
@@ -82,6 +93,9 @@ test("each alert fires on its own trouble, and none on a healthy cluster", async
     [series("shards", "matcher")]: steady(SHARD_COUNT),
     [series("store_full", "edge")]: steady(0),
     [reloadFailed]: "1+0x10 0+0x19",
+    [connector("up")]: "1+0x25 0+0x4",
+    [connector("backlog_age_seconds")]: steady(240),
+    [connector("set_aside_messages")]: steady(0),
     [expiry("tls-cert")]: steady(15 * day),
     [expiry("tls-client-ca")]: steady(900 * day),
     [expiry("tls-client-crl")]: steady(60 * minute),
@@ -94,6 +108,7 @@ test("each alert fires on its own trouble, and none on a healthy cluster", async
         "session_expired",
         "session_deleted",
         "session_ended",
+        "set_aside_discarded",
       ].map((reason) => [drops(reason), rising]),
     ),
     [drops("too_large")]: steady(7),
@@ -117,6 +132,13 @@ test("each alert fires on its own trouble, and none on a healthy cluster", async
     ["DunlinDropsMessages", { [drops("queue_full")]: rising }],
     ["DunlinDropsMessages", { [drops("queue_full")]: "_x25 1+0x5" }],
     ["DunlinReloadFailed", { [reloadFailed]: "0+0x25 1+0x4" }],
+    ["DunlinConnectorBehind", { [connector("backlog_age_seconds")]: rising }],
+    ["DunlinConnectorDown", { [connector("up")]: steady(0) }],
+    ["DunlinConnectorSetsAside", { [connector("set_aside_messages")]: steady(1) }],
+    [
+      "DunlinConnectorReloadFailed",
+      { [series("connectors_reload_failed", "connector")]: steady(1) },
+    ],
     ["DunlinCertificateExpiring", { [expiry("tls-cert")]: steady(13 * day) }],
     ["DunlinCertificateExpiring", { [expiry("tls-client-ca")]: steady(minute) }],
     ["DunlinRevocationListExpiring", { [expiry("tls-client-crl")]: steady(33 * minute) }],

@@ -47,6 +47,34 @@
   annotations:
     summary: "Edges cannot reload {{ $labels.setting }}, and keep its last good version. dunlin status says why."
 
+- alert: DunlinConnectorBehind
+  # Edges measure the backlog, so this fires also when no connector pod runs.
+  expr: max by (namespace, job, connector) (dunlin_connector_backlog_age_seconds{EDGES}) > 300
+  for: 2m
+  labels: { severity: warning }
+  annotations:
+    summary: "Messages have waited over five minutes for the connector {{ $labels.connector }}. dunlin connectors says why."
+
+- alert: DunlinConnectorDown
+  expr: max by (namespace, job, connector) (dunlin_connector_up{EDGES}) == 0
+  for: 10m
+  labels: { severity: warning }
+  annotations:
+    summary: "The connector {{ $labels.connector }} is not connected. dunlin connectors says why."
+
+- alert: DunlinConnectorSetsAside
+  expr: max by (namespace, job, connector) (dunlin_connector_set_aside_messages{EDGES}) > 0
+  labels: { severity: warning }
+  annotations:
+    summary: "The far side of {{ $labels.connector }} has refused messages. Retry or discard them with dunlin connectors."
+
+- alert: DunlinConnectorReloadFailed
+  expr: max by (namespace, job) (dunlin_connectors_reload_failed{CONNECTORS}) == 1
+  for: 2m
+  labels: { severity: warning }
+  annotations:
+    summary: Connector pods cannot reload their files, and keep the last good version. dunlin status says why.
+
 - alert: DunlinCertificateExpiring
   expr: >-
     min by (namespace, job, setting)

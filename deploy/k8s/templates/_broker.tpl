@@ -1,4 +1,4 @@
-{{/* What edges and matchers have in common. */}}
+{{/* What edges, matchers and connector pods have in common. */}}
 
 {{- define "dunlin.rollout" -}}
 # A new pod serves for a while before an old one is told to stop.

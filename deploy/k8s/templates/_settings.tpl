@@ -81,6 +81,8 @@ store-replicas: {{ min 3 .Values.nats.replicas }}
 listeners: {{ keys $listeners.open | sortAlpha | toJson }}
 max-queued-bytes-total: {{ include "dunlin.percentOf" (list .Values.edge.resources.limits.memory 25) }}
 max-matcher-memory: {{ include "dunlin.percentOf" (list .Values.matcher.resources.limits.memory 40) }}
+{{- /* Even an empty one, so that edges see the last connector go, and retire it. */}}
+connectors-file: /etc/dunlin/config/connectors.yaml
 {{- if .Values.service.proxyProtocol }}
 proxy-protocol: {{ keys $listeners.served | sortAlpha | toJson }}
 {{- end }}
@@ -93,7 +95,7 @@ mqtt-user: {{ quote . }}
 {{- end }}
 {{- end }}
 
-{{/* The file that edges and matchers share. `settings` wins over what the chart works out. */}}
+{{/* The file that all the pods share. `settings` wins over what the chart works out. */}}
 {{- define "dunlin.settings" -}}
 {{- $settings := merge (include "dunlin.natsSettings" . | fromYaml) (include "dunlin.brokerSettings" . | fromYaml) -}}
 {{- /* The image sets DUNLIN_HOST, which would win over a key, so the host is a variable too. */ -}}

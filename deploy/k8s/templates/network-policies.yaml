@@ -15,6 +15,7 @@ spec:
 {{ dict "podSelector" (dict "matchLabels" (include "dunlin.selector" . | fromYaml)) | toJson }}
 {{- end }}
 
+{{- $inner := ternary (list "matcher") (list "matcher" "connector") (empty .Values.connectors) }}
 {{- with .Values.networkPolicy }}
 {{- if .enabled }}
 {{- if and $.Values.service.proxyProtocol (not .clientsFrom) }}
@@ -33,13 +34,15 @@ spec:
     - ports: [{ port: 9080 }]
       from: {{ toJson . }}
     {{- end }}
+{{- range $component := $inner }}
 ---
-{{ include "dunlin.policy" (list $ "matcher") }}
-  {{- with .adminFrom }}
+{{ include "dunlin.policy" (list $ $component) }}
+  {{- with $.Values.networkPolicy.adminFrom }}
   ingress:
     - ports: [{ port: 9080 }]
       from: {{ toJson . }}
   {{- end }}
+{{- end }}
 {{- if not $.Values.externalNats.urls }}
 ---
 {{ include "dunlin.policy" (list $ "nats") }}
@@ -47,7 +50,9 @@ spec:
     - ports: [{ port: 4222 }]
       from:
         - {{ include "dunlin.peer" (list $ "edge") }}
-        - {{ include "dunlin.peer" (list $ "matcher") }}
+        {{- range $inner }}
+        - {{ include "dunlin.peer" (list $ .) }}
+        {{- end }}
         {{- range .natsFrom }}
         - {{ toJson . }}
         {{- end }}

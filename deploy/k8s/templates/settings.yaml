@@ -11,3 +11,5 @@ metadata:
 data:
   dunlin.yaml: |
     {{- include "dunlin.settings" . | nindent 4 }}
+  connectors.yaml: |
+    {{- toYaml (.Values.connectors | default dict) | nindent 4 }}

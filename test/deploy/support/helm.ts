@@ -67,7 +67,7 @@ export class Release {
     return [...workloads.map(({ spec }) => spec!.template), ...this.all("Pod")];
   }
 
-  pod(component: "edge" | "matcher" | "nats" | "test"): IPodTemplateSpec {
+  pod(component: "edge" | "matcher" | "connector" | "nats" | "test"): IPodTemplateSpec {
     return this.pods.find(({ spec }) => spec!.containers[0]!.name === component)!;
   }
 

@@ -8,7 +8,7 @@ import { NAMESPACE, type Release } from "./helm.ts";
 import { Pod, type Surroundings } from "./pod.ts";
 import { loopbackNetwork, newFolder } from "./programs.ts";
 
-type Stateless = "edge" | "matcher";
+type Stateless = "edge" | "matcher" | "connector";
 
 export interface Outside {
   /** Secrets that the user made. */
@@ -17,16 +17,21 @@ export interface Outside {
   readonly hosts?: Record<string, string>;
 }
 
-const FIRST_HOST = { nats: 10, edge: 20, matcher: 50, test: 80 };
+const FIRST_HOST = { nats: 10, edge: 20, matcher: 50, connector: 70, test: 80 };
 const EDGES_MAX = 10;
 
 /** A rendered release, running as processes on loopback addresses. */
 export class LocalRelease {
   /** Those that have not been deleted. */
-  readonly running = { nats: [] as Pod[], edge: [] as Pod[], matcher: [] as Pod[] };
+  readonly running = {
+    nats: [] as Pod[],
+    edge: [] as Pod[],
+    matcher: [] as Pod[],
+    connector: [] as Pod[],
+  };
   readonly network = loopbackNetwork();
   readonly #everyPod: Pod[] = [];
-  readonly #started = { edge: 0, matcher: 0, test: 0 };
+  readonly #started = { edge: 0, matcher: 0, connector: 0, test: 0 };
   readonly #around: Surroundings;
 
   private constructor(
@@ -59,6 +64,7 @@ export class LocalRelease {
     await Promise.all([
       local.scale("edge", replicas("edge")),
       local.scale("matcher", replicas("matcher")),
+      release.pod("connector") && local.scale("connector", replicas("connector")),
       ...Array.from({ length: natsCount }, (_, ordinal) => local.#startNats(ordinal)),
     ]);
     return local;

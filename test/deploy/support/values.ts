@@ -48,6 +48,15 @@ export const VALUE_SETS = {
       tolerations: [{ key: "edge", operator: "Exists" }],
       priorityClassName: "important",
     },
+    connectors: {
+      alerts: {
+        type: "webhook",
+        url: "https://example.com/mqtt",
+        "secret-file": "/etc/dunlin/connectors/secret",
+        out: ["fleet/+/alarm"],
+      },
+    },
+    connector: { filesSecret: "connectors" },
     nats: { replicas: 5, storage: { size: "2Ti", className: "fast" } },
   },
 

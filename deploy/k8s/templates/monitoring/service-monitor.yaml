@@ -15,7 +15,7 @@ spec:
       app.kubernetes.io/name: dunlin
       app.kubernetes.io/instance: {{ quote .Release.Name }}
     matchExpressions:
-      - { key: app.kubernetes.io/component, operator: In, values: [edge, matcher] }
+      - { key: app.kubernetes.io/component, operator: In, values: [edge, matcher, connector] }
   endpoints:
     - { port: admin, path: /metrics, interval: {{ .Values.serviceMonitor.interval }} }
 {{- end }}
