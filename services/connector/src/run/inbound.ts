@@ -7,8 +7,8 @@ import type { Tally } from "./tally.ts";
 
 const BATCH_MESSAGES = 2048;
 const BATCH_CHARS = 1024 * 1024;
-const DRAINING_RETRY_MS = 100;
-const STORE_FULL_RETRY_MS = 1000;
+const RETRY_MS_MIN = 100;
+const RETRY_MS_MAX = 5000;
 
 export interface InboundDeps {
   /** It ends when this connector stops here. */
@@ -20,6 +20,7 @@ export interface InboundDeps {
 
 interface Waiting {
   readonly arrival: EncodedArrival;
+  readonly topic: string;
   resolve(): void;
   reject(reason: unknown): void;
 }
@@ -60,7 +61,9 @@ export class Inbound {
       scope.clock.nextTurn(() => scope.spawn(this.sendAll()));
     }
     const arrival = { tenant: given.tenant, message, traceparent: given.traceparent };
-    return new Promise((resolve, reject) => this.waiting.push({ arrival, resolve, reject }));
+    return new Promise((resolve, reject) =>
+      this.waiting.push({ arrival, topic: given.topic, resolve, reject }),
+    );
   }
 
   /** Takes no more. The batch that is under way is still answered. */
@@ -70,22 +73,31 @@ export class Inbound {
   }
 
   private async sendAll(): Promise<void> {
-    const { scope, tally } = this.deps;
+    const { scope } = this.deps;
     while ((this.sending = this.takeBatch()).length > 0) {
-      for (; ; await scope.sleep(STORE_FULL_RETRY_MS)) {
-        const outcomes = await this.askAnEdge(this.sending.map(({ arrival }) => arrival));
-        this.sending = this.sending.filter((each, at) => {
-          const outcome = outcomes[at]!;
-          if (outcome === "store-full") return true;
-          if (outcome === "published") tally.counts.received++;
-          else tally.note("discarded", { reason: outcome.problem });
-          each.resolve();
-          return false;
-        });
+      for (let pauseMs = RETRY_MS_MIN; ; pauseMs = Math.min(pauseMs * 2, RETRY_MS_MAX)) {
+        this.onOutcomes(await this.askAnEdge(this.sending.map(({ arrival }) => arrival)));
         if (this.sending.length === 0) break;
+        await scope.sleep(pauseMs);
       }
     }
     this.isBusy = false;
+  }
+
+  /** Keeps what the store had no room for, and what followed it on its topic, so that the newest ends last. */
+  private onOutcomes(outcomes: readonly ArrivalOutcome[]): void {
+    const { tally } = this.deps;
+    const heldTopics = new Set<string>();
+    const topicOf = ({ arrival, topic }: Waiting): string => `${arrival.tenant}/${topic}`;
+    this.sending = this.sending.filter((each, at) => {
+      const outcome = outcomes[at]!;
+      if (outcome === "store-full") return heldTopics.add(topicOf(each));
+      if (heldTopics.size > 0 && heldTopics.has(topicOf(each))) return true;
+      if (outcome === "published") tally.counts.received++;
+      else tally.note("discarded", { reason: outcome.problem });
+      each.resolve();
+      return false;
+    });
   }
 
   private takeBatch(): Waiting[] {
@@ -106,7 +118,7 @@ export class Inbound {
         .callAny("edges", this.pick, "publishArrivals", { connector, arrivals })
         .catch((error: unknown) => scope.report(error));
       if (answer !== undefined && answer !== DRAINING) return answer;
-      await scope.sleep(answer === DRAINING ? DRAINING_RETRY_MS : STORE_FULL_RETRY_MS);
+      await scope.sleep(answer === DRAINING ? RETRY_MS_MIN : RETRY_MS_MAX);
     }
   }
 }

@@ -97,8 +97,10 @@ function Verdict(verdict: views.Verdict): JSX.Element {
   );
 }
 
-function Recipients({ recipients, recipientCount, groups }: views.Explanation): JSX.Element {
-  if (recipientCount + groups.length === 0) return <Empty title="No subscription matches it" />;
+function Recipients(explanation: views.Explanation): JSX.Element {
+  const { recipients, recipientCount, groups, connectors } = explanation;
+  if (recipientCount + groups.length + connectors.length === 0)
+    return <Empty title="No subscription matches it" />;
   const unlisted = recipientCount - recipients.length;
   return (
     <>
@@ -123,6 +125,17 @@ function Recipients({ recipients, recipientCount, groups }: views.Explanation): 
             "Share group": ({ shareName }) => <Text value={shareName} />,
             Filter: ({ filter }) => <Text value={filter} />,
             Outcome: (group) => <Outcome {...group} />,
+          }}
+        />
+      )}
+      {connectors.length > 0 && (
+        <Table
+          rows={connectors}
+          keyOf={({ name }) => name}
+          columns={{
+            Connector: ({ name }) => <Text value={name} />,
+            Type: ({ type }) => type,
+            Filter: ({ filter }) => <Text value={filter} />,
           }}
         />
       )}

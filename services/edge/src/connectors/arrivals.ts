@@ -1,3 +1,4 @@
+import { TENANT_NAME } from "@dunlin/access";
 import { decodeMessage, type Message } from "@dunlin/protocol";
 import { deferred } from "@dunlin/runtime";
 import { isBrokerTopic, topicProblem } from "@dunlin/topic";
@@ -34,7 +35,7 @@ export async function publishArrivals(
 
   const added = arrivals.map((arrival): Publication | { problem: string } => {
     const message = decodeMessage(Buffer.from(arrival.message, "base64"));
-    const problem = problemOf(message, deps.limits);
+    const problem = problemOf(arrival.tenant, message, deps.limits);
     if (problem !== undefined) return { problem };
     const pipeline = pipelineOf(arrival.tenant);
     const publication = pipeline.createPublication(message, 0);
@@ -49,7 +50,12 @@ export async function publishArrivals(
   );
 }
 
-function problemOf(message: Message, limits: ArrivalsDeps["limits"]): string | undefined {
+function problemOf(
+  tenant: string,
+  message: Message,
+  limits: ArrivalsDeps["limits"],
+): string | undefined {
+  if (!TENANT_NAME.test(tenant)) return "no tenant can have that name";
   if (message.size > limits.packetBytesMax) return `it is over ${limits.packetBytesMax} bytes`;
   if (isBrokerTopic(message.topic)) return "the topic belongs to the broker";
   return topicProblem(message.topic, limits.topicLevelsMax);

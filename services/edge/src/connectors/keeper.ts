@@ -21,6 +21,8 @@ export interface KeeperDeps extends RetainedReplayDeps {
  * that has gone from the file. The cluster's first edge does it, so that no connector process need run.
  */
 export class Keeper {
+  private hasWarned = false;
+
   constructor(private readonly deps: KeeperDeps) {}
 
   readonly tend = coalesced(async (): Promise<void> => {
@@ -28,6 +30,7 @@ export class Keeper {
     if (cluster.membership.roster.edges[0] !== cluster.id) return;
     const connectors = await stored.list();
     const declared = await this.declaredNames();
+    if (declared === undefined) this.warnOfOrphans(connectors);
     for (const connector of connectors) {
       const { name, record } = connector;
       if (record.removedAtMs !== undefined) await this.deleteIfDue(connector, record.removedAtMs);
@@ -68,6 +71,16 @@ export class Keeper {
     drops.count("connector_deleted", { connector: connector.name }, count ?? 0);
     await stored.announce();
     return count;
+  }
+
+  private warnOfOrphans(all: readonly StoredConnector[]): void {
+    const collecting = all.filter(({ record }) => record.removedAtMs === undefined);
+    if (this.hasWarned || collecting.length === 0) return;
+    this.hasWarned = true;
+    this.deps.cluster.scope.log.warn(
+      { connectors: collecting.map(({ name }) => name) },
+      'no process has a connectors file, so messages only collect for these; "dunlin connectors delete" ends that',
+    );
   }
 
   private async deleteIfDue(connector: StoredConnector, removedAtMs: number): Promise<void> {

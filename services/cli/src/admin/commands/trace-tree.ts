@@ -38,6 +38,7 @@ function describe({ name, attributes, error }: views.Span, isTop: boolean): stri
   const details = [
     ...part("destination.subscription.name", (filter) => `filter ${filter}`),
     ...part("consumer.group.name", (group) => `group ${group}`),
+    ...part("mqtt.connector_name", (connector) => `connector ${connector}`),
     ...part("mqtt.qos", (qos) => `QoS ${qos}`),
     ...part("mqtt.retain", () => "retained"),
     ...part("message.body.size", (bytes) => size(Number(bytes))),
