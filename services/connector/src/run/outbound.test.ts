@@ -14,7 +14,7 @@ const RETRY = { kind: "retry", reason: "down" } as const;
 function setUp(count: number, cost = 200) {
   const { clock, scope, tally } = fakeRuntime();
   const world = {
-    outcomeOf: (_index: number): Outcome => TAKEN,
+    outcomeOf: (() => TAKEN) as (index: number) => Outcome,
     status: { state: "connected", lastError: undefined } as FarStatus,
     leased: undefined as Promise<void> | undefined,
     storeStatus: Status.Done as number,
