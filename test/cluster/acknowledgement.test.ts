@@ -1,3 +1,4 @@
+import { scrape } from "../operations/admin.ts";
 import { describe, expect } from "vitest";
 import { SHORT_LEASE } from "../support/cluster.ts";
 import { sharingCluster, test } from "../support/fixtures.ts";
@@ -70,21 +71,21 @@ describe.concurrent("when the store is full or everything dies", () => {
     startCluster,
     connect,
   }) => {
-    const [e1, e2] = (await startCluster({ flags: { "max-store-bytes": 2 ** 20 } })).edges;
+    const [e1, e2] = (await startCluster({ flags: { "max-store-bytes": "1MiB" } })).edges;
     const away = await connect(e2!, { clientId: "away", persistent: true });
     const live = await connect(e2!);
     await Promise.all([away.subscribe("stored"), live.subscribe("live")]);
     await away.disconnect();
     const publisher = await connect(e1!);
 
-    let acknowledged = 0;
-    const refusal = await until("a refusal", async () => {
-      const code = await publisher.publish("stored", String(acknowledged).padEnd(65_536));
-      if (code === 0) acknowledged++;
-      return code !== 0 && code;
+    const acknowledged = 2;
+    await publisher.publishAll("stored", numbered(acknowledged));
+    let topicCount = 0;
+    await until("a full store", async () => {
+      await publisher.publish(`state/${topicCount++}`, Buffer.alloc(8192), { retain: true });
+      return (await scrape(e1!)).dunlin_store_full;
     });
 
-    expect(refusal).toBe(0x97);
     expect(await publisher.publish("stored", "x", { qos: 2 })).toBe(0x97);
     expect(await publisher.publish("state", "x", { retain: true })).toBe(0x97);
     const old = await connect(e1!, { version: 4 });
@@ -98,6 +99,7 @@ describe.concurrent("when the store is full or everything dies", () => {
     expect(texts(await returned.receiveMany(acknowledged)).map(Number)).toEqual(
       numbered(acknowledged).map(Number),
     );
+    await publisher.publishAll((at) => `state/${at}`, Array(topicCount).fill(""), { retain: true });
     await until("room again", async () => (await publisher.publish("stored", "x")) === 0);
   });
 

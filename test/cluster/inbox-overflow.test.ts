@@ -2,10 +2,11 @@ import { describe, expect } from "vitest";
 import { untilDropped } from "../field/drops.ts";
 import { scrape } from "../operations/admin.ts";
 import { sharingCluster } from "../support/fixtures.ts";
-import type { Message } from "../support/client.ts";
+import type { Client, Message } from "../support/client.ts";
 import { END, numbered, padded, texts, untilUnrouted } from "../support/messages.ts";
 import { until } from "../support/until.ts";
 
+const QUOTA_EXCEEDED = 0x97;
 const MESSAGE_BYTES = 64 * 1024;
 /** Each takes a little more than its payload, so the last of these brings an inbox to its limit. */
 const ROOM = 16;
@@ -13,6 +14,12 @@ const SENT = 40;
 
 const large = (count: number) => padded(numbered(count), MESSAGE_BYTES);
 const trimmed = (messages: Message[]) => texts(messages).map((text) => text.trim());
+const publishEach = (publisher: Client, topic: string, payloads: string[]) =>
+  Promise.all(payloads.map((payload) => publisher.publish(topic, payload)));
+const codesUpTo = (taken: number, sent: number) =>
+  Array.from({ length: sent }, (_, at) => (at < taken ? 0 : QUOTA_EXCEEDED));
+const missedBy = ({ connack }: Client) =>
+  connack.properties?.userProperties?.["dunlin-missed-messages"];
 
 function underPolicy(policy: string | undefined) {
   const test = sharingCluster({
@@ -63,7 +70,7 @@ describe("drop-newest, which is the default", () => {
   }) => {
     const publisher = await connect(e1);
 
-    await publisher.publishAll(ns, large(SENT));
+    expect(await publishEach(publisher, ns, large(SENT))).toEqual(codesUpTo(ROOM, SENT));
 
     await untilDropped(cluster, { clientId: ns, reason: "inbox_full" }, SENT - ROOM);
     const counts = (await Promise.all(cluster.edges.map(scrape))).map(
@@ -72,13 +79,59 @@ describe("drop-newest, which is the default", () => {
     expect(counts[0]! + counts[1]!).toBe(SENT - ROOM);
     const returned = await connect(e2, sleeper);
     expect(returned.connack.sessionPresent).toBe(true);
+    expect(missedBy(returned)).toBe(`${SENT - ROOM}`);
     expect(trimmed(await returned.receiveMany(ROOM))).toEqual(numbered(ROOM));
     await until("room", async () => (await cluster.store.holdings()).messages === 0);
     await publisher.publish(ns, END);
     expect(await returned.receiveUntil(END)).toEqual([]);
+    expect(missedBy(await connect(e1, sleeper))).toBeUndefined();
   });
 
-  test("P8 P9 so does a group's", async ({ cluster, connect, e1, e2, ns }) => {
+  test("the publisher is told only if nobody at all took the message, and only in MQTT 5", async ({
+    connect,
+    e1,
+    e2,
+    ns,
+    sleeper,
+  }) => {
+    const [publisher, old] = [
+      await connect(e1),
+      await connect(e1, { version: 4, persistent: true }),
+    ];
+    await publisher.publishAll(ns, large(ROOM));
+    const codeWithOther = async (options: object) => {
+      const other = await connect(e2, options);
+      await other.subscribe(ns);
+      const code = await publisher.publish(ns, "x");
+      expect((await other.receive()).text).toBe("x");
+      await other.unsubscribe(ns);
+      return code;
+    };
+
+    for (const isConnected of [false, true]) {
+      if (isConnected) {
+        await connect(e2, { ...sleeper, manualAcks: true });
+        await until(
+          "its grace to end",
+          async () => (await publisher.publish(ns, "x")) === QUOTA_EXCEEDED,
+        );
+      }
+      expect(await codeWithOther({})).toBe(0);
+      expect(await codeWithOther({ persistent: true })).toBe(0);
+      expect(await publisher.publish(ns, "x", { qos: 2 })).toBe(QUOTA_EXCEEDED);
+      expect(await publisher.publish(ns, "", { retain: true })).toBe(0);
+      expect(await old.publish(ns, "x")).toBe(0);
+    }
+    await (await connect(e2, { clientId: ns })).disconnect();
+  });
+
+  test("P8 P9 a group's full inbox keeps its backlog too", async ({
+    cluster,
+    connect,
+    e1,
+    e2,
+    ns,
+  }) => {
     const session = { clientId: ns, persistent: true };
     const member = await connect(e2, session);
     await member.subscribe(`$share/${ns}/${ns}`);
@@ -90,7 +143,7 @@ describe("drop-newest, which is the default", () => {
       ),
     );
 
-    await (await connect(e1)).publishAll(ns, large(SENT));
+    expect(await publishEach(await connect(e1), ns, large(SENT))).toEqual(codesUpTo(ROOM, SENT));
 
     await untilDropped(cluster, { shareName: ns, reason: "inbox_full" }, SENT - ROOM);
     expect(trimmed(await (await connect(e1, session)).receiveMany(ROOM))).toEqual(numbered(ROOM));
@@ -116,6 +169,7 @@ describe("drop-oldest", () => {
     await untilDropped(cluster, { clientId: ns, reason: "inbox_full" }, SENT - kept);
     const returned = await connect(e2, sleeper);
     expect(returned.connack.sessionPresent).toBe(true);
+    expect(missedBy(returned)).toBe(`${SENT - kept}`);
     await publisher.publish(ns, END);
     expect(trimmed(await returned.receiveUntil(END))).toEqual(numbered(kept, SENT - kept));
   });
@@ -140,5 +194,50 @@ describe("end-session", () => {
     await untilUnrouted(publisher, ns);
     expect(await cluster.store.holdings()).toMatchObject({ subscriptions: 0, messages: 0 });
     expect((await connect(e2, sleeper)).connack.sessionPresent).toBe(false);
+  });
+});
+
+describe("refuse", () => {
+  const test = underPolicy("refuse");
+
+  test("P2 P4 a full inbox has its publishers refused, and a resend then arrives in order", async ({
+    connect,
+    e1,
+    e2,
+    ns,
+    sleeper,
+  }) => {
+    const [publisher, other] = [await connect(e1), await connect(e2, { persistent: true })];
+    await other.subscribe(ns);
+    await publisher.publishAll(ns, large(ROOM));
+
+    expect(await publisher.publish(ns, "refused")).toBe(QUOTA_EXCEEDED);
+    expect(await publisher.publish(`${ns}/elsewhere`, "x")).toBe(0x10);
+    const old = await connect(e1, { version: 4, persistent: true });
+    await expect(old.publish(ns, "first")).rejects.toThrow(/closed/);
+
+    const returned = await connect(e2, sleeper);
+    expect(missedBy(returned)).toBeUndefined();
+    expect(trimmed(await returned.receiveMany(ROOM))).toEqual(numbered(ROOM));
+    const again = await connect(e1, { version: 4, persistent: true, clientId: old.clientId });
+    await again.publishAll(ns, ["first", END]);
+    expect(texts(await returned.receiveUntil(END))).toEqual(["first"]);
+  });
+
+  test("P2 P8 so has a group's", async ({ connect, e1, e2, ns }) => {
+    const member = await connect(e2, { persistent: true, manualAcks: true });
+    await member.subscribe(`$share/${ns}/${ns}`);
+    const publisher = await connect(e1);
+    const live = await connect(e1);
+    await live.subscribe(ns);
+
+    await until(
+      "a refusal",
+      async () => (await publisher.publish(ns, large(1)[0]!)) === QUOTA_EXCEEDED,
+    );
+
+    expect(
+      (await scrape(e1))['dunlin_messages_dropped_total{reason="inbox_full"}'],
+    ).toBeUndefined();
   });
 });

@@ -28,20 +28,13 @@ test("at max-matcher-memory what is new is refused, clients return and drain, an
   await regular.subscribe("news");
   await publisher.publish("state/old", "before", { retain: true });
 
-  const acknowledged: string[] = [];
-  const codes = new Set<number>();
-  for (let sent = 0; !codes.has(QUOTA_EXCEEDED); sent += BURST) {
-    expect(sent, "messages taken").toBeLessThan(MEMORY_BYTES / 16);
-    await Promise.all(
-      numbered(BURST, sent).map(async (text) => {
-        const code = await publisher.publish("logs", text);
-        codes.add(code);
-        if (code === 0) acknowledged.push(text);
-      }),
-    );
-  }
+  const acknowledged = numbered(BURST);
+  await publisher.publishAll("logs", acknowledged);
+  const hoarder = await connect(edge, { persistent: true });
+  for (let count = 0; (await hoarder.subscribe(`filter/${count}`))[0] === 1; count++)
+    expect(count, "subscriptions taken").toBeLessThan(MEMORY_BYTES / 256);
 
-  expect(codes).toEqual(new Set([0, QUOTA_EXCEEDED]));
+  expect(await publisher.publish("logs", "more")).toBe(QUOTA_EXCEEDED);
   await matcher.logged(/at max-matcher-memory/);
   const samples = await scrape(matcher);
   expect(samples.dunlin_journal_memory_limit_bytes).toBe(MEMORY_BYTES);
@@ -61,6 +54,7 @@ test("at max-matcher-memory what is new is refused, clients return and drain, an
   const returned = await Promise.all(sessions.map((session) => connect(edge, session)));
   for (const each of returned)
     expect(texts(await each.receiveMany(acknowledged.length))).toEqual(acknowledged);
+  await hoarder.disconnect({ properties: { sessionExpiryInterval: 0 } });
   await matcher.logged(/has memory again/);
   await until("room", async () => (await publisher.publish("logs", END)) === 0);
   for (const each of returned) expect(await each.receiveUntil(END)).toEqual([]);

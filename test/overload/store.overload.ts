@@ -3,12 +3,13 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect } from "vitest";
 import type { Client } from "../support/client.ts";
+import { diskBytesOf } from "../support/disk-use.ts";
 import { END, numbered, texts } from "../support/messages.ts";
 import { until } from "../support/until.ts";
 import { dropsOf, KIB, MIB, test } from "./siege.ts";
 
 const MESSAGE_BYTES = 256 * KIB;
-const STORE_BYTES = 128 * MIB;
+const STORE_BYTES = 64 * MIB;
 
 const payloadOf = (index: number) => String(index).padEnd(MESSAGE_BYTES);
 
@@ -27,41 +28,60 @@ async function fill(
 }
 
 test.for(["max-store-bytes", "max_file_store"])(
-  "P2 inboxes fill the store to %s: what needs it is refused, and the rest goes on",
+  "P2 P9 the files stay within %s, beside a forgotten session, garbage, holes and a full store",
   async (limit, { besiege, connect, defer }) => {
     const folder = await mkdtemp(join(tmpdir(), "dunlin-nats-"));
     defer(() => rm(folder, { recursive: true }));
-    // With no max-store-bytes, an edge has to find NATS's own limit.
-    const config = `jetstream { store_dir: ${JSON.stringify(folder)}, ${limit}: ${STORE_BYTES} }`;
-    const { edge, other, pair } = await besiege(
-      limit === "max_file_store" ? { nats: { config } } : { flags: { [limit]: STORE_BYTES } },
-    );
+    // With no max-store-bytes, a matcher has to find NATS's own limit.
+    const isNats = limit === "max_file_store";
+    const jetstream = `store_dir: ${JSON.stringify(folder)}${isNats ? `, ${limit}: ${STORE_BYTES}` : ""}`;
+    const { edge, other, pair } = await besiege({
+      nats: { jetstream },
+      flags: { "store-partitions": 1, ...(!isNats && { [limit]: STORE_BYTES }) },
+    });
+    let peakBytes = 0;
+    const watch = setInterval(() => (peakBytes = Math.max(peakBytes, diskBytesOf(folder))), 5);
+    defer(() => clearInterval(watch));
     const away = await connect(edge, { clientId: "away", persistent: true });
     await away.subscribe("logs");
     await away.disconnect();
-    const publisher = await connect(other);
+    const [publisher, reader] = [await connect(other), await connect(edge, { persistent: true })];
+    await reader.subscribe("passing");
+    const passThrough = async () => {
+      for (let round = 0; round < 12; round++) {
+        await publisher.publishAll("passing", numbered(16).map(Number).map(payloadOf));
+        await reader.receiveMany(16);
+      }
+    };
 
     const acknowledged = await fill(publisher, () => "logs", false);
+    expect(acknowledged * MESSAGE_BYTES).toBeGreaterThan(STORE_BYTES / 8);
+    await passThrough();
+    expect(other.linesLike(/the store is full/)).toEqual([]);
 
-    expect(acknowledged * MESSAGE_BYTES).toBeGreaterThan(STORE_BYTES / 2);
+    let topicCount = 0;
+    const retain = (index: number, payload = payloadOf(index)) =>
+      publisher.publish(`state/${index}`, payload, { retain: true });
+    while ((await retain(topicCount)) !== 0x97) await retain(topicCount++ >> 1);
     await other.logged(/the store is full/);
-    expect(await publisher.publish("state", "x", { retain: true })).toBe(0x97);
+    expect(await publisher.publish("passing", "x")).toBe(0x97);
     await expect((await connect(other, { version: 4 })).publish("logs", "x")).rejects.toThrow(
       /closed/,
     );
-    await (
-      await connect(edge, {
-        persistent: true,
-        will: { topic: "will", payload: payloadOf(0).slice(0, 60_000) },
-      })
-    ).subscribe("new");
+    const will = { topic: "will", payload: payloadOf(0).slice(0, 60_000) };
+    expect(await (await connect(edge, { persistent: true, will })).subscribe("new")).toEqual([1]);
     await pair.isServed();
 
+    for (let index = 0; index < topicCount; index += 3) await retain(index, "");
+    await until("room in the store", async () => (await publisher.publish("passing", "x")) === 0);
+    await reader.receive();
     const returned = await connect(edge, { clientId: "away", persistent: true });
     for (const expected of numbered(acknowledged))
       expect((await returned.receive()).text.trim()).toBe(expected);
-    await until("room in the store", async () => (await publisher.publish("logs", END)) === 0);
-    expect(await returned.receiveUntil(END)).toEqual([]);
+    await passThrough();
+
+    expect(peakBytes).toBeLessThan(STORE_BYTES);
+    expect(peakBytes).toBeGreaterThan(STORE_BYTES / 3);
   },
 );
 
@@ -102,8 +122,10 @@ test.for(["drop-newest", "drop-oldest", "end-session"])(
     await stalled.subscribe("logs");
     const publisher = await connect(other);
 
+    const codes = new Set<number>();
     for (let index = 0; index < 300; index++)
-      expect(await publisher.publish("logs", payloadOf(index))).toBeLessThan(0x80);
+      codes.add(await publisher.publish("logs", payloadOf(index)));
+    expect(codes.has(0x97)).toBe(overflow === "drop-newest");
     await pair.isServed();
 
     await until("the drops to be logged", () =>

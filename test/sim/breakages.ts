@@ -37,14 +37,26 @@ export const BREAKAGES: readonly Breakage[] = [
   {
     name: "trimmed-before-the-copy",
     file: "packages/store/src/log/cleaner.ts",
-    from: "const due = this.slotsByRecord(coveredThrough);",
+    from: "const due = await this.slotsByRecord(coveredThrough);",
     to: "const due = [];",
   },
   {
     name: "snapshot-forgets-an-inbox",
     file: "packages/store/src/state/snapshot.ts",
-    from: "this.addInbox(session.inbox);",
+    from: "yield* writeInbox(entries, source);",
     to: "",
+  },
+  {
+    name: "forgotten-sessions-take-all",
+    file: "packages/store/src/owner/overflows.ts",
+    from: "if (!this.isWithinShare(inbox, offer)) return this.makeRoom(inbox, offer);",
+    to: "",
+  },
+  {
+    name: "retained-past-the-limit",
+    file: "packages/store/src/room/room.ts",
+    from: "this.statedBytesMax = bytesMax ?? Infinity;",
+    to: "this.statedBytesMax = (bytesMax ?? Infinity) * 8;",
   },
   {
     name: "no-fence-on-the-journal",

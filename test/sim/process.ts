@@ -23,6 +23,7 @@ const ACCESS = {
     Promise.resolve({ identity: { tenant: "default", username }, problem: () => undefined }),
   permitsOf: () => UNRESTRICTED,
   tenant: () => ({ hashMatchesParent: true }),
+  tenants: () => ({ listed: [], others: { hashMatchesParent: true } }),
   onRulesChanged: () => () => {},
   reloadables: [],
 } satisfies Partial<Access> as Access;

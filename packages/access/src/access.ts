@@ -79,6 +79,7 @@ export interface TenantSettings {
   readonly connectionsMax?: number;
   readonly messageRateMax?: number;
   readonly byteRateMax?: number;
+  readonly storedBytesMax?: number;
   /** Whether `a/#` matches `a`, as MQTT says. In AWS IoT Core it does not. */
   readonly hashMatchesParent: boolean;
 }
@@ -88,6 +89,8 @@ export interface Access {
   authenticate(credentials: Credentials): Promise<Login>;
   permitsOf(identity: Identity, clientId: string): Permits;
   tenant(name: string): TenantSettings;
+  /** The settings of the tenants that are listed by name, and those of all others. */
+  tenants(): { listed: [name: string, TenantSettings][]; others: TenantSettings };
   /** Also called when credentials or tenants change. Returns how to stop listening. */
   onRulesChanged(listener: () => void): () => void;
   /** Keeps reading other files that decide who gets in, such as those of TLS. */

@@ -110,6 +110,10 @@ export class ConfiguredAccess implements Access {
     return this.#tenants.current.settingsOf(name);
   }
 
+  tenants(): ReturnType<Access["tenants"]> {
+    return this.#tenants.current.all();
+  }
+
   onRulesChanged(listener: () => void): () => void {
     this.#listeners.add(listener);
     return () => void this.#listeners.delete(listener);

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { TenantSettings } from "./access.ts";
+import type { Access, TenantSettings } from "./access.ts";
 import { toBytes } from "./files/byte-size.ts";
 import {
   checkShape,
@@ -31,12 +31,14 @@ const count = atLeastOne(
   (text) => (/^\d+$/.test(text) ? Number(text) : NaN),
   "must be a whole number of at least 1",
 );
+const size = atLeastOne(toBytes, "must be a size, such as 500kB or 2MiB");
 
 const tenant = z.strictObject({
   users: z.unknown().optional(),
   "max-connections": count.optional(),
   "max-message-rate": count.optional(),
-  "max-byte-rate": atLeastOne(toBytes, "must be a size, such as 500kB or 2MiB").optional(),
+  "max-byte-rate": size.optional(),
+  "max-stored-bytes": size.optional(),
   "hash-matches-parent": z.stringbool("must be true or false").default(true),
   // With a slip in either, no Deny that names them would apply to the tenant.
   "aws-region": z.string().regex(REGION, "must be a region, such as eu-west-1").optional(),
@@ -74,6 +76,7 @@ export class Tenants {
         connectionsMax: each["max-connections"],
         messageRateMax: each["max-message-rate"],
         byteRateMax: each["max-byte-rate"],
+        storedBytesMax: each["max-stored-bytes"],
         hashMatchesParent: each["hash-matches-parent"],
         awsRegion: each["aws-region"],
         awsAccount: each["aws-account"],
@@ -101,6 +104,11 @@ export class Tenants {
     if (named !== undefined) return named;
     const [first = DEFAULT_TENANT, second] = new Set(this.#byUser.matching(username));
     return second === undefined ? first : undefined;
+  }
+
+  all(): ReturnType<Access["tenants"]> {
+    const listed = [...this.#settings].filter(([name]) => name !== OTHERS);
+    return { listed, others: this.settingsOf(OTHERS) };
   }
 
   settingsOf(name: string): Tenant {

@@ -58,7 +58,7 @@ export const endpoints = {
   status: {
     method: "GET",
     path: "/status",
-    summary: "Every edge and matcher, with its figures.",
+    summary: "Every edge and matcher, with its figures, and what holds the store's room.",
     request: z.strictObject({}),
     response: views.status,
   },
@@ -93,8 +93,13 @@ export const endpoints = {
   listSessions: {
     method: "GET",
     path: "/sessions",
-    summary: "Persistent sessions whose client is offline, by client id.",
-    request: z.strictObject({ tenant, search, ...paging }),
+    summary: "Persistent sessions whose client is offline, by client id or by size.",
+    request: z.strictObject({
+      tenant,
+      search,
+      sort: z.enum(["id", "bytes"]).default("id").describe("By bytes, the largest inbox is first."),
+      ...paging,
+    }),
     response: views.pageOf(views.offlineSession),
   },
   deleteSession: {

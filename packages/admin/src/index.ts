@@ -19,3 +19,4 @@ export { mergePages, type Paging, takePage } from "./paging.ts";
 export { Refusal } from "./refusal.ts";
 export { CHALLENGE_HEADER, PROOF_HEADER, PROOF_PATH, proofOf } from "./token-proof.ts";
 export * as views from "./views.ts";
+export { largestOf, sessionOrder } from "./orders.ts";

@@ -67,12 +67,45 @@ export const connectorStatus = memberStatus.extend({
 });
 export type ConnectorStatus = z.infer<typeof connectorStatus>;
 
+export const backlog = z.object({
+  messages: count.describe("Stored and not yet acknowledged."),
+  bytes: count,
+  missed: count.describe("Dropped for lack of room. For a session, since it last connected."),
+  isExact: z.boolean().describe("Always true: a backlog is counted in full."),
+});
+export type Backlog = z.infer<typeof backlog>;
+
+export const holder = z.object({
+  kind: z
+    .enum(["offline", "connected", "group", "connector"])
+    .describe("The first two are sessions."),
+  tenant: z.string().describe("Empty for a connector."),
+  name: z.string().describe("A client id, `$share/<group>/<filter>`, or a connector's name."),
+  backlog,
+});
+export type Holder = z.infer<typeof holder>;
+
+export const store = z.object({
+  bytes: count.describe("In the journals and the retained bucket, with what is not cleaned yet."),
+  bytesMax: count.optional().describe("Absent while no limit is known."),
+  fullness: z.number().describe("From 0. At 1, publishes that need the store are refused."),
+  inboxBytes: count.describe("Of waiting messages."),
+  retainedBytes: count,
+  recordBytes: count.describe("Of sessions, subscriptions, groups and the names of topics."),
+  largestInboxes: z.array(holder).describe("At most 10."),
+  largestTenants: z
+    .array(z.object({ name: z.string(), bytes: count, bytesMax: count.optional() }))
+    .describe("At most 10, by their waiting and retained messages."),
+});
+export type Store = z.infer<typeof store>;
+
 export const status = z.object({
   version: z.string(),
   atMs: timeMs,
   edges: z.array(edgeStatus),
   matchers: z.array(matcherStatus),
   connectorProcesses: z.array(connectorStatus).optional().describe("Absent if there are none."),
+  store: store.optional().describe("Absent while a partition has no owner that answers."),
   silent: z
     .array(z.object({ id: z.string(), role: z.enum(["edge", "matcher", "connector"]) }))
     .describe("Members that did not answer in time, and are missing from the lists."),
@@ -147,6 +180,7 @@ export const offlineSession = z.object({
   clientId: z.string(),
   offlineSinceMs: timeMs,
   expiresAtMs: timeMs.optional().describe("Absent if it never expires."),
+  inbox: backlog,
 });
 export type OfflineSession = z.infer<typeof offlineSession>;
 
@@ -158,13 +192,6 @@ export const subscription = z.object({
   subscriptionId: count.describe("0 if there is none."),
 });
 export type Subscription = z.infer<typeof subscription>;
-
-export const backlog = z.object({
-  messages: count.describe("Stored and not yet acknowledged."),
-  bytes: count,
-  isExact: z.boolean().describe("Always true: a backlog is counted in full."),
-});
-export type Backlog = z.infer<typeof backlog>;
 
 export const history = z.object({
   drops: z.array(z.object({ reason: z.string(), count, lastAtMs: timeMs })),

@@ -38,10 +38,10 @@ async function readChecksums(
 ): Promise<Uint32Array> {
   const slotsByRecord = new Map<number, number[]>();
   let lastSlot = NO_SLOT;
-  table.forEach((slot) => {
+  for (const slot of table.slots()) {
     const record = table.recordOf((lastSlot = slot));
     if (!slotsByRecord.get(record)?.push(slot)) slotsByRecord.set(record, [slot]);
-  });
+  }
   const checksums = new Uint32Array(lastSlot + 1);
   const reader = new MessageReader(log, journal, new RecordCache(0));
   const read = async ([record, slots]: [number, number[]]): Promise<void> => {

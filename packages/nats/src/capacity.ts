@@ -1,5 +1,6 @@
 // How much NATS will store for us.
 import type { JetStreamAccountStats } from "@nats-io/jetstream";
+import type { Allowance } from "@dunlin/store";
 import { CAPACITY_PROBE, streams } from "@dunlin/wire";
 import { isClustered } from "./connect.ts";
 import { codes, hasCode } from "./errors.ts";
@@ -7,17 +8,16 @@ import type { JetStream } from "./jetstream.ts";
 import { Denied } from "./requests.ts";
 import { setupErrorIn } from "./setup-errors.ts";
 
-/** What an account allows streams that have a given number of replicas, in bytes of one replica. */
-export interface Allowance {
-  readonly bytesMax: number;
-  readonly streamBytesMax: number;
-  readonly usedBytes: number;
+export interface TieredAllowance extends Allowance {
   /** Whether streams with another number of replicas have limits of their own. */
   readonly isTiered: boolean;
 }
 
 /** One attempt, for use within `request`. */
-export async function readAllowance(jetStream: JetStream, replicas: number): Promise<Allowance> {
+export async function readAllowance(
+  jetStream: JetStream,
+  replicas: number,
+): Promise<TieredAllowance> {
   const account = await jetStream.call<JetStreamAccountStats>("INFO");
   const tier = account.tiers?.[`R${replicas}` as "R1"];
   const { limits, storage } = tier ?? account;
@@ -31,19 +31,8 @@ export async function readAllowance(jetStream: JetStream, replicas: number): Pro
   };
 }
 
-/** How near our account is to refusing every write, from 0 to 1. Other people's streams count. */
-export async function accountFullness(
-  jetStream: JetStream,
-  replicas: number,
-  ourBytes: number,
-): Promise<number> {
-  const read = (): Promise<Allowance> => readAllowance(jetStream, replicas);
-  const { usedBytes, bytesMax, streamBytesMax } = await jetStream.request(
-    streams.retained.name,
-    read,
-  );
-  // 2.10 holds all of an account's streams together to the limit for one.
-  return Math.max(usedBytes / bytesMax, ourBytes / streamBytesMax);
+export function allowanceOf(jetStream: JetStream, replicas: number): Promise<Allowance> {
+  return jetStream.request(streams.retained.name, () => readAllowance(jetStream, replicas));
 }
 
 /**

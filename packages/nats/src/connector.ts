@@ -2,7 +2,7 @@ import type { Connector, LeaseConnection, Transport } from "@dunlin/cluster";
 import type { Scope } from "@dunlin/runtime";
 import type { Storage } from "@dunlin/store";
 import { journalStream, LEASES, streams, subjects } from "@dunlin/wire";
-import { accountFullness, hasSpaceFor } from "./capacity.ts";
+import { allowanceOf, hasSpaceFor } from "./capacity.ts";
 import { NatsCatalog } from "./catalog.ts";
 import type { Dial } from "./client.ts";
 import { connectToNats, type Nats } from "./connect.ts";
@@ -73,7 +73,7 @@ function storageOn(ofJournals: JetStream, bulk: JetStream, partitionCount: numbe
     retained: new NatsStream(bulk, streams.retained),
     groups: new NatsStream(bulk, streams.groups),
     capacity: {
-      accountFullness: (replicas, ourBytes) => accountFullness(bulk, replicas, ourBytes),
+      ofAccount: (replicas) => allowanceOf(bulk, replicas),
       hasSpaceFor: (usedBytes, totalBytes) => hasSpaceFor(bulk, usedBytes, totalBytes),
     },
   };

@@ -18,6 +18,7 @@ export interface Connack {
   readonly receiveMaximum: number;
   readonly packetBytesMax: number;
   readonly topicAliasMaximum: number;
+  readonly userProperties?: Record<string, string> | undefined;
 }
 
 /** Writes packets in the form that one client asked for in its CONNECT. */
@@ -48,7 +49,9 @@ export class PacketEncoder {
       sessionExpiryInterval: connack.sessionExpirySeconds,
     };
     const { receiveMaximum, packetBytesMax: maximumPacketSize, topicAliasMaximum } = connack;
+    const { userProperties } = connack;
     const forms = [
+      { receiveMaximum, maximumPacketSize, topicAliasMaximum, userProperties, ...binding },
       { receiveMaximum, maximumPacketSize, topicAliasMaximum, ...binding },
       { receiveMaximum, maximumPacketSize, ...binding },
       { receiveMaximum, ...binding },

@@ -78,7 +78,7 @@ describe("entries", () => {
     decoding("a record", () => applyEntries(state, new ByteReader(bytes), 5));
     return state;
   }
-  const snapshot = Buffer.concat(snapshotOf(stateOf(record)));
+  const snapshot = Buffer.concat([...snapshotOf(stateOf(record))]);
 
   test.for([
     ["a record", record],

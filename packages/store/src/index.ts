@@ -4,8 +4,10 @@ export { MessageReader } from "./log/message-reader.ts";
 export { RecordCache } from "./log/record-cache.ts";
 export { MANIFEST_KEY } from "./log/record.ts";
 export { type EdgeLinks } from "./owner/outputs.ts";
+export { ownerOf } from "./owner/overflows.ts";
 export { Partition, type PartitionListener } from "./owner/partition.ts";
 export {
+  type Allowance,
   type Bucket,
   type Capacity,
   type Entry,
@@ -17,9 +19,9 @@ export {
   type Stream,
   type Usage,
 } from "./ports.ts";
-export { Quota } from "./quota.ts";
 export { encodeRecord, Records } from "./records.ts";
 export { decodeRetained, encodeRetained, type Retained } from "./retained.ts";
+export { figuresOf, Room } from "./room/room.ts";
 export { expiresAtMs, nextDueAtMs, willDueAtMs } from "./session-deadlines.ts";
 export { type UnannouncedRoute } from "./state/entries.ts";
 export { type Inbox, INBOX_PACKET_IDS } from "./state/inbox.ts";

@@ -71,9 +71,16 @@ export interface Follower {
   restart(): void;
 }
 
+/** What an account allows streams that have a given number of replicas, in bytes of one replica. */
+export interface Allowance {
+  readonly bytesMax: number;
+  readonly streamBytesMax: number;
+  /** Other people's streams count. */
+  readonly usedBytes: number;
+}
+
 export interface Capacity {
-  /** How near our account is to refusing every write, from 0 to 1. Other people's streams count. */
-  accountFullness(replicas: number, ourBytes: number): Promise<number>;
+  ofAccount(replicas: number): Promise<Allowance>;
   /** Whether `totalBytes`, of which `usedBytes` are there, would fit. Undefined if nobody can tell. */
   hasSpaceFor(usedBytes: number, totalBytes: number): Promise<boolean | undefined>;
 }

@@ -4,7 +4,7 @@ import { z } from "zod";
 import type { FinishedSpan } from "@dunlin/telemetry";
 import { takes, type Moved } from "./call.ts";
 import { connectorCalls } from "./connectors.ts";
-import { partitionCalls } from "./journal/calls.ts";
+import { partitionCalls, storeLimits } from "./journal/calls.ts";
 import type { MemberId } from "./names.ts";
 import { operatorCalls } from "./operator-calls.ts";
 import {
@@ -126,6 +126,9 @@ const matcherCalls = {
   ).gives<null | Moved>(),
   /** Whether a group has a persistent member at QoS 1 or 2, and so a backlog to keep. */
   isGroupStored: takes(inEpoch.extend({ filter, group: text })).gives<boolean | Moved>(),
+  limitStore: takes(storeLimits).gives<null>(),
+  /** Whether publishes that need the store are being refused. */
+  isStoreFull: takes(z.null()).gives<boolean>(),
   /** Does nothing. But its frame brings the caller's roster, by which the callee gives up partitions. */
   followRoster: takes(z.null()).gives<null>(),
 };
@@ -137,6 +140,8 @@ const edgeCalls = {
     done: boolean;
   }>(),
   invalidate: takes(filters).gives<null>(),
+  /** For each tenant and topic, whether a client here gets its QoS 1 and 2 with no inbox. */
+  haveLiveReaders: takes(filters).gives<boolean[]>(),
 
   /** Closes a connection, and returns once it has let go of its session. */
   releaseSession: takes(z.object({ claim: number, cause: releaseCause })).gives<null>(),

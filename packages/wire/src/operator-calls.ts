@@ -30,6 +30,7 @@ export interface ConnectedClient {
 export const operatorCalls = {
   // To a matcher.
   matcherStatus: takes(z.null()).gives<views.MatcherStatus>(),
+  storeStatus: takes(z.null()).gives<views.Store>(),
 
   // To an edge.
   edgeStatus: takes(z.null()).gives<views.EdgeStatus>(),

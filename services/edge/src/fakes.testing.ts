@@ -8,6 +8,7 @@ import { createLogger, Spans } from "@dunlin/telemetry";
 import type { InboxLimits } from "@dunlin/wire";
 import { expect, onTestFinished } from "vitest";
 import { SeededRandom, VirtualClock } from "../../../packages/runtime/src/virtual-clock.testing.ts";
+import { loneRoom } from "../../../packages/store/src/room/room.testing.ts";
 import { MemoryStream } from "../../../packages/store/src/memory-stream.testing.ts";
 import type { Cluster } from "./cluster.ts";
 import { Journals } from "./journal/journals.ts";
@@ -120,9 +121,10 @@ function answersOf({ state, journal }: Partition): Record<string, Handler> {
       keys.map((key) => versioned(state.sessions.get(key))),
     ),
     readGroup: answering((key: string) => versioned(state.groups.get(key))),
-    resumeSubscriptions: answering((inbox: number) => [
-      ...(state.sessionOf(inbox)?.subscriptions?.values() ?? []),
-    ]),
+    resumeSession: answering((inbox: number) => ({
+      subscriptions: [...(state.sessionOf(inbox)?.subscriptions?.values() ?? [])],
+      missedCount: state.inboxes.get(inbox)?.missedCount ?? 0,
+    })),
     awaitRoutes: answering(() => null),
   };
 }
@@ -173,7 +175,12 @@ export class FakeCluster {
       cache: new RecordCache(2 ** 20),
     };
     const partition = await Partition.takeOver(
-      { ...deps, hasRoom: () => true, onFailure: (error) => scope.report(error) },
+      {
+        ...deps,
+        number: 0,
+        room: loneRoom(scope, log, buckets.retained),
+        onFailure: (error) => scope.report(error),
+      },
       new Loader(log),
     );
     partition.serve({

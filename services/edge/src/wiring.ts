@@ -2,7 +2,6 @@
 // type lists what it uses. A call to a higher layer is passed as a function.
 import { StoredConnectors, type Member, type RoleWork } from "@dunlin/cluster";
 import { KeyedMutex, Limiter, RateLimiters } from "@dunlin/runtime";
-import { Quota } from "@dunlin/store";
 import { DRAINING, isConnectorGroup } from "@dunlin/wire";
 import { ConnectorAdmin } from "./admin/connectors.ts";
 import { edgeMetrics } from "./admin/metrics.ts";
@@ -18,6 +17,7 @@ import { Directory } from "./groups/directory.ts";
 import { Members } from "./groups/members.ts";
 import { Journals } from "./journal/journals.ts";
 import { RetainedStore } from "./journal/retained.ts";
+import { StoreWatch } from "./journal/store-watch.ts";
 import type { Intake } from "./listeners/intake.ts";
 import type { AdmitDeps } from "./mqtt/admit.ts";
 import { Connections } from "./mqtt/connections.ts";
@@ -28,6 +28,7 @@ import { History } from "./observe/history.ts";
 import { Tracer } from "./observe/tracer.ts";
 import type { EdgeLimits, EdgeOptions } from "./options.ts";
 import { ConnectorAppender } from "./publish/connector-appender.ts";
+import { LiveReaders } from "./publish/live-readers.ts";
 import { Origins } from "./publish/origins.ts";
 import { Publisher } from "./publish/publisher.ts";
 import { Retainer } from "./publish/retainer.ts";
@@ -87,10 +88,9 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
   const tracer = new Tracer(scope, spans, options.spanExport, tracing);
 
   // journal/
+  const storeWatch = new StoreWatch(cluster, access, limits.storeBytesMax);
   const journals = new Journals(cluster, limits);
   const retained = new RetainedStore(cluster, journals, storage.retained);
-  const streams = [...storage.journals, storage.retained];
-  const quota = new Quota(scope, storage.capacity, streams, journals, limits.storeBytesMax);
 
   // routing/
   const matchers = new Matchers(cluster);
@@ -125,15 +125,17 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     local,
     directory,
     readers,
-    quota,
+    storeWatch,
     spans,
     journals,
     tracedDeliveriesMax: tracing.deliveriesMax,
   });
-  const retainer = new Retainer(retained, quota, drops, spans);
+  const retainer = new Retainer(retained, storeWatch, drops, spans);
   const unsettled = { bytes: 0, bytesMax: limits.outboxBudgetBytes / 2 };
   const lease = membership;
-  const pipeline = { scope, lease, topics, lookups, tracer, retainer, router, unsettled };
+  const liveReaders = new LiveReaders(cluster, topics, local);
+  const steps = { lookups, tracer, retainer, router, liveReaders };
+  const pipeline = { scope, lease, topics, unsettled, ...steps };
   const origins = new Origins(random);
   const rateLimiters = new RateLimiters(limits);
   const publishing = { pipeline, rateLimiters, origins, drops, denials };
@@ -163,6 +165,7 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
   const sessionDeps: SessionDeps = {
     ...ports,
     sessions,
+    journals,
     sessionStore,
     presence,
     delivery: { clock, queuedBytesMax, budget, drops, denials },
@@ -173,7 +176,6 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
       scope,
       journals,
       retained,
-      quota,
       transfers,
       limiter: new Limiter(REPLAY_PAGES_AT_ONCE),
     },
@@ -240,7 +242,16 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     sys,
     traceRateMax: tracing.rateMax,
   });
-  const measured = { ...observing, lookups, router, budget, unsettled, directory, quota, access };
+  const measured = {
+    ...observing,
+    lookups,
+    router,
+    budget,
+    unsettled,
+    directory,
+    storeWatch,
+    access,
+  };
 
   const drain = new Drain(scope, membership, options.drain, connections, directory);
   mesh.serve({
@@ -266,6 +277,7 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
       for (const part of [tenants, readers, local, ...sessions.values(), directory, members])
         part.onRulesChanged();
       connections.recheckCredentials();
+      storeWatch.tellLimits();
       catalog.onReload();
     }),
   );

@@ -1,11 +1,16 @@
-import { runMember, type ClusterOptions, type Member } from "@dunlin/cluster";
+import { askPartition, runMember, type ClusterOptions, type Member } from "@dunlin/cluster";
+import { RecordCache, Room } from "@dunlin/store";
 import type { Service } from "@dunlin/telemetry";
 import { BucketWatch } from "./journal/bucket-watch.ts";
 import { servePartitionCalls } from "./journal/calls.ts";
 import { Ownership } from "./journal/ownership.ts";
+import { serveStoreCalls } from "./journal/store-calls.ts";
 import { RouteTrie } from "./route-trie.ts";
 import { Shards } from "./shards.ts";
 import { Status } from "./status.ts";
+
+const CACHE_SHARE = 1 / 16;
+const CACHE_BYTES_MAX = 32 * 1024 * 1024;
 
 export interface MatcherOptions extends ClusterOptions {
   /** For all of its partitions together. Past it, what would take more is refused. */
@@ -20,17 +25,30 @@ export function startMatcher(options: MatcherOptions): Service {
     const cluster = { scope, membership, mesh };
     const trie = new RouteTrie();
     const shards = new Shards(cluster, spans, trie);
+    const { memoryBytesMax } = options;
+    const room = new Room({
+      scope,
+      storage,
+      memoryBytesMax,
+      peers: {
+        partitionCount: storage.journals.length,
+        matcherCount: () => membership.roster.matchers.length,
+        ask: (partition, tenants) => askPartition(cluster, partition, "partitionFigures", tenants),
+      },
+    });
     const ownership: Ownership = new Ownership({
       cluster,
       storage,
       payloadBytesMax: transport.payloadBytesMax,
-      memoryBytesMax: options.memoryBytesMax,
+      room,
+      cache: new RecordCache(Math.min(memoryBytesMax * CACHE_SHARE, CACHE_BYTES_MAX)),
       prepared: options.prepareStore?.(member) ?? Promise.resolve(),
       onServing: () => watch.restart(),
     });
     const watch = new BucketWatch(cluster, storage, ownership.served);
     servePartitionCalls(mesh, ownership);
-    const status = new Status(cluster, ownership, trie);
+    serveStoreCalls(cluster, room);
+    const status = new Status(cluster, ownership, room, trie);
     return {
       isReady: () => shards.isLoaded && ownership.isSettled,
       metrics: () => [...shards.metrics(), ...status.metrics()],

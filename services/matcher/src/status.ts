@@ -1,36 +1,25 @@
 import { hostname } from "node:os";
-import { askPartition } from "@dunlin/cluster";
-import { coalesced } from "@dunlin/runtime";
-import type { Partition } from "@dunlin/store";
+import type { Partition, Room } from "@dunlin/store";
 import { gauge, type Metric } from "@dunlin/telemetry";
-import type { PartitionFigures } from "@dunlin/wire";
 import type { Cluster } from "./cluster.ts";
-import { OPERATOR_ANSWERS } from "./journal/operator-answers.ts";
 import type { Ownership } from "./journal/ownership.ts";
+import { roomMetrics } from "./journal/room-metrics.ts";
 import { ownershipOf } from "./owned-shards.ts";
 import type { RouteTrie } from "./route-trie.ts";
 
-/** How long the status waits for other owners' figures, before it makes do with their last. */
-const PEERS_MS_MAX = 500;
-const POLL_MS = 5;
-
 /** A matcher's status and the metrics of its partitions. */
 export class Status {
-  /** Of the partitions of other matchers, as they last told us. */
-  private readonly others = new Map<number, PartitionFigures>();
-
   constructor(
-    private readonly cluster: Cluster,
-    private readonly ownership: Pick<Ownership, "served" | "memory">,
+    cluster: Cluster,
+    private readonly ownership: Pick<Ownership, "served">,
+    private readonly room: Room,
     trie: Pick<RouteTrie, "filterCount">,
   ) {
     const { scope, membership, mesh } = cluster;
     const joinedAtMs = scope.clock.nowMs();
     mesh.serve({
       matcherStatus: async () => {
-        let isAsking = true;
-        scope.spawn(this.askOthers().finally(() => (isAsking = false)));
-        await scope.waitWhile(() => isAsking, PEERS_MS_MAX, POLL_MS);
+        await room.askOthers();
         return {
           id: membership.id,
           release: membership.release,
@@ -46,10 +35,9 @@ export class Status {
     });
   }
 
-  /** A scrape never waits for a peer: it gets what was asked after the scrape before it. */
+  /** A scrape never waits for a peer: it gets what that said within the last second. */
   metrics(): Metric[] {
-    this.cluster.scope.spawn(this.askOthers());
-    const { served, memory } = this.ownership;
+    const { served } = this.ownership;
     const partitions = [...served.values()].map(({ partition }) => partition);
     const sum = (of: (partition: Partition) => number): number =>
       partitions.reduce((all, each) => all + of(each), 0);
@@ -63,6 +51,10 @@ export class Status {
       value,
     });
     return [
+      ...roomMetrics(
+        this.room,
+        partitions.map(({ state }) => state),
+      ),
       gauge(
         "retained_topics",
         "Topics with a retained message. Every matcher counts them all.",
@@ -105,11 +97,15 @@ export class Status {
         "Retained values there that the bucket does not have yet.",
         sum(({ state }) => state.unwritten.retained.bytes),
       ),
-      gauge("journal_memory_bytes", "About what those partitions take in memory.", memory.bytes),
+      gauge(
+        "journal_memory_bytes",
+        "About what those partitions take in memory.",
+        this.room.memoryBytes,
+      ),
       gauge(
         "journal_memory_limit_bytes",
         "The limit on that, which is max-matcher-memory.",
-        memory.bytesMax,
+        this.room.memoryBytesMax,
       ),
       counter(
         "journal_records_total",
@@ -129,24 +125,7 @@ export class Status {
     ];
   }
 
-  private total(name: keyof PartitionFigures): number {
-    return this.cluster.membership.roster.partitions.reduce((sum, _, partition) => {
-      const served = this.ownership.served.get(partition);
-      const figures = served
-        ? OPERATOR_ANSWERS.partitionFigures(served)
-        : this.others.get(partition);
-      return sum + (figures?.[name] ?? 0);
-    }, 0);
+  private total(name: "inboxBytes" | "retainedBytes" | "retainedTopics"): number {
+    return this.room.figures().reduce((sum, figures) => sum + figures[name], 0);
   }
-
-  private readonly askOthers = coalesced(async (): Promise<void> => {
-    const asked = this.cluster.membership.roster.partitions.map(async (_, partition) => {
-      if (this.ownership.served.has(partition)) return;
-      this.others.set(
-        partition,
-        await askPartition(this.cluster, partition, "partitionFigures", null),
-      );
-    });
-    await Promise.all(asked);
-  });
 }

@@ -47,8 +47,6 @@ interface Batch {
 
 /** This member's requests to one partition, in order and once each, whoever comes to own it. */
 export class PartitionLink implements OutputHandler {
-  /** Of the batches that have been answered. */
-  storedBytes = 0;
   private readonly requests = new RequestWriter();
   private waiters: ResultWaiter[] = [];
   private readonly unanswered = new Queue<Batch>();
@@ -141,7 +139,6 @@ export class PartitionLink implements OutputHandler {
     const batch = this.unanswered.shift();
     if (batch?.number !== number) throw new Error(`the answer to batch ${number} is out of order`);
     this.unansweredBytes -= batch.bytes.length;
-    this.storedBytes += batch.bytes.length;
     const results = bytes.length === 0 ? undefined : decodeResults(bytes);
     batch.waiters.forEach((waiter, at) => waiter.onResult(results?.get(at) ?? DONE));
     // A waiter that runs out of credit again goes to the back, so that every publisher gets its turn.

@@ -1,12 +1,14 @@
 import { expect, test } from "vitest";
 import { messageOf, subscriptionOf } from "../owner/edge.testing.ts";
 import { startRig, type Rig } from "../owner/rig.testing.ts";
+import { MANIFEST_KEY } from "./record.ts";
 
 const KIB = 1024;
 const options = { qos: 1, flag: false, subscriptionIds: [] } as const;
 
 async function expectRest(rig: Rig) {
-  const press = () => rig.result(rig.partition.cleaner.press(0.08));
+  rig.room.isPressed = () => true;
+  const press = () => rig.result(rig.partition.cleaner.tidy());
   await rig.clock.advance(10_000);
   await press();
   const { lastRevision } = rig.log;
@@ -98,7 +100,8 @@ test("a growing backlog gets snapshots, so that a load reads little of it, and i
     await rig.answer(rig.edge.append("x".repeat(512 * KIB), [inbox]));
   await rig.clock.advance(10_000);
 
-  expect(rig.partition.cleaner).toMatchObject({ snapshotCount: 1, copiedBytes: 0 });
+  expect(rig.log.entries.filter(({ key }) => key === MANIFEST_KEY)).toHaveLength(1);
+  expect(rig.partition.cleaner.copiedBytes).toBe(0);
   await rig.replaceOwner();
   expect(rig.partition.journal.tailBytes).toBeLessThan(5 * KIB * KIB);
   expect(rig.partition.state.table.count).toBe(40);

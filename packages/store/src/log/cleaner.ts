@@ -1,6 +1,7 @@
-import { coalesced, type Clock } from "@dunlin/runtime";
+import { coalesced, nextTurn, type Clock } from "@dunlin/runtime";
 import { FormatError } from "@dunlin/wire";
 import type { Log } from "../ports.ts";
+import { PRESSED_GARBAGE_SHARE } from "../room/disk.ts";
 import { messageBytesOf, snapshotBytesOf } from "../state/sizes.ts";
 import type { Journal } from "./journal.ts";
 import type { MessageReader } from "./message-reader.ts";
@@ -8,8 +9,9 @@ import type { MessageReader } from "./message-reader.ts";
 /** A load reads the snapshot, and a tail of at most this many times its size, or of this minimum. */
 const TAIL_FACTOR = 3;
 const TAIL_BYTES_MIN = 16 * 1024 * 1024;
-/** Less garbage than this is left alone. */
+/** Less garbage than this is left alone. In a tiny store it is less, down to what a cleaning leaves. */
 const GARBAGE_BYTES_MIN = 32 * 1024;
+const GARBAGE_BYTES_LEAST = 4 * 1024;
 /** A cleaning costs a few syncs, so for this long after one it takes this much garbage. */
 const REST_MS = 5000;
 const RESTING_GARBAGE_BYTES_MIN = 8 * 1024 * 1024;
@@ -17,6 +19,16 @@ const RESTING_GARBAGE_BYTES_MIN = 8 * 1024 * 1024;
 const STEP_BYTES = 1024 * 1024;
 const STEP_RECORDS_MAX = 1024;
 const READS_AHEAD = 4;
+/** Requests are served between two such runs. */
+const SLOTS_EACH_TURN = 32_768;
+
+/** How much room a journal has to be cleaned in. */
+export interface Leeway {
+  /** Whether garbage is taking the room of messages. */
+  isPressed(): boolean;
+  /** About its part of the store's limit. */
+  partBytes(): number;
+}
 
 type DueRecord = [record: number, slots: number[]];
 
@@ -25,15 +37,13 @@ type DueRecord = [record: number, slots: number[]];
  * behind a snapshot, and what still waits there is first copied forward. So no sleeper pins anything.
  */
 export class Cleaner {
-  snapshotCount = 0;
   copiedBytes = 0;
   /** How many times larger than its estimate the last snapshot was. */
   private snapshotFactor = 1;
   /** What that leaves unexplained of a small one. Taken for garbage, it would be cleaned for ever. */
   private snapshotExtraBytes = 0;
-  private usage = { bytes: 0, bytesMax: Infinity, lastRevision: -1 };
-  /** The share of garbage at which an edge has asked for a cleaning. */
-  private askedShare = 1;
+  /** The stream's size, less what our journal had stored by then. */
+  private baseBytes = 0;
   private cleanedAtMs = -Infinity;
 
   constructor(
@@ -41,36 +51,47 @@ export class Cleaner {
     private readonly log: Log,
     private readonly journal: Journal,
     private readonly reader: MessageReader,
+    private readonly leeway: Leeway,
   ) {}
 
-  /** For a store that is filling up, in which garbage takes the room of messages. */
-  press(garbageShare: number): Promise<void> {
-    this.askedShare = Math.min(this.askedShare, garbageShare);
-    return this.tidy();
+  /** What the stream will hold once all that has been applied is stored. */
+  get journalBytes(): number {
+    return this.baseBytes + this.journal.producedBytes;
   }
 
-  /** Does whatever is due. That costs nothing while the journal has not grown. */
-  readonly tidy = coalesced(async (): Promise<void> => {
-    const { journal, askedShare } = this;
-    this.askedShare = 1;
-    if (this.usage.lastRevision !== journal.storedThrough) this.usage = await this.log.usage();
-    const { bytes, bytesMax } = this.usage;
-    const isResting = this.clock.monotonicMs() - this.cleanedAtMs < REST_MS;
-    const garbageBytesMax = Math.min(
-      Math.max(this.liveBytes, isResting ? Math.min(RESTING_GARBAGE_BYTES_MIN, bytesMax / 8) : 0),
-      bytes * askedShare,
-    );
-    if (bytes - this.liveBytes > Math.max(garbageBytesMax, GARBAGE_BYTES_MIN))
-      await this.clean(garbageBytesMax / 2);
-    else if (this.isTailLong) await this.snapshot();
-  });
-
-  private get snapshotBytes(): number {
+  get snapshotBytes(): number {
     return snapshotBytesOf(this.journal.state) * this.snapshotFactor + this.snapshotExtraBytes;
   }
 
-  private get liveBytes(): number {
+  get liveBytes(): number {
     return this.snapshotBytes + messageBytesOf(this.journal.state);
+  }
+
+  /** Call before the first `tidy`. */
+  async measure(): Promise<void> {
+    const { storedBytes } = this.journal;
+    this.baseBytes = (await this.log.usage()).bytes - storedBytes;
+  }
+
+  /** Does whatever is due. */
+  readonly tidy = coalesced(async (): Promise<void> => {
+    if (this.hasTooMuchGarbage) await this.measure();
+    if (this.hasTooMuchGarbage) await this.clean();
+    else if (this.isTailLong && !this.leeway.isPressed()) await this.snapshot();
+  });
+
+  private get garbageBytesMax(): number {
+    if (this.leeway.isPressed()) return this.liveBytes * PRESSED_GARBAGE_SHARE;
+    const isResting = this.clock.monotonicMs() - this.cleanedAtMs < REST_MS;
+    return Math.max(this.liveBytes, isResting ? RESTING_GARBAGE_BYTES_MIN : 0);
+  }
+
+  private get hasTooMuchGarbage(): boolean {
+    const bytesMin = Math.min(
+      GARBAGE_BYTES_MIN,
+      Math.max(this.leeway.partBytes() / 64, GARBAGE_BYTES_LEAST),
+    );
+    return this.journalBytes - this.liveBytes > Math.max(this.garbageBytesMax, bytesMin);
   }
 
   private get isTailLong(): boolean {
@@ -81,30 +102,29 @@ export class Cleaner {
     const estimate = snapshotBytesOf(this.journal.state);
     const snapshot = await this.journal.writeSnapshot();
     await snapshot.complete();
-    this.snapshotCount++;
     this.snapshotFactor = Math.max(snapshot.bytes / (estimate + GARBAGE_BYTES_MIN / 2), 1);
     this.snapshotExtraBytes = Math.max(snapshot.bytes - estimate * this.snapshotFactor, 0);
     return snapshot.coveredThrough;
   }
 
-  /** Trims as far as it can, and copies forward only while more garbage than this is left. */
-  private async clean(garbageBytesLeft: number): Promise<void> {
+  /** Trims as far as it can, and copies forward only until half of the garbage allowed is left. */
+  private async clean(): Promise<void> {
     const coveredThrough = await this.snapshot();
-    const due = this.slotsByRecord(coveredThrough);
+    const due = await this.slotsByRecord(coveredThrough);
     for (let at = 0; ; at = await this.copyStep(due, at)) {
       // That includes the entries which finished the messages that we leave behind.
       await this.journal.flushed();
       await this.log.trim(due[at]?.[0] ?? coveredThrough + 1);
-      this.usage = await this.log.usage();
-      if (at >= due.length || this.usage.bytes - this.liveBytes <= garbageBytesLeft) break;
-      if (this.isTailLong) await this.snapshot();
+      await this.measure();
+      if (at >= due.length || this.journalBytes - this.liveBytes <= this.garbageBytesMax / 2) break;
+      if (this.isTailLong && !this.leeway.isPressed()) await this.snapshot();
     }
     this.cleanedAtMs = this.clock.monotonicMs();
   }
 
   /** Resolves with where the next step begins. */
   private async copyStep(due: DueRecord[], from: number): Promise<number> {
-    const untilBytes = this.copiedBytes + Math.min(STEP_BYTES, this.usage.bytesMax / 32);
+    const untilBytes = this.copiedBytes + Math.min(STEP_BYTES, this.leeway.partBytes() / 32);
     const end = Math.min(from + STEP_RECORDS_MAX, due.length);
     const reads: Promise<Buffer | undefined>[] = [];
     let at = from;
@@ -118,13 +138,15 @@ export class Cleaner {
     return at;
   }
 
-  private slotsByRecord(through: number): DueRecord[] {
+  private async slotsByRecord(through: number): Promise<DueRecord[]> {
     const { table } = this.journal.state;
     const slots = new Map<number, number[]>();
-    table.forEach((slot) => {
+    let count = 0;
+    for (const slot of table.slots()) {
       const record = table.recordOf(slot);
       if (record <= through && !slots.get(record)?.push(slot)) slots.set(record, [slot]);
-    });
+      if (++count % SLOTS_EACH_TURN === 0) await nextTurn(this.clock);
+    }
     return [...slots].sort(([a], [b]) => a - b);
   }
 

@@ -13,6 +13,8 @@ import { encodePiece, MANIFEST_KEY, PIECE_MARGIN_BYTES, RECORD_KEY, RecordKind }
 const RECORD_BYTES = 128 * 1024;
 /** How long entries for which nobody waits, such as acknowledgements, may wait for a record. */
 const LAZY_MS = 1000;
+/** What NATS stores with each record: its subject, headers and framing. */
+const RECORD_OVERHEAD_BYTES = 160;
 const REFUSED_RETRY_MS = 250;
 
 /** Another writer has added to the journal. */
@@ -54,12 +56,15 @@ export class Journal {
   barrier: PendingRecord | undefined;
   storedThrough: number;
   tailBytes: number;
+  /** What this writer has added to the stream. */
+  storedBytes = 0;
   /** Set while NATS has no room for the next record. */
   isRefused = false;
   private readonly name: string;
   private readonly sealed = new Queue<PendingRecord>();
   private open: PendingRecord;
   private appliedBytes = 0;
+  private sealedBytes = 0;
   private isWriting = false;
   private lazyTimer: Timer | undefined;
 
@@ -71,6 +76,11 @@ export class Journal {
     this.open = new PendingRecord(lastSequence + 1);
     this.name = randomId(options.scope.random);
     options.scope.onEnd(() => this.lazyTimer?.cancel());
+  }
+
+  /** What it has added, and is about to. */
+  get producedBytes(): number {
+    return this.sealedBytes + this.appliedBytes;
   }
 
   /** The last record that has entries and is not stored. */
@@ -137,11 +147,11 @@ export class Journal {
   }> {
     this.seal();
     const coveredThrough = this.open.sequence - 1;
-    const parts = new Queue<Buffer>();
-    for (const part of snapshotOf(this.state)) parts.push(part);
+    const parts = snapshotOf(this.state);
     this.tailBytes = 0;
     let bytes = 0;
-    for (let part; (part = parts.shift()); bytes += part.length) {
+    for (const part of parts) {
+      bytes += part.length;
       await this.insert(RecordKind.Snapshot, part);
     }
     const manifest = new ByteWriter();
@@ -175,6 +185,7 @@ export class Journal {
     const record = this.open;
     record.bytes = bytes;
     this.sealed.push(record);
+    this.sealedBytes += RECORD_OVERHEAD_BYTES + bytes.length;
     this.open = new PendingRecord(record.sequence + this.pieceCountOf(bytes));
     this.startWriting();
   }
@@ -196,6 +207,7 @@ export class Journal {
       if (!(await this.write(record)))
         throw new Deposed(`${this.options.log.name} has another writer`);
       this.sealed.shift();
+      this.storedBytes += RECORD_OVERHEAD_BYTES + record.bytes!.length;
       if (this.barrier === record) this.barrier = undefined;
       if (record.kind === RecordKind.Entries)
         this.options.onStored?.(record.sequence, record.bytes!);

@@ -15,19 +15,21 @@ import {
   type Result,
 } from "@dunlin/wire";
 import type { Journal } from "../log/journal.ts";
+import { decodeRetained } from "../retained.ts";
+import type { Space } from "../room/space.ts";
 import type { Enqueued } from "../state/entries.ts";
 import type { Inbox } from "../state/inbox.ts";
 import { findInbox, REFUSED, runCommand, STALE } from "./commands.ts";
 import type { Feeds } from "./feeds.ts";
 import type { Outputs } from "./outputs.ts";
-import type { Overflows } from "./overflows.ts";
+import type { Offer, Overflows } from "./overflows.ts";
+import type { Refusals } from "./refusals.ts";
 import type { WriteBehind } from "./write-behind.ts";
 
 const CROWDED: Result = { ...DONE, status: Status.Crowded };
+/** A retained value that grows by no more than this is only a new reading, and may use the reserve. */
+const SMALL_GROWTH_BYTES = 64;
 const NO_RESULTS = Buffer.alloc(0);
-
-/** "reserve": the matcher's memory is at its limit. "none": NATS has lately refused a record. */
-export type Room = "enough" | "reserve" | "none";
 
 export interface BatchDeps {
   readonly scope: Pick<Scope, "report">;
@@ -35,6 +37,7 @@ export interface BatchDeps {
   readonly feeds: Feeds;
   readonly outputs: Outputs;
   readonly overflows: Overflows;
+  readonly refusals: Refusals;
   readonly retainedWrites: Pick<WriteBehind, "isCrowded" | "isStuck">;
 }
 
@@ -48,14 +51,15 @@ export class Batch implements RequestHandler {
     private readonly deps: BatchDeps,
     private readonly edge: MemberId,
     private readonly requests: RequestReader,
-    private readonly room: Room,
+    /** Undefined while NATS refuses records. */
+    private readonly space: Space | undefined,
     private readonly nowMs: number,
   ) {
     this.header = requests.header;
   }
 
   run(): void {
-    const { journal, outputs } = this.deps;
+    const { journal, outputs, overflows, refusals } = this.deps;
     const { edge } = this;
     const { number, floor } = this.header;
     const earlier = journal.state.edges.get(edge);
@@ -63,7 +67,9 @@ export class Batch implements RequestHandler {
       journal.hurry(); // or other edges' acknowledgements could hold the answer up
       return outputs.forAnswer(edge).answer(number, earlier.results.get(number) ?? NO_RESULTS);
     }
+    refusals.onBatch(edge, floor);
     this.requests.readAll(this);
+    overflows.storeMissed();
     const results = encodeResults(this.results);
     // A batch with no result has only requests that may be repeated, and nobody waits for it.
     if (this.awaitedCount > 0) {
@@ -81,37 +87,14 @@ export class Batch implements RequestHandler {
     priority: number,
     recipients: InboxRecipient[],
   ): void {
-    if (!this.hasRoomFor(priority)) return this.give(REFUSED);
-    const { journal, feeds, overflows } = this.deps;
-    const { header, nowMs } = this;
-    const inboxes: Inbox[] = [];
-    const enqueued: Enqueued[] = [];
-    let result = STALE;
-    for (const { inbox: name, options } of recipients) {
-      const inbox = findInbox(journal.state, name);
-      if (inbox === undefined) continue;
-      result = DONE;
-      if (origin !== undefined && inbox.seen?.has(origin)) continue;
-      if (priority !== Priority.Owed && !overflows.admits(inbox, header, nowMs)) continue;
-      inboxes.push(inbox);
-      enqueued.push({ inbox: inbox.number, options });
-    }
+    const { refusals } = this.deps;
+    const isOrdinary = priority === Priority.Ordinary;
+    const result =
+      isOrdinary && refusals.has(this.edge, parcel)
+        ? REFUSED
+        : this.append(parcel, origin, priority, recipients);
+    if (isOrdinary && result === REFUSED) refusals.add(this.edge, parcel, this.header.number);
     this.give(result);
-    if (inboxes.length === 0) return;
-
-    const slot = journal.state.table.freeSlot();
-    journal.entries.message(slot, parcel);
-    journal.entries.enqueue(slot, origin, enqueued);
-    journal.apply();
-    journal.hurry();
-    for (const inbox of inboxes) {
-      const feed = feeds.of(inbox);
-      if (feed !== undefined) {
-        if (inbox.count === 1) feed.movedAtMs = nowMs;
-        feeds.pump(feed, slot, parcel);
-      }
-      overflows.enforce(inbox, header, nowMs);
-    }
   }
 
   onFinish(number: number, index: number): void {
@@ -134,17 +117,15 @@ export class Batch implements RequestHandler {
   onRetain(key: string, value: Buffer, priority: number): void {
     const { journal, retainedWrites } = this.deps;
     const { retained, revision } = journal.state;
-    const isNew = !retained.byKey.has(key);
-    if (value.length === 0 && isNew) return this.give(DONE);
-    const hasRoom = this.hasRoomFor(isNew ? priority : Priority.Reserve) && !retainedWrites.isStuck;
-    if (value.length > 0 && !hasRoom) return this.give(REFUSED);
+    if (value.length === 0 && !retained.byKey.has(key)) return this.give(DONE);
+    if (value.length > 0 && !this.takeRoomForValue(key, value, priority)) return this.give(REFUSED);
     journal.entries.retain(key, revision + 1, value);
     journal.apply();
     this.give(value.length > 0 && retainedWrites.isCrowded ? CROWDED : DONE);
   }
 
   onCommand(command: Command): void {
-    this.give(runCommand(this.deps.journal, command, this.room === "enough"));
+    this.give(runCommand(this.deps.journal, command, this.space?.hasRoomForRecords === true));
   }
 
   /** A fault of the edge's. Throwing would end this matcher, and each that the batch is sent to next. */
@@ -157,8 +138,82 @@ export class Batch implements RequestHandler {
     this.deps.feeds.onFlow(this.edge, flow, this.nowMs);
   }
 
-  private hasRoomFor(priority: number): boolean {
-    return this.room === "enough" || (this.room === "reserve" && priority !== Priority.Ordinary);
+  private append(
+    parcel: Buffer,
+    origin: Origin | undefined,
+    priority: number,
+    recipients: InboxRecipient[],
+  ): Result {
+    const { journal, feeds, overflows } = this.deps;
+    const { header: limits, nowMs } = this;
+    const takers: Inbox[] = [];
+    const enqueued: Enqueued[] = [];
+    const full: Inbox[] = [];
+    let offer: Offer | undefined;
+    let isRepeat = false;
+    for (const { inbox: name, options } of recipients) {
+      const inbox = findInbox(journal.state, name);
+      if (inbox === undefined) continue;
+      if (origin !== undefined && inbox.seen?.has(origin)) {
+        isRepeat = true;
+        continue;
+      }
+      // The recipients of one request are all of one tenant.
+      offer ??= this.offer(inbox.account.tenant, parcel.length, priority);
+      if (offer === undefined) return REFUSED;
+      // QoS 0 for a connector, whose inbox is of no tenant.
+      const isExpendable = options.flag && inbox.account.tenant === "";
+      if (priority === Priority.Owed || overflows.admits(inbox, offer, isExpendable)) {
+        takers.push(inbox);
+        enqueued.push({ inbox: inbox.number, options });
+      } else if (
+        limits.inboxOverflow === "refuse" &&
+        priority === Priority.Ordinary &&
+        !isExpendable
+      )
+        return REFUSED;
+      else full.push(inbox);
+    }
+    for (const inbox of full) overflows.drop(inbox);
+    if (takers.length === 0) {
+      if (isRepeat || full.length === 0) return isRepeat ? DONE : STALE;
+      return {
+        ...DONE,
+        status: Status.Dropped,
+        count: full.filter((each) => feeds.of(each)).length,
+      };
+    }
+
+    for (const pool of offer!.pools) pool.take(parcel.length, takers.length);
+    const slot = journal.state.table.freeSlot();
+    journal.entries.message(slot, parcel);
+    journal.entries.enqueue(slot, origin, enqueued);
+    journal.apply();
+    journal.hurry();
+    for (const inbox of takers) {
+      const feed = feeds.of(inbox);
+      if (feed !== undefined) {
+        if (inbox.count === 1) feed.movedAtMs = nowMs;
+        feeds.pump(feed, slot, parcel);
+      }
+      overflows.enforce(inbox, limits, nowMs);
+    }
+    return DONE;
+  }
+
+  private offer(tenant: string, bytes: number, priority: number): Offer | undefined {
+    const pools = this.space?.offer(tenant, bytes, priority);
+    return pools && { bytes, pools, limits: this.header, nowMs: this.nowMs };
+  }
+
+  private takeRoomForValue(key: string, value: Buffer, priority: number): boolean {
+    const { journal, retainedWrites } = this.deps;
+    if (this.space === undefined || retainedWrites.isStuck) return false;
+    const previous = journal.state.retained.byKey.get(key);
+    const { tenant, message } = decodeRetained(key, value);
+    const growthBytes = message.size - (previous?.size ?? 0);
+    const isReplacing = previous !== undefined && growthBytes <= SMALL_GROWTH_BYTES;
+    return this.space.takeForValue(tenant, growthBytes, isReplacing ? Priority.Reserve : priority);
   }
 
   private give(result: Result): void {

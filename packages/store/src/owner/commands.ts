@@ -24,6 +24,13 @@ export function runCommand(journal: Journal, command: Command, hasRoom: boolean)
       return saveSubscription(journal, command, hasRoom);
     case "keepCopy":
       return hasRoom ? keepCopy(journal, command) : REFUSED;
+    case "forgetMissed": {
+      const inbox = journal.state.inboxes.get(command.inbox);
+      if (inbox === undefined) return STALE;
+      const count = Math.max(inbox.missedCount - command.count, 0);
+      journal.change({ kind: "missed", inbox: inbox.number, count });
+      return DONE;
+    }
     case "assign": {
       const { inbox, index, assignee } = command;
       if (journal.state.inboxes.get(inbox)?.find(index) === undefined) return STALE;

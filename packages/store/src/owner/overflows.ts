@@ -1,7 +1,9 @@
 import type { InboxLimits, Overflow } from "@dunlin/wire";
 import type { Journal } from "../log/journal.ts";
+import type { Pool } from "../room/pool.ts";
 import { INBOX_PACKET_IDS, type Inbox, type OpenItem } from "../state/inbox.ts";
 import { NO_SLOT } from "../state/message-table.ts";
+import type { PartitionState } from "../state/state.ts";
 import type { Feeds } from "./feeds.ts";
 
 /**
@@ -12,6 +14,17 @@ import type { Feeds } from "./feeds.ts";
 const GRACE_MS = 1000;
 const GRACE_BYTES = 4 * 1024 * 1024;
 
+/** A reader that has acknowledged nothing for this long gets no more room than a sleeper. */
+const STALLED_MS = 10_000;
+
+/** A message that is about to be added to inboxes. */
+export interface Offer {
+  readonly bytes: number;
+  readonly pools: readonly Pool[];
+  readonly limits: InboxLimits;
+  readonly nowMs: number;
+}
+
 export interface OverflowListener {
   /** `takeDropped` has something, where it had nothing. */
   onDropped(): void;
@@ -19,11 +32,13 @@ export interface OverflowListener {
   onSessionFull(session: string, inbox: number): void;
 }
 
-/** Keeps inboxes within `max-inbox-bytes`, in the way that `inbox-overflow` says. */
+/** Keeps inboxes within `max-inbox-bytes` and their share of the room, in the way that `inbox-overflow` says. */
 export class Overflows {
   /** Those that are over their limit only by grace. */
   private readonly excused = new Map<Inbox, InboxLimits>();
   private readonly dropped = new Map<Inbox, Overflow>();
+  /** The part of those that the journal does not have yet. */
+  private readonly missed = new Map<Inbox, number>();
 
   constructor(
     private readonly journal: Journal,
@@ -31,20 +46,44 @@ export class Overflows {
     private readonly listener: OverflowListener,
   ) {}
 
-  /** False, with the drop counted, if the inbox takes no more. */
-  admits(inbox: Inbox, limits: InboxLimits, nowMs: number): boolean {
-    if (inbox.bytes < limits.inboxBytesMax || limits.inboxOverflow !== "drop-newest") return true;
-    if (this.isExcused(inbox, limits, nowMs)) return true;
-    this.count(inbox, 1);
-    return false;
+  /** If not, call `drop` or refuse the message. An expendable one leaves half of the room to others. */
+  admits(inbox: Inbox, offer: Offer, isExpendable: boolean): boolean {
+    const { limits, nowMs } = offer;
+    if (isExpendable) {
+      const doubled = { bytes: 2 * inbox.bytes, count: 2 * inbox.count };
+      return (
+        doubled.bytes < limits.inboxBytesMax &&
+        offer.pools.every((pool) => pool.admits(doubled, false))
+      );
+    }
+    if (!this.isWithinShare(inbox, offer)) return this.makeRoom(inbox, offer);
+    if (inbox.bytes < limits.inboxBytesMax || !keepsAll(limits)) return true;
+    return this.isExcused(inbox, limits, nowMs);
+  }
+
+  drop(inbox: Inbox, count = 1): void {
+    this.missed.set(inbox, (this.missed.get(inbox) ?? 0) + count);
+    const known = this.dropped.get(inbox);
+    if (known !== undefined) return void (known.count += count);
+    this.dropped.set(inbox, { owner: ownerOf(this.journal.state, inbox), count });
+    if (this.dropped.size === 1) this.listener.onDropped();
+  }
+
+  /** Call at the end of a batch, so that a full inbox costs it one entry, however much it drops. */
+  storeMissed(): void {
+    if (this.missed.size === 0) return;
+    const { entries, state } = this.journal;
+    for (const [{ number }, count] of this.missed)
+      if (state.inboxes.has(number)) entries.miss(number, count);
+    this.missed.clear();
+    this.journal.apply();
   }
 
   /** Call after adding to an inbox. */
   enforce(inbox: Inbox, limits: InboxLimits, nowMs: number): void {
-    if (inbox.bytes <= limits.inboxBytesMax || limits.inboxOverflow === "drop-newest") return;
+    if (inbox.bytes <= limits.inboxBytesMax || keepsAll(limits)) return;
     if (this.isExcused(inbox, limits, nowMs)) this.excused.set(inbox, limits);
-    else if (limits.inboxOverflow === "end-session" && !inbox.isForGroup)
-      this.listener.onSessionFull(inbox.key, inbox.number);
+    else if (endsWhenFull(inbox, limits)) this.listener.onSessionFull(inbox.key, inbox.number);
     else this.dropOldest(inbox, limits.inboxBytesMax);
   }
 
@@ -60,6 +99,27 @@ export class Overflows {
     const due = [...this.excused];
     this.excused.clear();
     for (const [inbox, limits] of due) this.enforce(inbox, limits, nowMs);
+    this.storeMissed();
+  }
+
+  private isWithinShare(inbox: Inbox, { pools, nowMs }: Offer): boolean {
+    if (pools.every((pool) => pool.admits(inbox, false))) return true;
+    const feed = this.feeds.of(inbox);
+    if (feed === undefined || (inbox.count > 0 && nowMs - feed.movedAtMs >= STALLED_MS))
+      return false;
+    return pools.every((pool) => pool.admits(inbox, true));
+  }
+
+  /** A share shrinks as others grow. An inbox gives up only as much as it takes, never down to that. */
+  private makeRoom(inbox: Inbox, { bytes, limits }: Offer): boolean {
+    if (keepsAll(limits)) return false;
+    if (endsWhenFull(inbox, limits)) {
+      this.listener.onSessionFull(inbox.key, inbox.number);
+      return false;
+    }
+    const bytesMax = inbox.bytes - bytes;
+    if (bytesMax > 0) this.dropOldest(inbox, bytesMax);
+    return inbox.bytes <= bytesMax;
   }
 
   private isExcused(inbox: Inbox, { inboxBytesMax }: InboxLimits, nowMs: number): boolean {
@@ -86,7 +146,7 @@ export class Overflows {
     if (droppedCount === 0) return;
     // Or a new owner could have messages behind its reader, which would never finish them.
     journal.hurry();
-    this.count(inbox, droppedCount);
+    this.drop(inbox, droppedCount);
   }
 
   /** A client that has a packet id and never sees it released takes its next use for a repeat. */
@@ -96,21 +156,25 @@ export class Overflows {
       return false;
     return index < Math.max(state.sentBefore, state.unsureBefore);
   }
+}
 
-  private count(inbox: Inbox, count: number): void {
-    const known = this.dropped.get(inbox);
-    if (known !== undefined) return void (known.count += count);
-    this.dropped.set(inbox, { owner: this.ownerOf(inbox), count });
-    if (this.dropped.size === 1) this.listener.onDropped();
-  }
+function keepsAll({ inboxOverflow }: InboxLimits): boolean {
+  return inboxOverflow === "drop-newest" || inboxOverflow === "refuse";
+}
 
-  private ownerOf({ isForGroup, key }: Inbox): Overflow["owner"] {
-    const { sessions, groups } = this.journal.state;
-    if (isForGroup) {
-      const { tenant, shareName, filter } = groups.get(key)!.record;
-      return { tenant, shareName, filter };
-    }
-    const { tenant, clientId } = sessions.get(key)!.record;
-    return { tenant, clientId };
+/** A group has no session to end, and drops its oldest instead. */
+function endsWhenFull(inbox: Inbox, { inboxOverflow }: InboxLimits): boolean {
+  return inboxOverflow === "end-session" && !inbox.isForGroup;
+}
+
+export function ownerOf(
+  { sessions, groups }: PartitionState,
+  { isForGroup, key }: Inbox,
+): Overflow["owner"] {
+  if (isForGroup) {
+    const { tenant, shareName, filter } = groups.get(key)!.record;
+    return { tenant, shareName, filter };
   }
+  const { tenant, clientId } = sessions.get(key)!.record;
+  return { tenant, clientId };
 }

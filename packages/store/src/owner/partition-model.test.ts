@@ -178,7 +178,8 @@ class Run {
       case "renew":
         return this.renew(step.name);
       case "clean":
-        return rig.scope.spawn(rig.partition.cleaner.press(0));
+        rig.room.isPressed = () => true;
+        return rig.scope.spawn(rig.partition.cleaner.tidy());
       case "follow":
         return (this.heir ??= new Loader(rig.log)).catchUp();
       case "compare":

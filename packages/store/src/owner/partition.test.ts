@@ -325,14 +325,16 @@ test("P3 a group's choice of member outlasts its owner", async () => {
 });
 
 test("past its memory limit, an owner refuses only what is new and can be refused", async () => {
-  const { rig, edge, lamp } = await startLamp();
+  const memoryBytesMax = 2 ** 20;
+  const rig = await startRig({ memoryBytesMax });
+  const [edge, lamp] = [rig.edge, await rig.addSession("lamp")];
   const subscribe = (text: string) =>
     edge.command({ name: "saveSubscription", inbox: lamp, text, record: subscriptionOf(text) });
   const save = (key: string, revision: number, record: SessionRecord) =>
     edge.command({ name: "saveSession", key, revision, record });
   subscribe("old");
   edge.retain("old", "x");
-  rig.hasRoom = false;
+  for (let count = 0; rig.room.memoryBytes < memoryBytesMax; count++) subscribe(`more/${count}`);
 
   const refused = [
     edge.append("new", [lamp]),

@@ -1,22 +1,28 @@
-import type { Scope } from "@dunlin/runtime";
-import { RequestReader, type MemberId } from "@dunlin/wire";
-import { Cleaner } from "../log/cleaner.ts";
+import { Queue, type Scope } from "@dunlin/runtime";
+import { RequestReader, type Footprint, type MemberId } from "@dunlin/wire";
+import { Cleaner, type Leeway } from "../log/cleaner.ts";
 import { Journal } from "../log/journal.ts";
 import type { Loader } from "../log/loader.ts";
 import { MessageReader } from "../log/message-reader.ts";
 import type { RecordCache } from "../log/record-cache.ts";
 import type { Bucket, Log } from "../ports.ts";
+import type { Occupant, Room } from "../room/room.ts";
 import type { BucketName } from "../state/entries.ts";
+import { bucketBytesOf, indexBytesOf, messageBytesOf } from "../state/sizes.ts";
 import type { PartitionState, StateListener } from "../state/state.ts";
 import { Batch, type BatchDeps } from "./batch.ts";
 import { Feeds } from "./feeds.ts";
 import { Outputs, type EdgeLinks } from "./outputs.ts";
 import { Overflows, type OverflowListener } from "./overflows.ts";
+import { Refusals } from "./refusals.ts";
 import { WriteBehind } from "./write-behind.ts";
 
 const TICK_MS = 1000;
 /** A busy journal is tidied after this many bytes, without waiting for the tick. */
 const TIDY_AFTER_BYTES = 2 * 1024 * 1024;
+/** Batches wait this long for a cleaning to make room. After that, what needs room is refused. */
+const ROOM_WAIT_MS_MAX = 3000;
+const ROOM_POLL_MS = 2;
 
 export type PartitionListener = Omit<StateListener, "onInboxRemoved"> & OverflowListener;
 
@@ -28,8 +34,8 @@ export interface PartitionDeps {
   readonly payloadBytesMax: number;
   readonly cache: RecordCache;
   readonly links: EdgeLinks;
-  /** Whether the matcher's memory is within its limit. */
-  hasRoom(): boolean;
+  readonly number: number;
+  readonly room: Pick<Room, "add" | "reserve" | "isPressed" | "partBytes">;
   /** Whether NATS has lately refused a record. Nothing with a message in it is taken then. */
   isStoreFull?(): boolean;
   onRefused?(): void;
@@ -37,7 +43,7 @@ export interface PartitionDeps {
 }
 
 /** One partition, while this process is its owner. */
-export class Partition implements BatchDeps {
+export class Partition implements BatchDeps, Occupant {
   readonly scope: Scope;
   readonly state: PartitionState;
   readonly reader: MessageReader;
@@ -45,10 +51,15 @@ export class Partition implements BatchDeps {
   readonly outputs: Outputs;
   readonly feeds: Feeds;
   readonly retainedWrites: WriteBehind;
+  readonly refusals = new Refusals();
   overflows!: Overflows;
   recordCount = 0;
   writtenBytes = 0;
   private untidyBytes = 0;
+  private readonly leeway: Leeway;
+  /** Batches that wait for room. The edges' credit bounds them. */
+  private readonly waiting = new Queue<[MemberId, Buffer]>();
+  private waitedMs = 0;
 
   /** Reads the rest of the journal, and fences out every earlier owner. */
   static async takeOver(deps: PartitionDeps, loader: Loader): Promise<Partition> {
@@ -57,7 +68,8 @@ export class Partition implements BatchDeps {
       const onStored = (record: number, bytes: Buffer): void => partition.onStored(record, bytes);
       const journal = new Journal({ ...deps, onStored }, loader);
       const partition = new Partition(deps, journal);
-      if (await journal.fence()) return partition;
+      const [isFenced] = await Promise.all([journal.fence(), partition.cleaner.measure()]);
+      if (isFenced) return partition;
       await loader.checkEnd();
     }
   }
@@ -66,24 +78,49 @@ export class Partition implements BatchDeps {
     private readonly deps: PartitionDeps,
     readonly journal: Journal,
   ) {
-    const { scope, log, cache, links, buckets } = deps;
+    const { scope, log, cache, links, buckets, room, number } = deps;
+    this.leeway = {
+      isPressed: () => room.isPressed(number),
+      partBytes: () => room.partBytes(number),
+    };
     this.scope = scope;
     this.state = journal.state;
     this.reader = new MessageReader(log, journal, cache);
-    this.cleaner = new Cleaner(scope.clock, log, journal, this.reader);
+    this.cleaner = new Cleaner(scope.clock, log, journal, this.reader, this.leeway);
     this.outputs = new Outputs(journal, links);
     this.feeds = new Feeds(scope, journal, this.reader, this.outputs);
-    this.retainedWrites = new WriteBehind(scope, journal, "retained", buckets.retained);
+    this.retainedWrites = new WriteBehind(
+      scope,
+      journal,
+      "retained",
+      buckets.retained,
+      this.leeway,
+    );
+  }
+
+  get footprint(): Footprint {
+    const { state, cleaner } = this;
+    const { journalBytes, liveBytes, snapshotBytes } = cleaner;
+    const backlogBytes = messageBytesOf(state) + indexBytesOf(state);
+    return {
+      journalBytes,
+      liveBytes,
+      snapshotBytes,
+      backlogBytes,
+      unwrittenBytes: state.retained.unwritten.bytes,
+      bucketBytes: bucketBytesOf(state),
+    };
   }
 
   /** Call before `receive`. */
   serve(listener: PartitionListener): void {
-    const { scope, buckets } = this.deps;
+    const { scope, buckets, room, number } = this.deps;
     const { journal, feeds, retainedWrites } = this;
     this.state.listener = { ...listener, onInboxRemoved: (inbox) => feeds.remove(inbox) };
     this.overflows = new Overflows(journal, feeds, listener);
+    room.add(number, this, scope);
     this.forgetDeadEdges();
-    const cursorWrites = new WriteBehind(scope, journal, "groups", buckets.groups);
+    const cursorWrites = new WriteBehind(scope, journal, "groups", buckets.groups, this.leeway);
     scope.every(TICK_MS, () => {
       this.overflows.recheck(scope.clock.monotonicMs());
       retainedWrites.start();
@@ -93,17 +130,14 @@ export class Partition implements BatchDeps {
   }
 
   receive(edge: MemberId, bytes: Buffer): void {
-    const { scope, links } = this.deps;
-    // Others have gone on without it, and what it asked for must not land behind them (P5).
-    if (!links.has(edge)) return;
-    const requests = new RequestReader(bytes);
-    const room = this.deps.isStoreFull?.() ? "none" : this.deps.hasRoom() ? "enough" : "reserve";
-    new Batch(this, edge, requests, room, scope.clock.monotonicMs()).run();
+    this.waiting.push([edge, bytes]);
+    if (this.waiting.length === 1) this.runWaiting();
   }
 
   forgetDeadEdges(): void {
     const isGone = (edge: MemberId): boolean => !this.deps.links.has(edge);
     this.feeds.removeEdges(isGone);
+    this.refusals.removeEdges(isGone);
     for (const edge of this.state.edges.keys()) {
       if (isGone(edge)) this.journal.change({ kind: "edgeLeft", edge });
     }
@@ -116,6 +150,11 @@ export class Partition implements BatchDeps {
     this.journal.hurry();
   }
 
+  tidy(): void {
+    this.untidyBytes = 0;
+    this.scope.spawn(this.cleaner.tidy());
+  }
+
   private onStored(record: number, bytes: Buffer): void {
     this.recordCount++;
     this.writtenBytes += bytes.length;
@@ -123,8 +162,29 @@ export class Partition implements BatchDeps {
     if ((this.untidyBytes += bytes.length) >= TIDY_AFTER_BYTES) this.tidy();
   }
 
-  private tidy(): void {
-    this.untidyBytes = 0;
-    this.deps.scope.spawn(this.cleaner.tidy());
+  private runWaiting(): void {
+    const { scope, links, room, number } = this.deps;
+    for (let next; (next = this.waiting.peek()); this.waiting.shift()) {
+      const [edge, bytes] = next;
+      // Others have gone on without it, and what it asked for must not land behind them (P5).
+      if (!links.has(edge)) continue;
+      let space = room.reserve(number, bytes.length, true);
+      if (space !== undefined) this.waitedMs = 0;
+      else if (this.waitedMs < ROOM_WAIT_MS_MAX) return this.runLater();
+      else space = room.reserve(number, bytes.length, false);
+      if (this.deps.isStoreFull?.()) space = undefined;
+      new Batch(this, edge, new RequestReader(bytes), space, scope.clock.monotonicMs()).run();
+    }
+  }
+
+  private runLater(): void {
+    this.waitedMs += ROOM_POLL_MS;
+    this.scope.after(ROOM_POLL_MS, () => {
+      try {
+        this.runWaiting();
+      } catch (error) {
+        this.deps.onFailure(error);
+      }
+    });
   }
 }

@@ -5,6 +5,8 @@ import { SeededRandom, VirtualClock } from "../../../runtime/src/virtual-clock.t
 import { Loader } from "../log/loader.ts";
 import { RecordCache } from "../log/record-cache.ts";
 import { MemoryStream } from "../memory-stream.testing.ts";
+import type { Room } from "../room/room.ts";
+import { loneRoom } from "../room/room.testing.ts";
 import { sessionOf, TestEdge, textOf, type Sent } from "./edge.testing.ts";
 import { Partition } from "./partition.ts";
 
@@ -19,6 +21,7 @@ export interface Operation {
 export interface RigOptions {
   readonly payloadBytesMax?: number;
   readonly cacheBytes?: number;
+  readonly memoryBytesMax?: number;
 }
 
 export const never = () => new Promise<never>(() => {});
@@ -35,14 +38,16 @@ export class Rig {
   readonly warnings: string[] = [];
   readonly dropped: Overflow[] = [];
   readonly fullSessions: string[] = [];
-  hasRoom = true;
+  readonly room: Room;
   /** Stands between the owners and the streams. */
   intercept = (operation: Operation) => operation.run();
   partition!: Partition;
   scope!: Scope;
   private readonly random = new SeededRandom(1);
 
-  constructor(private readonly options: RigOptions = {}) {}
+  constructor(private readonly options: RigOptions = {}) {
+    this.room = loneRoom(this.newScope(), this.log, this.buckets.retained, options.memoryBytesMax);
+  }
 
   addEdge(id: string) {
     const edge = new TestEdge((bytes) => this.scope.isOver || this.partition.receive(id, bytes));
@@ -52,10 +57,8 @@ export class Rig {
 
   /** Starts an owner. The one before is not told, unless its scope has been ended. */
   async takeOver(loader = new Loader(this.log)) {
-    const { clock, random, edges, errors, options } = this;
-    const log = { warn: (text: string) => void this.warnings.push(text) } as Runtime["log"];
-    const scope = new Scope({ clock, random, log });
-    scope.report = (error) => void (scope.isOver || errors.push(error));
+    const { edges, errors, options } = this;
+    const scope = this.newScope();
     const deps = {
       scope,
       log: this.remote(this.log),
@@ -70,7 +73,8 @@ export class Rig {
         admits: () => true,
         send: (id: string, bytes: Buffer) => scope.isOver || edges.get(id)?.receive(bytes),
       },
-      hasRoom: () => this.hasRoom,
+      number: 0,
+      room: this.room,
       onFailure: (error: unknown) => (errors.push(error), scope.end()),
     };
     const partition = await this.result(Partition.takeOver(deps, loader));
@@ -121,6 +125,14 @@ export class Rig {
     const feed = this.edge.attach(inbox);
     await this.until(() => feed.endIndex === this.partition.state.inboxes.get(inbox)!.endIndex);
     return feed.deliveries.map(textOf);
+  }
+
+  private newScope(): Scope {
+    const warn = (text: string) => void this.warnings.push(text);
+    const log = { warn, info() {} } as object as Runtime["log"];
+    const scope = new Scope({ clock: this.clock, random: this.random, log });
+    scope.report = (error) => void (scope.isOver || this.errors.push(error));
+    return scope;
   }
 
   private remote(stream: MemoryStream): MemoryStream {

@@ -1,4 +1,5 @@
 import { deferred, type Deferred, type Scope } from "@dunlin/runtime";
+import type { Leeway } from "../log/cleaner.ts";
 import type { Journal } from "../log/journal.ts";
 import { StoreRefusal, type Bucket } from "../ports.ts";
 import type { BucketName } from "../state/entries.ts";
@@ -24,12 +25,18 @@ export class WriteBehind {
     private readonly journal: Journal,
     private readonly name: BucketName,
     private readonly bucket: Bucket,
+    private readonly leeway: Pick<Leeway, "partBytes">,
   ) {
     this.unwritten = journal.state.unwritten[name];
   }
 
   get isCrowded(): boolean {
-    return this.unwritten.bytes > UNWRITTEN_BYTES_MAX;
+    return this.unwritten.bytes > this.bytesMax;
+  }
+
+  /** An unwritten value is in the journal and in each snapshot, which a small store has no room for. */
+  private get bytesMax(): number {
+    return Math.min(UNWRITTEN_BYTES_MAX, this.leeway.partBytes() / 32);
   }
 
   /** Nothing more can be taken, and waiting would not help. */
@@ -67,8 +74,7 @@ export class WriteBehind {
       this.isRefused = written.length < step.length;
       if (!this.isCrowded || this.isRefused) this.ease();
       const restMs = Math.min((scope.clock.monotonicMs() - startedAtMs) * REST_FACTOR, REST_MS_MAX);
-      if (unwritten.bytes < UNWRITTEN_BYTES_MAX / 2 || written.length === 0)
-        await scope.sleep(restMs);
+      if (unwritten.bytes < this.bytesMax / 2 || written.length === 0) await scope.sleep(restMs);
     }
   }
 

@@ -35,6 +35,8 @@ function applyEntry(state: PartitionState, reader: ByteReader, record: number): 
       return state.inboxes.get(subject)!.release(reader.uint());
     case EntryKind.Skip:
       return state.inboxes.get(subject)!.skip(reader.uint(), reader.uint());
+    case EntryKind.Miss:
+      return void (state.inboxes.get(subject)!.missedCount += reader.uint());
     case EntryKind.Retain:
       return state.retain(reader.text(), subject, ownCopy(reader.sized()));
     case EntryKind.Batch: {
@@ -67,6 +69,8 @@ function applyChange(state: PartitionState, change: Change, bytes: number): void
       return state.keepCopy(change.inbox, change.packetId, change.slot);
     case "assignee":
       return void (state.inboxes.get(change.inbox)!.find(change.index)!.assignee = change.assignee);
+    case "missed":
+      return void (state.inboxes.get(change.inbox)!.missedCount = change.count);
     case "announced":
       return state.markAnnounced(change.throughRevision);
     case "written":

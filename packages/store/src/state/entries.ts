@@ -27,6 +27,7 @@ export const EntryKind = {
   Change: 8,
   Location: 9,
   Items: 10,
+  Miss: 11,
 } as const;
 
 /** A subscription that has changed, of which the shards' owners and the edges may not know yet. */
@@ -55,6 +56,7 @@ export type Change =
     }
   | { kind: "copy"; inbox: number; packetId: number; slot: number }
   | { kind: "assignee"; inbox: number; index: number; assignee: Assignee }
+  | { kind: "missed"; inbox: number; count: number }
   | { kind: "announced"; throughRevision: number }
   | { kind: "written"; bucket: BucketName; keys: [key: string, revision: number][] }
   | { kind: "edgeLeft"; edge: MemberId }
@@ -103,6 +105,12 @@ export class EntryWriter {
     this.begin(EntryKind.Skip, inbox);
     this.bytes.uint(from);
     this.bytes.uint(to);
+  }
+
+  /** The inbox has dropped this many more messages for lack of room. */
+  miss(inbox: number, count: number): void {
+    this.begin(EntryKind.Miss, inbox);
+    this.bytes.uint(count);
   }
 
   /** An empty value clears the topic. */

@@ -1,6 +1,7 @@
 import { PLAIN_OPTIONS, plainIndexOf, type Assignee, type DeliveryOptions } from "@dunlin/wire";
+import type { Account } from "./accounts.ts";
 import { NO_SLOT, type MessageTable } from "./message-table.ts";
-import type { SeenOrigins } from "./seen-origins.ts";
+import { SeenOrigins } from "./seen-origins.ts";
 
 /** A message's packet id is its index, modulo this, plus 1. So a resend has the same id on any edge. */
 export const INBOX_PACKET_IDS = 32_768;
@@ -28,6 +29,8 @@ export class Inbox {
   /** Messages that are not yet acknowledged or released, and their size. */
   count = 0;
   bytes = 0;
+  /** What it has dropped for lack of room, and its client has not been told of. */
+  missedCount = 0;
   /** By index. */
   readonly open: OpenItem[] = [];
   /** The index of the first message in the queue. */
@@ -43,6 +46,7 @@ export class Inbox {
     /** The key of its session or group. */
     readonly key: string,
     readonly isForGroup: boolean,
+    readonly account: Account,
     private readonly table: MessageTable,
   ) {}
 
@@ -71,9 +75,10 @@ export class Inbox {
     else if (this.queue.length < EXACT_LENGTH_MAX) this.queue = this.queue.concat(item);
     else this.queue.push(item);
     if (slot === NO_SLOT) return;
-    this.table.hold(slot);
+    const size = this.table.sizeOf(slot);
     this.count++;
-    this.bytes += this.table.sizeOf(slot);
+    this.bytes += size;
+    if (this.table.hold(slot)) this.account.inboxBytes += size;
   }
 
   queuedSlot(at: number): number {
@@ -142,6 +147,18 @@ export class Inbox {
     this.emptyQueue();
   }
 
+  /** For a snapshot to read while this one changes. */
+  copy(): Inbox {
+    const copy = new Inbox(this.number, this.key, this.isForGroup, this.account, this.table);
+    for (const item of this.open) copy.open.push({ ...item });
+    copy.nextIndex = this.nextIndex;
+    copy.missedCount = this.missedCount;
+    copy.seen = this.seen && new SeenOrigins(this.seen.toStored());
+    copy.queue = this.queue.slice(this.head);
+    copy.custom = this.custom; // it is only added to
+    return copy;
+  }
+
   private emptyQueue(): void {
     this.queue = [];
     this.head = 0;
@@ -150,9 +167,10 @@ export class Inbox {
 
   private dropMessage(slot: number): void {
     if (slot === NO_SLOT) return;
+    const size = this.table.sizeOf(slot);
     this.count--;
-    this.bytes -= this.table.sizeOf(slot);
-    this.table.drop(slot);
+    this.bytes -= size;
+    if (this.table.drop(slot)) this.account.inboxBytes -= size;
   }
 
   private placeOf(index: number): number {

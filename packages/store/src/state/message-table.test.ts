@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { deliveryOptions } from "@dunlin/wire";
+import { Account } from "./accounts.ts";
 import { Inbox } from "./inbox.ts";
 import { MessageTable, NO_SLOT } from "./message-table.ts";
 import { memoryBytesOf } from "./sizes.ts";
@@ -16,7 +17,10 @@ function add(table: MessageTable, inbox: Inbox, record = 1) {
 test("a waiting message costs under 32 bytes, however many pass by, and none once it is gone", () => {
   const state = new PartitionState();
   const { table } = state;
-  const [sleeper, busy] = [new Inbox(1, "a", false, table), new Inbox(2, "b", false, table)];
+  const [sleeper, busy] = [
+    new Inbox(1, "a", false, new Account("acme"), table),
+    new Inbox(2, "b", false, new Account("acme"), table),
+  ];
 
   for (let count = 0; count < 50_000; count++) {
     add(table, sleeper);
@@ -33,7 +37,10 @@ test("a waiting message costs under 32 bytes, however many pass by, and none onc
 
 test("a message keeps its slot until its last delivery ends", () => {
   const table = new MessageTable();
-  const [one, other] = [new Inbox(1, "a", false, table), new Inbox(2, "b", false, table)];
+  const [one, other] = [
+    new Inbox(1, "a", false, new Account("acme"), table),
+    new Inbox(2, "b", false, new Account("acme"), table),
+  ];
   const slot = add(table, one);
   other.push(slot, deliveryOptions(2, false));
 
@@ -46,7 +53,7 @@ test("a message keeps its slot until its last delivery ends", () => {
 
 test("records are told apart on both sides of 2^32", () => {
   const table = new MessageTable();
-  const inbox = new Inbox(1, "a", false, table);
+  const inbox = new Inbox(1, "a", false, new Account("acme"), table);
   const records = [2 ** 32 - 1, 2 ** 32, 2 ** 32 + 5, 2 ** 31];
 
   const slots = records.map((record) => add(table, inbox, record));

@@ -47,16 +47,20 @@ export class MessageTable {
     this.set(slot, SIZE, size);
   }
 
-  hold(slot: number): void {
-    if (this.addUsers(slot, 1) > 1) return;
+  /** Whether this is the message's first user. */
+  hold(slot: number): boolean {
+    if (this.addUsers(slot, 1) > 1) return false;
     this.count++;
     this.bytes += this.sizeOf(slot);
+    return true;
   }
 
-  drop(slot: number): void {
-    if (this.addUsers(slot, -1) > 0) return;
+  /** Whether that was the message's last user. */
+  drop(slot: number): boolean {
+    if (this.addUsers(slot, -1) > 0) return false;
     this.bytes -= this.sizeOf(slot);
     if (--this.count === 0) this.pages.length = 1;
+    return true;
   }
 
   isUsed(slot: number): boolean {
@@ -75,9 +79,18 @@ export class MessageTable {
     return this.get(slot, SIZE);
   }
 
-  forEach(visit: (slot: number) => void): void {
-    const capacity = this.pages.length * SLOTS_EACH_PAGE;
-    for (let slot = 1; slot < capacity; slot++) if (this.get(slot, USERS) > 0) visit(slot);
+  /** The slots in use. The table may change between two of them. */
+  *slots(): Generator<number> {
+    for (let slot = 1; slot < this.pages.length * SLOTS_EACH_PAGE; slot++)
+      if (this.get(slot, USERS) > 0) yield slot;
+  }
+
+  /** For a snapshot to read while this one changes. */
+  copy(): MessageTable {
+    const copy = new MessageTable();
+    copy.pages = this.pages.map((page) => page.slice());
+    copy.lastRecord = this.lastRecord;
+    return copy;
   }
 
   private addUsers(slot: number, count: number): number {

@@ -1,6 +1,7 @@
 import { TopicIndex } from "@dunlin/topic";
 import { keys } from "@dunlin/wire";
 import { decodeRetained } from "../retained.ts";
+import type { Accounts } from "./accounts.ts";
 import { Unwritten } from "./unwritten.ts";
 
 export interface RetainedTopic {
@@ -24,6 +25,8 @@ export class RetainedTopics {
   bytes = 0;
   nameBytes = 0;
 
+  constructor(private readonly accounts: Accounts) {}
+
   sizeOf(tenant: string, topic: string): number {
     return this.byKey.get(keys.retained(tenant, topic))!.size;
   }
@@ -39,7 +42,12 @@ export class RetainedTopics {
 
   list(key: string, listed: RetainedTopic | undefined): void {
     const previous = this.byKey.get(key);
-    this.bytes += (listed?.size ?? 0) - (previous?.size ?? 0);
+    const tenant = (listed ?? previous)?.tenant;
+    if (tenant === undefined) return;
+    const account = previous ? this.accounts.byTenant.get(tenant)! : this.accounts.open(tenant);
+    const growth = (listed?.size ?? 0) - (previous?.size ?? 0);
+    this.bytes += growth;
+    account.retainedBytes += growth;
     this.nameBytes += nameBytesOf(listed) - nameBytesOf(previous);
     if (listed !== undefined) {
       this.byKey.set(key, listed);
@@ -47,6 +55,7 @@ export class RetainedTopics {
     } else if (previous !== undefined) {
       this.byKey.delete(key);
       this.index.delete(previous.tenant, previous.topic);
+      this.accounts.close(account);
     }
   }
 }

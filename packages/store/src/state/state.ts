@@ -7,6 +7,7 @@ import type {
   SubscriptionRecord,
 } from "@dunlin/wire";
 import { encodeRecord } from "../records.ts";
+import { Accounts } from "./accounts.ts";
 import type { UnannouncedRoute } from "./entries.ts";
 import { Inbox } from "./inbox.ts";
 import { MessageTable } from "./message-table.ts";
@@ -56,7 +57,8 @@ export class PartitionState {
   readonly groups = new Map<string, Stored<GroupRecord>>();
   readonly inboxes = new Map<number, Inbox>();
   readonly table = new MessageTable();
-  readonly retained = new RetainedTopics();
+  readonly accounts = new Accounts();
+  readonly retained = new RetainedTopics(this.accounts);
   readonly unwritten = { retained: this.retained.unwritten, groups: new Unwritten() };
   readonly edges = new Map<MemberId, EdgeBatches>();
   /** In order of revision. */
@@ -99,7 +101,8 @@ export class PartitionState {
       for (const each of session.subscriptions.values()) this.noteRoute(session, revision, each);
     }
     [session.revision, session.record, session.bytes] = [revision, record, bytes];
-    if (record.state) session.inbox ??= this.addInbox(record.state.inbox, key, false);
+    if (record.state)
+      session.inbox ??= this.addInbox(record.state.inbox, key, false, record.tenant);
     if (session.copies) this.keepCopies(session, record.state!.replay.open);
     this.listener?.onSession(key, record);
   }
@@ -112,7 +115,7 @@ export class PartitionState {
       this.groups.delete(key);
       return this.unwritten.groups.set(key, revision, REMOVAL);
     }
-    const inbox = group?.inbox ?? this.addInbox(record.inbox, key, true);
+    const inbox = group?.inbox ?? this.addInbox(record.inbox, key, true, record.tenant);
     this.groups.set(key, { revision, record, bytes, inbox });
     const { tenant, shareName, filter, cursor } = record;
     if (cursor === group?.record.cursor) return;
@@ -213,14 +216,15 @@ export class PartitionState {
     if (session.copies!.size === 0) session.copies = undefined;
   }
 
-  private addInbox(number: number, key: string, isForGroup: boolean): Inbox {
-    const inbox = new Inbox(number, key, isForGroup, this.table);
+  private addInbox(number: number, key: string, isForGroup: boolean, tenant: string): Inbox {
+    const inbox = new Inbox(number, key, isForGroup, this.accounts.open(tenant), this.table);
     this.inboxes.set(number, inbox);
     return inbox;
   }
 
   private removeInbox(inbox: Inbox): void {
     inbox.clear();
+    this.accounts.close(inbox.account);
     this.entryBytes -= inbox.seen?.bytes ?? 0;
     this.inboxes.delete(inbox.number);
     this.listener?.onInboxRemoved(inbox);

@@ -33,19 +33,50 @@ export interface PeekedPage {
   readonly parcels: [index: number, parcel: string][];
 }
 
-export interface PartitionFigures {
+/** What a partition takes of the store. */
+export interface Footprint {
+  /** Its journal as it lies in NATS, garbage included. */
+  readonly journalBytes: number;
+  /** What a cleaning would leave of that. */
+  readonly liveBytes: number;
+  /** Two parts of what is live: a snapshot, and the waiting messages with their index. */
+  readonly snapshotBytes: number;
+  readonly backlogBytes: number;
+  /** The part of a snapshot that is retained values on their way to the bucket. */
+  readonly unwrittenBytes: number;
+  /** Its entries in the retained bucket. */
+  readonly bucketBytes: number;
+}
+
+export interface TenantBytes {
   readonly inboxBytes: number;
   readonly retainedBytes: number;
-  readonly retainedTopics: number;
 }
+
+export interface PartitionFigures extends TenantBytes {
+  readonly footprint: Footprint;
+  readonly retainedTopics: number;
+  /** Of sessions, subscriptions, groups and the names of retained topics. */
+  readonly recordBytes: number;
+  /** For each tenant that was asked about. */
+  readonly tenants: readonly TenantBytes[];
+}
+
+/** Null is no limit. */
+export const storeLimits = z.object({
+  bytesMax: number.nullable(),
+  tenants: z.array(z.tuple([text, number.nullable()])),
+  otherTenants: number.nullable(),
+});
+export type StoreLimits = z.infer<typeof storeLimits>;
 
 /** Where a call takes a bare string, that is a key; where it takes a bare number, an inbox. */
 export const partitionCalls = {
   readSessions: asks(z.array(text)).gives<(Versioned<SessionRecord> | null)[]>(),
   readGroup: asks(text).gives<Versioned<GroupRecord> | null>(),
   readSubscriptions: asks(number).gives<SubscriptionRecord[]>(),
-  /** Like `readSubscriptions`, once every edge routes by them. */
-  resumeSubscriptions: asks(number).gives<SubscriptionRecord[]>(),
+  /** Like `readSubscriptions`, once every edge routes by them, and with what the inbox has missed. */
+  resumeSession: asks(number).gives<{ subscriptions: SubscriptionRecord[]; missedCount: number }>(),
   /** Returns once every edge routes by the subscriptions that are stored now. */
   awaitRoutes: asks(z.null()).gives<null>(),
   /** In base64. */
@@ -67,8 +98,8 @@ export const partitionCalls = {
   readRetained: asks(z.array(text)).gives<([revision: number, value?: string] | null)[]>(),
   /** Returns once there is room for more retained values that the bucket does not have yet. */
   awaitWriteBehind: asks(z.null()).gives<null>(),
-  /** The store is filling up: cleans the journal if this share of it is garbage. */
-  cleanJournal: asks(number).gives<null>(),
+  /** Takes the tenants to tell of. */
+  partitionFigures: asks(z.array(text)).gives<PartitionFigures>(),
 
   /** The groups whose records define a connector. */
   listConnectors: asks(z.null()).gives<Versioned<GroupRecord>[]>(),
@@ -79,10 +110,13 @@ export const partitionCalls = {
   listRetainedTenants: asks(z.null()).gives<string[]>(),
 
   // For operators.
-  partitionFigures: asks(z.null()).gives<PartitionFigures>(),
+  /** The largest inboxes, and the tenants that have the most. */
+  listHolders: asks(z.null()).gives<{ inboxes: views.Holder[]; tenants: string[] }>(),
   /** Takes the tenant. */
   countStored: asks(text).gives<{ offlineSessions: number; retainedTopics: number }>(),
-  listOffline: asks(clientSearch).gives<views.Page<views.OfflineSession>>(),
+  listOffline: asks(clientSearch.extend({ sort: z.enum(["id", "bytes"]) })).gives<
+    views.Page<views.OfflineSession>
+  >(),
   /** The tenants that have an offline session with this client id. */
   findOffline: asks(text).gives<string[]>(),
   listGroups: asks(tenantPaging).gives<views.Page<ListedGroup>>(),

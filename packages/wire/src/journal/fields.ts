@@ -132,6 +132,10 @@ export function writeParcel(
   if (stamped !== undefined) writer.append(stamped);
 }
 
+export function publisherOf(parcel: Buffer): number {
+  return parcel.readUInt32BE();
+}
+
 /** Call once its length has been read. */
 export function readParcel(reader: ByteReader, size = reader.remaining): Parcel {
   const end = reader.at + size;

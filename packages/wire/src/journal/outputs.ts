@@ -33,6 +33,8 @@ export const Status = {
   Stale: 2,
   /** Done, but so much waits to be written to the bucket that the caller should wait too. */
   Crowded: 3,
+  /** Every inbox was full. The count is of those among them that are being read. */
+  Dropped: 4,
 } as const;
 
 /** What the two numbers mean depends on the request. Most have none. */

@@ -19,7 +19,7 @@ import {
 
 const Kind = { Append: 0, Finish: 1, Release: 2, Retain: 3, Command: 4, Flow: 5 } as const;
 
-export const INBOX_OVERFLOWS = ["drop-newest", "drop-oldest", "end-session"] as const;
+export const INBOX_OVERFLOWS = ["drop-newest", "drop-oldest", "end-session", "refuse"] as const;
 
 /** These are settings of the edges, so each batch carries them. */
 export interface InboxLimits {
@@ -56,6 +56,8 @@ const commandSchema = z.discriminatedUnion("name", [
   of("saveSubscription").extend({ inbox: count, text, record: subscriptionSchema.nullable() }),
   /** Keeps a replayed message, in base64, for as long as the session's record lists its packet id. */
   of("keepCopy").extend({ inbox: count, packetId: count, message: text }),
+  /** The client has been told of this many of the messages that its inbox missed. */
+  of("forgetMissed").extend({ inbox: count, count }),
   of("assign").extend({ inbox: count, index: count, assignee: assigneeSchema }),
   /** Its result is the inbox's number, and the index that its next message will have. */
   of("locate").extend({ inbox: z.union([count, text]) }),

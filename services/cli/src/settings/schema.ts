@@ -217,7 +217,7 @@ const limits = {
     kind: kinds.size("1KiB", "256TiB"),
     unset: "most of the store's disk",
     description:
-      "The journals and the retained bucket together; past it, messages that need them are refused.",
+      "What the store may take of the disk, cleaning included; near it, messages that need it are refused.",
   },
   "max-session-expiry": {
     kind: kinds.wholeSeconds(1, 0xffff_ffff),
@@ -240,10 +240,11 @@ const inboxes = {
   "max-inbox-bytes": {
     kind: kinds.size("1KiB"),
     default: "1GiB",
-    description: "Bytes stored for one persistent session, share group or connector.",
+    description:
+      "Bytes stored for one persistent session, share group or connector. It gets less if the store is short of room.",
   },
   "inbox-overflow": {
-    kind: kinds.choice("drop-newest", "drop-oldest", "end-session"),
+    kind: kinds.choice("drop-newest", "drop-oldest", "end-session", "refuse"),
     default: "drop-newest",
     description: "What happens when an inbox is full.",
   },

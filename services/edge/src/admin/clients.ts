@@ -1,5 +1,5 @@
 import { userOf } from "@dunlin/access";
-import { mergePages, Refusal, takePage, type views } from "@dunlin/admin";
+import { mergePages, Refusal, sessionOrder, takePage, type views } from "@dunlin/admin";
 import { decodeMessage, ProtocolError, ReasonCode } from "@dunlin/protocol";
 import { expiresAtMs } from "@dunlin/store";
 import {
@@ -7,6 +7,7 @@ import {
   type ClientName,
   type ClientSearch,
   type ConnectedClient,
+  type PartitionQuery,
   type SessionRecord,
 } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
@@ -97,14 +98,16 @@ export async function showClient(deps: ClientsDeps, name: ClientName): Promise<v
   const subscriptions =
     live?.subscriptions ?? (await subscriptionsOf(deps, record)).map(subscriptionOf);
   const will = record?.will;
+  const inbox = state && (await deps.journals.ask(key, "measureInbox", state.inbox));
   return {
     clientId,
     state: live ? "connected" : state ? "offline" : "gone",
     connection: live?.connection,
-    session: !live && state ? sessionOf(record, deps.cluster.scope.clock.nowMs()) : undefined,
+    session:
+      !live && inbox ? sessionOf(record, inbox, deps.cluster.scope.clock.nowMs()) : undefined,
     subscriptions: subscriptions.slice(0, SUBSCRIPTIONS_SHOWN_MAX),
     subscriptionCount: live?.connection.subscriptionCount ?? subscriptions.length,
-    inbox: state && (await deps.journals.ask(key, "measureInbox", state.inbox)),
+    inbox,
     will: will && {
       ...viewOf(decodeMessage(Buffer.from(will.message, "base64")), WILL_BYTES_SHOWN_MAX),
       expiresAtMs: undefined, // its lifetime begins when it is published
@@ -153,10 +156,14 @@ export async function subscriptionsOf(
 
 export async function listOffline(
   deps: ClientsDeps,
-  request: ClientSearch,
+  request: PartitionQuery<"listOffline">,
 ): Promise<views.Page<views.OfflineSession>> {
   needMatcher(deps.cluster);
-  return mergePages(await deps.journals.askAll("listOffline", request), idOf, request);
+  return mergePages(
+    await deps.journals.askAll("listOffline", request),
+    sessionOrder(request.sort),
+    request,
+  );
 }
 
 function describe(deps: ClientsDeps, session: Session): ConnectedClient {
@@ -189,8 +196,12 @@ function subscriptionOf(spec: SubscriptionSpec): views.Subscription {
   return { filter: text, qos, noLocal, retainAsPublished, subscriptionId };
 }
 
-function sessionOf(record: SessionRecord, nowMs: number): views.OfflineSession {
+function sessionOf(
+  record: SessionRecord,
+  inbox: views.Backlog,
+  nowMs: number,
+): views.OfflineSession {
   const { clientId, offlineSinceMs = nowMs } = record;
   const endMs = expiresAtMs({ ...record, offlineSinceMs });
-  return { clientId, offlineSinceMs, expiresAtMs: endMs === Infinity ? undefined : endMs };
+  return { clientId, offlineSinceMs, expiresAtMs: endMs === Infinity ? undefined : endMs, inbox };
 }

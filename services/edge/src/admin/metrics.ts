@@ -1,8 +1,8 @@
 import type { Access } from "@dunlin/access";
-import type { Quota } from "@dunlin/store";
 import { gauge, type Metric } from "@dunlin/telemetry";
 import type { Budget } from "../delivery/budget.ts";
 import type { Directory } from "../groups/directory.ts";
+import type { StoreWatch } from "../journal/store-watch.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { History } from "../observe/history.ts";
 import { addStats, Stats } from "../observe/stats.ts";
@@ -19,12 +19,12 @@ export interface MetricsDeps {
   readonly budget: Pick<Budget, "bytes">;
   readonly unsettled: { readonly bytes: number };
   readonly directory: Pick<Directory, "dispatchers">;
-  readonly quota: Pick<Quota, "isFull">;
+  readonly storeWatch: Pick<StoreWatch, "isFull">;
   readonly access: Access;
 }
 
 export function edgeMetrics(deps: MetricsDeps): Metric[] {
-  const { tenants, drops, history, lookups, router, budget, unsettled, quota } = deps;
+  const { tenants, drops, history, lookups, router, budget, unsettled, storeWatch } = deps;
   const total = new Stats();
   for (const stats of tenants.allStats()) addStats(total, stats);
   const groups = [...deps.directory.dispatchers.values()];
@@ -53,7 +53,7 @@ export function edgeMetrics(deps: MetricsDeps): Metric[] {
     gauge("unsettled_bytes", "Memory held by publishes that wait.", unsettled.bytes),
     gauge("groups_dispatched", "Share groups that this edge dispatches.", groups.length),
     gauge("group_queued_bytes", "QoS 0 that waits for a group's members.", groupQueueBytes),
-    gauge("store_full", "1 while the store is at its limit.", Number(quota.isFull)),
+    gauge("store_full", "1 while the store is at its limit.", Number(storeWatch.isFull)),
     reloadFailed(deps.access),
     {
       name: "fanout_targets",

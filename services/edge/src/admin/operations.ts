@@ -166,6 +166,6 @@ export class Operations {
   }
 }
 
-function inLowerCase(request: ClientSearch): ClientSearch {
+function inLowerCase<Request extends ClientSearch>(request: Request): Request {
   return { ...request, search: request.search.toLowerCase() };
 }

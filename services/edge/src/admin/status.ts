@@ -74,13 +74,27 @@ export async function status({ cluster }: StatusDeps): Promise<views.Status> {
     return answers.filter((answer) => answer !== undefined);
   }
   const atMs = cluster.scope.clock.nowMs();
-  const [edges, matchers, processes] = await Promise.all([
+  const askStore = async (): Promise<views.Store | undefined> => {
+    const [matcher] = roster.matchers;
+    if (matcher === undefined) return undefined;
+    return Promise.race([cluster.mesh.call(matcher, "storeStatus", null), late]);
+  };
+  const [store, edges, matchers, processes] = await Promise.all([
+    askStore(),
     ask("edge", roster.edges),
     ask("matcher", roster.matchers),
     ask("connector", roster.connectors ?? []),
   ]);
   const connectorProcesses = processes.length > 0 ? processes : undefined;
-  return { version: cluster.membership.release, atMs, edges, matchers, connectorProcesses, silent };
+  return {
+    version: cluster.membership.release,
+    atMs,
+    edges,
+    matchers,
+    connectorProcesses,
+    store,
+    silent,
+  };
 }
 
 export async function listTenants(

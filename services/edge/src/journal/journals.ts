@@ -1,5 +1,5 @@
 import { askPartition, PartitionLinks, type PartitionLink } from "@dunlin/cluster";
-import { batchedWhileBusy, coalesced } from "@dunlin/runtime";
+import { batchedWhileBusy } from "@dunlin/runtime";
 import type { InboxLimits, SessionRecord, SubscriptionRecord, Versioned } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 
@@ -13,7 +13,6 @@ const GATHER_MS_MAX = 4;
 export class Journals extends PartitionLinks {
   /** A session's record, or null. */
   readonly readSession: (key: string) => Promise<Versioned<SessionRecord> | null>;
-  private garbageShare = 1;
 
   constructor(cluster: Cluster, limits: InboxLimits) {
     super(cluster, limits);
@@ -22,10 +21,6 @@ export class Journals extends PartitionLinks {
       (keys: string[]) => this.readSessions(keys),
       GATHER_MS_MAX,
     );
-  }
-
-  get writtenBytes(): number {
-    return this.partitions.reduce((sum, { storedBytes }) => sum + storedBytes, 0);
   }
 
   async session(key: string): Promise<SessionRecord | undefined> {
@@ -40,13 +35,6 @@ export class Journals extends PartitionLinks {
       ? []
       : this.ask(key, "readSubscriptions", record.state.inbox);
   }
-
-  clean(garbageShare: number): void {
-    this.garbageShare = garbageShare;
-    this.cluster.scope.spawn(this.askToClean());
-  }
-
-  private readonly askToClean = coalesced(() => this.askAll("cleanJournal", this.garbageShare));
 
   /** A promise for each, so that a partition with no owner holds up no other. */
   private readSessions(keys: string[]): Promise<Versioned<SessionRecord> | null>[] {

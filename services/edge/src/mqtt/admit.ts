@@ -49,9 +49,12 @@ export interface AdmitDeps {
   createSession(client: SessionClient, sink: PacketSink, admission: Admission): Session;
 }
 
+/** In CONNACK: how many messages a full inbox has dropped since its client was last told. */
+const MISSED_PROPERTY = "dunlin-missed-messages";
+
 const EVICTIONS: Record<ReleaseCause, [ReasonCode, string]> = {
   takeover: [ReasonCode.SessionTakenOver, "another connection has this client id"],
-  "inbox-full": [ReasonCode.QuotaExceeded, "the session's inbox is over max-inbox-bytes"],
+  "inbox-full": [ReasonCode.QuotaExceeded, "the session's inbox is full"],
   removal: [ReasonCode.AdministrativeAction, "an operator deleted the session"],
 };
 
@@ -160,7 +163,7 @@ async function sendConnack(
   expirySeconds: number,
 ): Promise<void> {
   try {
-    await session.attach(isResumed);
+    const missedCount = await session.attach(isResumed);
     // Passwords or rules may have been reloaded while the client waited for its session.
     const problem = session.accessProblem();
     if (problem !== undefined) throw new ProtocolError(ReasonCode.NotAuthorized, problem);
@@ -172,8 +175,10 @@ async function sendConnack(
       receiveMaximum: deps.limits.receiveMaximum,
       packetBytesMax: deps.limits.packetBytesMax,
       topicAliasMaximum: deps.limits.topicAliasMaximum,
+      userProperties: missedCount === 0 ? undefined : { [MISSED_PROPERTY]: `${missedCount}` },
     });
     if (!fits) throw new ProtocolError(ReasonCode.PacketTooLarge, "the client can take no CONNACK");
+    if (missedCount > 0) session.forgetMissed(missedCount);
   } catch (error) {
     await session.detach({ reason: CONNECTION_LOST, cause: String(error), keepsWill: false });
     throw error;

@@ -6,10 +6,14 @@ import type { History } from "./history.ts";
 import type { Stats } from "./stats.ts";
 
 const REPORT_INTERVAL_MS = 1000;
-/** A wide filter under narrow rules is denied messages all day, so those lines come seldom. */
-const DENIED_REPORT_INTERVAL_MS = 60_000;
+/**
+ * A wide filter under narrow rules is denied messages all day, and a forgotten session drops them for
+ * months. After this many lines, such a subject gets one a minute.
+ */
+const PROMPT_LINES: Partial<Record<DropReason, number>> = { not_authorized: 1, inbox_full: 10 };
+const HELD_REPORT_INTERVAL_MS = 60_000;
 /** Past this many, the rest are logged like any other drop. */
-const DENIED_SUBJECTS_MAX = 10_000;
+const HELD_SUBJECTS_MAX = 100_000;
 /** Of the subscribers from whom one message is withheld, this many are named. All are counted. */
 export const WITHHELD_NAMED_MAX = 16;
 
@@ -26,8 +30,8 @@ export class Drops {
   readonly refusals = new Map<string, number>();
   private readonly unreported = new Map<DropSubject, Map<DropReason, number>>();
   private readonly named = new Map<string, DropSubject>();
-  /** Those whose `not_authorized` drops were logged lately, with how many have come since. */
-  private readonly denied = new Map<string, { readonly who: object; count: number }>();
+  /** Those whose lines are held back, with how many drops have come since the last. */
+  private readonly held = new Map<string, { who: object; linesLeft: number; count: number }>();
 
   constructor(
     private readonly scope: Scope,
@@ -35,9 +39,9 @@ export class Drops {
     private readonly history: History,
   ) {
     scope.every(REPORT_INTERVAL_MS, () => this.report());
-    scope.every(DENIED_REPORT_INTERVAL_MS, () => this.reportDenied());
+    scope.every(HELD_REPORT_INTERVAL_MS, () => this.reportHeld());
     // Deferred, because other `onEnd` callbacks drop messages that must be in this last report.
-    scope.onEnd(() => queueMicrotask(() => (this.report(), this.reportDenied())));
+    scope.onEnd(() => queueMicrotask(() => (this.report(), this.reportHeld())));
   }
 
   count(reason: DropReason, subject: DropSubject, count = 1): void {
@@ -81,30 +85,34 @@ export class Drops {
     this.named.clear();
   }
 
-  private reportDenied(): void {
-    for (const [key, held] of this.denied) {
-      if (held.count === 0) this.denied.delete(key);
+  private reportHeld(): void {
+    for (const [key, held] of this.held) {
+      if (held.count === 0) this.held.delete(key);
       else this.scope.log.warn({ ...held.who, count: held.count }, "messages dropped");
       held.count = 0;
     }
   }
 
   private log(subject: DropSubject, reason: DropReason, count: number): void {
-    if ("connector" in subject)
-      return this.scope.log.warn({ ...subject, reason, count }, "messages dropped");
-    const { tenant } = subject;
-    const who =
-      "clientId" in subject
-        ? { tenant, clientId: subject.clientId, reason }
-        : { tenant, shareName: subject.shareName, filter: subject.filter, reason };
-    if (reason === "not_authorized") {
+    const who = { ...namesOf(subject), reason };
+    const linesLeft = PROMPT_LINES[reason];
+    if (linesLeft !== undefined) {
       const key = JSON.stringify(who);
-      const held = this.denied.get(key);
-      if (held !== undefined) return void (held.count += count);
-      if (this.denied.size < DENIED_SUBJECTS_MAX) this.denied.set(key, { who, count: 0 });
+      const held = this.held.get(key) ?? { who, linesLeft, count: 0 };
+      if (this.held.size < HELD_SUBJECTS_MAX) this.held.set(key, held);
+      if (held.linesLeft === 0) return void (held.count += count);
+      held.linesLeft--;
     }
     this.scope.log.warn({ ...who, count }, "messages dropped");
   }
+}
+
+/** A subject may be a whole session, of which the log must get no more than this. */
+function namesOf(subject: DropSubject): DropSubject {
+  if ("connector" in subject) return { connector: subject.connector };
+  const { tenant } = subject;
+  if ("clientId" in subject) return { tenant, clientId: subject.clientId };
+  return { tenant, shareName: subject.shareName, filter: subject.filter };
 }
 
 function increase<Key>(counts: Map<Key, number>, key: Key, by: number): Map<Key, number> {

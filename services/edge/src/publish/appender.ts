@@ -1,7 +1,13 @@
 import type { PartitionLink } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
 import type { Spans } from "@dunlin/telemetry";
-import { deliveryOptions, Status, type InboxRecipient, type Principal } from "@dunlin/wire";
+import {
+  deliveryOptions,
+  Status,
+  type InboxRecipient,
+  type Principal,
+  type Result,
+} from "@dunlin/wire";
 import type { Journals } from "../journal/journals.ts";
 import { Attribute } from "../observe/attributes.ts";
 import { traceRemaining } from "../observe/traced-delivery.ts";
@@ -118,9 +124,15 @@ export class Appender {
     });
     partition.append(message.tracedAt(span.trace), hash, origin, priority, [recipient], {
       onResult: (result) => {
-        span.end(result.status === Status.Refused ? "store_full" : undefined);
+        span.end(storeErrorOf(result));
         publication.onResult(result);
       },
     });
   }
+}
+
+/** For the span of an append. */
+export function storeErrorOf({ status }: Result): string | undefined {
+  if (status === Status.Refused) return "store_full";
+  return status === Status.Dropped ? "inbox_full" : undefined;
 }

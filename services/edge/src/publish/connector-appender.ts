@@ -7,7 +7,7 @@ import { Attribute } from "../observe/attributes.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { Sender } from "../observe/tracer.ts";
 import type { ConnectorTarget, Waiter } from "../routing/topic-cache.ts";
-import type { AppendingSender } from "./appender.ts";
+import { storeErrorOf, type AppendingSender } from "./appender.ts";
 import type { Publication } from "./publication.ts";
 
 export interface ConnectorAppenderDeps {
@@ -75,7 +75,7 @@ export class ConnectorAppender {
       [Attribute.connector]: name,
     });
     const onResult: ResultWaiter["onResult"] = (result) => {
-      span.end(result.status === Status.Refused ? "store_full" : undefined);
+      span.end(storeErrorOf(result));
       waiter.onResult(result);
     };
     return [message.tracedAt(span.trace), { onResult }];

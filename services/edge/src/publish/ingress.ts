@@ -16,7 +16,7 @@ import type { Publication } from "./publication.ts";
 const DOLLAR = 0x24;
 
 const EXPLANATIONS = new Map<ReasonCode, string>([
-  [ReasonCode.QuotaExceeded, "the store is full"],
+  [ReasonCode.QuotaExceeded, "there is no room to store it"],
   [ReasonCode.NotAuthorized, "this client may not publish to that topic"],
 ]);
 
@@ -87,6 +87,10 @@ export class Ingress implements PipelineOwner {
     return this.session.checkpoints !== undefined;
   }
 
+  get resendsRefused(): boolean {
+    return this.mayResend && this.session.version < 5;
+  }
+
   get owesAnswers(): boolean {
     return this.unansweredCount + this.unsavedReleaseCount > 0;
   }
@@ -135,8 +139,10 @@ export class Ingress implements PipelineOwner {
 
   onSettled(publication: Publication): void {
     this.unansweredCount--;
-    const { packetId, origin, isRefused } = publication;
     const { checkpoints, version } = this.session;
+    // An older client could only be closed, which would let a forgotten session shut it out (P9).
+    if (version === 5 && publication.isLost) publication.refuse(ReasonCode.QuotaExceeded);
+    const { packetId, origin, isRefused } = publication;
     let saved: Promise<void> | undefined;
     const isDropped = this.isDropped(publication);
     if (isRefused && !isDropped) this.deps.drops.countRefusal(publication.reason);

@@ -8,7 +8,8 @@ import type { Lookups } from "../routing/lookups.ts";
 import type { TopicCache } from "../routing/topic-cache.ts";
 import type { Tenant } from "../tenants/tenants.ts";
 import { GroupPlaces } from "./group-places.ts";
-import { Publication } from "./publication.ts";
+import type { LiveReaders } from "./live-readers.ts";
+import { Publication, type PublicationOwner } from "./publication.ts";
 import type { Retainer } from "./retainer.ts";
 import type { RoutedSender, Router } from "./router.ts";
 import { UsedLinks } from "./used-links.ts";
@@ -34,12 +35,15 @@ export interface PipelineDeps {
   readonly tracer: Pick<Tracer, "isActive" | "begin">;
   readonly retainer: Pick<Retainer, "store">;
   readonly router: Pick<Router, "route" | "isTimingDue" | "latency">;
+  readonly liveReaders: Pick<LiveReaders, "exist">;
   /** What all of the edge's pipelines hold together. */
   readonly unsettled: { bytes: number; readonly bytesMax: number };
 }
 
 export interface PipelineOwner {
   readonly mayResend?: boolean;
+  /** A refusal ends its connection, and it then sends that message and all later ones again. */
+  readonly resendsRefused?: boolean;
   /** Stores a QoS 2 message's origin, if the session is stored. Routing waits for it. */
   saveOrigin?(): Promise<unknown> | undefined;
   /** Every recipient has the message, or it is refused. Called in the order of arrival. */
@@ -55,7 +59,7 @@ export interface PipelineOwner {
  * The one publish path, for MQTT, HTTP, wills and events. It prepares, routes and acknowledges one
  * sender's messages in order, whatever each waits for (P4). Other senders do not wait.
  */
-export class Pipeline implements RoutedSender {
+export class Pipeline implements RoutedSender, PublicationOwner {
   readonly sessionKey: string;
   readonly hash: number;
   readonly stats: Stats;
@@ -76,6 +80,7 @@ export class Pipeline implements RoutedSender {
   private isResumeDue = false;
   private isAsleep = false;
   private ignoresRates = false;
+  private refusesAll = false;
   private emptied: Deferred<void> | undefined;
 
   constructor(
@@ -149,6 +154,17 @@ export class Pipeline implements RoutedSender {
       this.isResumeDue = false;
       this.resume();
     });
+  }
+
+  /** Nothing may be stored ahead of the refused message's resend (P4). */
+  onOverQuota(): void {
+    this.refusesAll ||= this.owner.resendsRefused === true;
+  }
+
+  findLiveReader(publication: Publication): void {
+    const found = this.deps.liveReaders.exist(publication.hold().topic);
+    const noted = found.then((exists) => (publication.isTaken ||= exists));
+    this.deps.scope.spawn(noted.finally(() => publication.release()));
   }
 
   /** For a connection that has ended. Resolves when all that it sent has arrived. */
@@ -244,6 +260,8 @@ export class Pipeline implements RoutedSender {
     while (this.preparedCount > 0) {
       const next = this.unrouted.peek() as Publication;
       if (next.holds > 0) return;
+      if (this.refusesAll && next.message.qos > 0 && !next.isRepeat && !next.isRefused)
+        next.refuse(ReasonCode.QuotaExceeded);
       const isDue = !next.isRepeat && !next.isRefused;
       if (isDue && !router.route(this, next, nowMs)) return;
       this.unrouted.shift();

@@ -5,6 +5,13 @@ import { Priority, Status, type Origin, type Result } from "@dunlin/wire";
 import { Attribute } from "../observe/attributes.ts";
 import type { CachedTopic } from "../routing/topic-cache.ts";
 
+export interface PublicationOwner {
+  resumeSoon(): void;
+  onOverQuota(): void;
+  /** Holds it, and sets `isTaken` if a connected subscriber with no inbox has it. */
+  findLiveReader(publication: Publication): void;
+}
+
 /** A message on its way from a publisher, and what must happen before its next step. */
 export class Publication implements Receipt, ResultWaiter {
   /** Before routing, writes that must come first; after it, recipients that do not have it yet. */
@@ -15,6 +22,13 @@ export class Publication implements Receipt, ResultWaiter {
   wasRouted = false;
   /** Nobody could be told of its refusal, so a will may use the room that the store keeps in reserve. */
   isWill = false;
+  /** Whether it was also offered to connected subscribers, on this edge or another. */
+  wentLive = false;
+  /** Whether an inbox is known to have it, or a subscriber that has none. */
+  isTaken = false;
+  /** Whether a full inbox has dropped it, and whether such an inbox has its client connected. */
+  private isDropped = false;
+  private isDroppedWhileRead = false;
   reason: ReasonCode = ReasonCode.Success;
   origin: Origin | undefined = undefined;
   span: Span | undefined = undefined;
@@ -23,11 +37,17 @@ export class Publication implements Receipt, ResultWaiter {
     readonly topic: CachedTopic,
     readonly message: Message,
     readonly packetId: number,
-    private readonly owner: { resumeSoon(): void },
+    private readonly owner: PublicationOwner,
   ) {}
 
   get isRefused(): boolean {
     return this.reason >= ReasonCode.UnspecifiedError;
+  }
+
+  /** Once it is settled: full inboxes dropped it, and nobody else has it. */
+  get isLost(): boolean {
+    if (!this.isDropped || this.isTaken || this.message.retain) return false;
+    return this.isDroppedWhileRead || !this.wentLive;
   }
 
   get priority(): number {
@@ -45,6 +65,7 @@ export class Publication implements Receipt, ResultWaiter {
 
   refuse(reason: ReasonCode): void {
     this.reason = reason;
+    if (reason === ReasonCode.QuotaExceeded) this.owner.onOverQuota();
   }
 
   endSpan(span: Span): void {
@@ -52,8 +73,16 @@ export class Publication implements Receipt, ResultWaiter {
     span.end(this.isRefused ? reasonName(this.reason) : undefined);
   }
 
-  onResult({ status }: Result): void {
-    if (status === Status.Refused) this.refuse(ReasonCode.QuotaExceeded);
+  onResult({ status, count }: Result): void {
+    if (status === Status.Done) this.isTaken = true;
+    else if (status === Status.Refused) this.refuse(ReasonCode.QuotaExceeded);
+    else if (status === Status.Dropped) {
+      this.isDropped = true;
+      if (count > 0 && !this.isDroppedWhileRead) {
+        this.isDroppedWhileRead = true;
+        if (this.wentLive && !this.isTaken) this.owner.findLiveReader(this);
+      }
+    }
     this.release();
   }
 }

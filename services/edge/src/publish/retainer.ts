@@ -1,6 +1,7 @@
-import { StoreRefusal, type Quota } from "@dunlin/store";
+import { StoreRefusal } from "@dunlin/store";
 import type { Spans } from "@dunlin/telemetry";
 import type { RetainedStore } from "../journal/retained.ts";
+import type { StoreWatch } from "../journal/store-watch.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { Sender } from "../observe/tracer.ts";
 import type { Publication } from "./publication.ts";
@@ -9,7 +10,7 @@ import type { Publication } from "./publication.ts";
 export class Retainer {
   constructor(
     private readonly retained: Pick<RetainedStore, "put">,
-    private readonly quota: Pick<Quota, "isFull">,
+    private readonly watch: Pick<StoreWatch, "isFull">,
     private readonly drops: Pick<Drops, "count">,
     private readonly spans: Spans,
   ) {}
@@ -18,7 +19,7 @@ export class Retainer {
     const span =
       message.trace === undefined ? undefined : this.spans.begin(message.trace, "retain", "client");
     try {
-      if (this.quota.isFull && message.payloadSize > 0 && !isWill)
+      if (this.watch.isFull && message.payloadSize > 0 && !isWill)
         throw new StoreRefusal("the store is full");
       await this.retained.put(sender.tenant, message, priority);
     } catch (error) {

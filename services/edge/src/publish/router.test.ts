@@ -90,7 +90,7 @@ function setUp(targets: Partial<Route> = {}) {
       mayReceive: ({ clientId }) => !clientId.startsWith("denied"),
       countWithheld: (all) => sent.push(...all.map(({ clientId }) => `withheld from ${clientId}`)),
     },
-    quota: world,
+    storeWatch: world,
     spans: fakeRuntime().spans,
     tracedDeliveriesMax: 0,
   });
@@ -103,9 +103,10 @@ function setUp(targets: Partial<Route> = {}) {
     groupPlaces: new GroupPlaces(),
     resume() {},
   };
+  const owner = { resumeSoon() {}, onOverQuota() {}, findLiveReader() {} };
   function publish(qos: QoS, isWill = false) {
     const topic = new CachedTopic(TENANT, "a");
-    const publication = new Publication(topic, messageOf("m", qos), 1, { resumeSoon() {} });
+    const publication = new Publication(topic, messageOf("m", qos), 1, owner);
     publication.isWill = isWill;
     return Object.assign(publication, { isRouted: router.route(publisher, publication, 0) });
   }

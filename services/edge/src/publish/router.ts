@@ -1,9 +1,9 @@
 import { ReasonCode, type Message } from "@dunlin/protocol";
-import type { Quota } from "@dunlin/store";
 import { Histogram } from "@dunlin/telemetry";
 import type { GroupTarget } from "@dunlin/wire";
 import type { Directory } from "../groups/directory.ts";
 import type { Dispatcher } from "../groups/dispatcher.ts";
+import type { StoreWatch } from "../journal/store-watch.ts";
 import type { Stats } from "../observe/stats.ts";
 import type { Sender } from "../observe/tracer.ts";
 import type { ConnectorRoutes } from "../routing/connector-routes.ts";
@@ -34,7 +34,7 @@ export interface RouterDeps extends AppenderDeps {
   readonly directory: Pick<Directory, "dispatcherOf"> & {
     readonly dispatchers: ReadonlyMap<string, Pick<Dispatcher, "onShare">>;
   };
-  readonly quota: Pick<Quota, "isFull">;
+  readonly storeWatch: Pick<StoreWatch, "isFull">;
 }
 
 /** Sends a message to all its recipients in one step, or to none yet, so that order holds (P4). */
@@ -77,6 +77,7 @@ export class Router {
       this.storeForConnectors(connectors, publisher, publication, nowMs);
       targetCount += connectors.length;
     }
+    const storedCount = targetCount;
     for (let index = 0; index < links.length; index++) {
       const link = links[index]!;
       if (link.isClosed) continue;
@@ -85,6 +86,7 @@ export class Router {
       targetCount++;
     }
     targetCount += this.deps.local.deliver(topic, message, publisher.sessionKey, nowMs);
+    publication.wentLive = targetCount > storedCount;
     this.fanOut.observe(targetCount);
     if (targetCount === 0) {
       publication.reason = ReasonCode.NoMatchingSubscribers;
@@ -155,7 +157,7 @@ export class Router {
   }
 
   private hasRoomFor({ isWill }: Publication): boolean {
-    return isWill || !this.deps.quota.isFull;
+    return isWill || !this.deps.storeWatch.isFull;
   }
 
   private mayWait([, , , storedMembers]: GroupTarget, { topic }: Message): boolean {

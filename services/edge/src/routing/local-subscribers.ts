@@ -76,6 +76,12 @@ export class LocalSubscribers {
     return subscribers.length;
   }
 
+  /** Whether somebody here gets the topic's QoS 1 and 2 messages with no inbox. */
+  hasLiveReader(topic: CachedTopic): boolean {
+    if (topic.subscribersVersion !== this.changes.version) this.refresh(topic);
+    return topic.subscribers.some((recipient) => !takesByInbox(recipient));
+  }
+
   /** What would have gone into an inbox is counted by the publisher's edge. */
   private countWithheld(topic: CachedTopic, withheld: Withheld, { qos }: Message): void {
     for (const recipient of withheld.named) {

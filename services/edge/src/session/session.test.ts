@@ -53,6 +53,7 @@ async function setUp() {
     sessions: new Map(),
     presence: { connected: async () => {} },
     delivery: { clock, drops, denials, queuedBytesMax: 2 ** 20, budget: new Budget(2 ** 30) },
+    journals,
     feed: { spans, journals, transfers: new Transfers(2 ** 30) },
     ingress: {
       pipeline,

@@ -4,6 +4,7 @@ import type { Scope } from "@dunlin/runtime";
 import { Deliveries, type DeliveryDeps, type PublishSink } from "../delivery/deliveries.ts";
 import { InboxFeed, type InboxFeedDeps } from "../delivery/inbox-feed.ts";
 import { Window } from "../delivery/window.ts";
+import type { Journals } from "../journal/journals.ts";
 import type { EdgeLimits } from "../options.ts";
 import { Ingress, type AcknowledgementSink, type IngressDeps } from "../publish/ingress.ts";
 import { Replay, type ReplayDeps } from "../subscribe/replay.ts";
@@ -35,6 +36,7 @@ export interface SessionDeps {
   readonly limits: Pick<EdgeLimits, "inflightMax" | "sessionExpirySecondsMax">;
   /** The sessions that are connected to this edge, by key. */
   readonly sessions: Map<string, Session>;
+  readonly journals: Pick<Journals, "ask" | "of">;
   readonly sessionStore: Pick<SessionStore, "letGo">;
   readonly presence: Pick<Presence, "connected">;
   readonly delivery: DeliveryDeps;
@@ -134,8 +136,11 @@ export class Session {
     return this.replaying?.hasResends === true;
   }
 
-  /** Registers the session, and restores a resumed one. Nothing is sent before CONNACK. */
-  async attach(isResumed: boolean): Promise<void> {
+  /**
+   * Registers the session, and restores a resumed one. Nothing is sent before CONNACK.
+   * Resolves with how many messages its inbox has missed.
+   */
+  async attach(isResumed: boolean): Promise<number> {
     const { stats } = this.tenantState;
     const { record } = this.claim;
     this.deps.sessions.set(this.sessionKey, this);
@@ -143,14 +148,22 @@ export class Session {
     stats.connectionsPeak = Math.max(++stats.connections, stats.connectionsPeak);
     this.onRulesChanged(); // the rules may have changed while it waited for its claim
     await this.deps.presence.connected(record, this.client.address);
-    if (!isResumed) return;
+    if (!isResumed) return 0;
     const { inbox, replay } = record.state!;
-    await this.subscriptions.restore(inbox);
+    const stored = await this.deps.journals.ask(this.sessionKey, "resumeSession", inbox);
+    await this.subscriptions.restore(stored.subscriptions);
     const due = this.subscriptions
       .all()
       .filter(({ replayNumber = 0 }) => replayNumber > replay.doneThrough);
     const hasReplayed = replay.doneThrough > 0 || replay.after !== undefined;
     if (hasReplayed || due.length + replay.open.length > 0) this.replay.restore(replay, due);
+    return stored.missedCount;
+  }
+
+  /** Call once the client has been told of them. */
+  forgetMissed(count: number): void {
+    const command = { name: "forgetMissed", inbox: this.inbox!, count } as const;
+    void this.deps.journals.of(this.sessionKey).command(command);
   }
 
   /** Call once CONNACK has been written. */

@@ -9,7 +9,6 @@ import {
   type Limiter,
   type Scope,
 } from "@dunlin/runtime";
-import type { Quota } from "@dunlin/store";
 import { FormatError, keys, type ReplayState } from "@dunlin/wire";
 import type { Checkpointer, Source } from "../delivery/source.ts";
 import type { Transfer, Transfers } from "../delivery/transfers.ts";
@@ -32,7 +31,6 @@ export interface ReplayDeps {
   readonly scope: Scope;
   readonly retained: Pick<RetainedStore, "list" | "get">;
   readonly journals: Pick<Journals, "of" | "ask">;
-  readonly quota: Pick<Quota, "isFull">;
   /** Bounds the pages that all of the edge's replays fetch at once. */
   readonly limiter: Limiter;
   readonly transfers: Transfers;
@@ -256,7 +254,7 @@ export class Replay implements Source, Transfer {
     for (const item of resendable) {
       item.packetId = deliveries.reservePacketId();
       this.open.add(item);
-      if (!this.deps.quota.isFull) this.keepCopy(item);
+      this.keepCopy(item);
     }
     onTaken?.();
     if (resendable.length > 0) await checkpoints!.save();

@@ -1,7 +1,7 @@
 import { ReasonCode } from "@dunlin/protocol";
 import { allEnded, type KeyedMutex } from "@dunlin/runtime";
 import { matches } from "@dunlin/topic";
-import { keys, Status, type EdgeRoute } from "@dunlin/wire";
+import { keys, Status, type EdgeRoute, type SubscriptionRecord } from "@dunlin/wire";
 import type { GroupSubscriber, Members, SharedSubscription } from "../groups/members.ts";
 import type { Journals } from "../journal/journals.ts";
 import type { Sender } from "../observe/tracer.ts";
@@ -131,12 +131,7 @@ export class Subscriptions {
   }
 
   /** Takes up a resumed session's subscriptions. */
-  async restore(inbox: number): Promise<void> {
-    const records = await this.deps.journals.ask(
-      this.session.sessionKey,
-      "resumeSubscriptions",
-      inbox,
-    );
+  async restore(records: SubscriptionRecord[]): Promise<void> {
     this.count = records.length;
     await allEnded(
       records.map((each) =>

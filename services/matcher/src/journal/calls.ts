@@ -1,3 +1,4 @@
+import { figuresOf } from "@dunlin/store";
 import {
   MOVED,
   type MemberId,
@@ -30,9 +31,11 @@ const ANSWERS: Answers = {
   readSubscriptions: ({ partition }, inbox) => [
     ...(partition.state.sessionOf(inbox)?.subscriptions?.values() ?? []),
   ],
-  resumeSubscriptions: async (served, inbox, from) => {
-    if (served.routes.hasUnannounced(inbox)) await served.routes.announce();
-    return ANSWERS.readSubscriptions(served, inbox, from);
+  resumeSession: async ({ routes, partition: { state } }, inbox) => {
+    if (routes.hasUnannounced(inbox)) await routes.announce();
+    const session = state.sessionOf(inbox);
+    const subscriptions = [...(session?.subscriptions?.values() ?? [])];
+    return { subscriptions, missedCount: session?.inbox!.missedCount ?? 0 };
   },
   awaitRoutes: ({ routes }) => routes.announce().then(() => null),
   listStoredRoutes: ({ routes }, { shards, isFirst }, matcher) =>
@@ -69,8 +72,7 @@ const ANSWERS: Answers = {
       return value === undefined ? [revision] : [revision, value.toString("base64")];
     }),
   awaitWriteBehind: ({ partition }) => partition.retainedWrites.whenRoomy().then(() => null),
-  cleanJournal: ({ partition }, garbageShare) =>
-    partition.cleaner.press(garbageShare).then(() => null),
+  partitionFigures: ({ partition }, tenants) => figuresOf(partition, tenants),
 };
 
 /** Answers questions about the partitions that this matcher owns. */

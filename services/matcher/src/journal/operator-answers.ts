@@ -1,12 +1,8 @@
 // What a partition's owner tells operators. All of it is in memory.
-import { takePage, type views } from "@dunlin/admin";
-import { expiresAtMs, type Inbox, type PartitionState } from "@dunlin/store";
-import type {
-  PartitionAnswer,
-  PartitionFigures,
-  PartitionQuery,
-  SessionRecord,
-} from "@dunlin/wire";
+import { sessionOrder, takePage, type views } from "@dunlin/admin";
+import { expiresAtMs, type PartitionState } from "@dunlin/store";
+import type { PartitionAnswer, PartitionQuery, SessionRecord } from "@dunlin/wire";
+import { backlogOf, largestInboxes, largestTenants } from "./holders.ts";
 import { childrenOf } from "./retained-tree.ts";
 
 interface Served {
@@ -14,10 +10,9 @@ interface Served {
 }
 
 export const OPERATOR_ANSWERS = {
-  partitionFigures: ({ partition: { state } }: Served): PartitionFigures => ({
-    inboxBytes: state.table.bytes,
-    retainedBytes: state.retained.bytes,
-    retainedTopics: state.retained.byKey.size,
+  listHolders: ({ partition: { state } }: Served): PartitionAnswer<"listHolders"> => ({
+    inboxes: largestInboxes(state),
+    tenants: largestTenants(state),
   }),
 
   countStored: (
@@ -30,14 +25,17 @@ export const OPERATOR_ANSWERS = {
 
   listOffline: (
     { partition: { state } }: Served,
-    { tenant, search, ...paging }: PartitionQuery<"listOffline">,
+    { tenant, search, sort, ...paging }: PartitionQuery<"listOffline">,
   ): PartitionAnswer<"listOffline"> => {
     const found = offline(
       state,
       (each) => each.tenant === tenant && each.clientId.toLowerCase().includes(search),
     );
-    const page = takePage(found, ({ clientId }) => clientId, paging);
-    return { ...page, items: page.items.map(viewOf) };
+    return takePage(
+      found.map((record) => viewOf(state, record)),
+      sessionOrder(sort),
+      paging,
+    );
   },
 
   findOffline: ({ partition: { state } }: Served, clientId: string): string[] =>
@@ -83,12 +81,9 @@ function offline(
   return found;
 }
 
-function viewOf(record: SessionRecord): views.OfflineSession {
+function viewOf(state: PartitionState, record: SessionRecord): views.OfflineSession {
   const { clientId, offlineSinceMs = 0 } = record;
   const endMs = expiresAtMs(record);
-  return { clientId, offlineSinceMs, expiresAtMs: endMs === Infinity ? undefined : endMs };
-}
-
-function backlogOf(inbox: Inbox | undefined): views.Backlog {
-  return { messages: inbox?.count ?? 0, bytes: inbox?.bytes ?? 0, isExact: true };
+  const inbox = backlogOf(state.inboxes.get(record.state!.inbox));
+  return { clientId, offlineSinceMs, expiresAtMs: endMs === Infinity ? undefined : endMs, inbox };
 }

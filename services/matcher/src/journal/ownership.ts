@@ -1,9 +1,15 @@
 import { withLeaver, withNextTerm, withOwner } from "@dunlin/cluster";
 import { batched, deferred, Queue, Scope, StartupError } from "@dunlin/runtime";
-import { Loader, Partition, type EdgeLinks, type Storage } from "@dunlin/store";
+import {
+  Loader,
+  Partition,
+  type EdgeLinks,
+  type RecordCache,
+  type Room,
+  type Storage,
+} from "@dunlin/store";
 import { FormatError, type MemberId } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
-import { Memory } from "./memory.ts";
 import { ServedPartition } from "./served.ts";
 
 /** Processes that are stopped together get their signals within this time. */
@@ -16,7 +22,8 @@ export interface OwnershipDeps {
   readonly cluster: Cluster;
   readonly storage: Pick<Storage, "journals" | "retained" | "groups">;
   readonly payloadBytesMax: number;
-  readonly memoryBytesMax: number;
+  readonly room: Room;
+  readonly cache: RecordCache;
   readonly prepared: Promise<void>;
   onServing(): void;
 }
@@ -42,7 +49,6 @@ class Tenure {
 /** Takes and gives up partitions as the roster says. */
 export class Ownership {
   readonly served = new Map<number, ServedPartition>();
-  readonly memory: Memory;
   private readonly tenures = new Map<number, Tenure>();
   /** For each partition, when NATS last refused one of its records. */
   private readonly refusedAtMs = new Map<number, number>();
@@ -50,7 +56,6 @@ export class Ownership {
 
   constructor(private readonly deps: OwnershipDeps) {
     const { scope, membership, mesh } = deps.cluster;
-    this.memory = new Memory(scope, deps.memoryBytesMax, this.served);
     this.claim = batched(scope.clock, (loaded: number[]) =>
       membership.changeRoster((roster) => withOwner(roster, membership.id, loaded)),
     );
@@ -112,7 +117,7 @@ export class Ownership {
   }
 
   private async takeOver(partition: number, tenure: Tenure): Promise<void> {
-    const { cluster, storage, payloadBytesMax, prepared } = this.deps;
+    const { cluster, storage, payloadBytesMax, room, cache, prepared } = this.deps;
     const { membership, mesh } = cluster;
     const { scope } = tenure;
     await prepared;
@@ -136,9 +141,10 @@ export class Ownership {
         log,
         payloadBytesMax,
         buckets: storage,
-        cache: this.memory.cache,
+        number: partition,
+        room,
+        cache,
         links: this.linksFor(partition, term),
-        hasRoom: () => this.memory.hasRoom(),
         isStoreFull: () => this.isStoreFull(partition),
         onRefused: () => this.onRefused(partition, term),
         onFailure: (error) => scope.spawn(this.onFailure(scope, error)),

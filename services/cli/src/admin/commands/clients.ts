@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { Option, type Command } from "commander";
 import type { views } from "@dunlin/admin";
 import { inTenant, printList, usingApi, withLimit } from "./command.ts";
 import { backlogText, historyRows, payloadText } from "./phrases.ts";
@@ -6,6 +6,7 @@ import { columns, counted, section, size, time, type Cell } from "./terminal.ts"
 
 interface ListOptions {
   readonly search?: string;
+  readonly sort?: "id" | "bytes";
   readonly limit?: number;
 }
 
@@ -33,12 +34,21 @@ export function addClientCommands(program: Command): void {
   });
 
   const sessions = program.command("sessions").description("List, show or delete sessions.");
-  usingApi<ListOptions>(listing(sessions, "List the sessions of offline clients."), (call) =>
-    printList(call, "listSessions", { search: call.options.search }, "offline sessions", {
-      CLIENT: (each) => each.clientId,
-      "OFFLINE SINCE": (each) => time(each.offlineSinceMs),
-      EXPIRES: expiryText,
-    }),
+  const sort = new Option("--sort <order>", "By client id, or with the largest inbox first.");
+  const list = listing(sessions, "List the sessions of offline clients.");
+  usingApi<ListOptions>(list.addOption(sort.choices(["id", "bytes"]).default("id")), (call) =>
+    printList(
+      call,
+      "listSessions",
+      { search: call.options.search, sort: call.options.sort },
+      "offline sessions",
+      {
+        CLIENT: (each) => each.clientId,
+        "OFFLINE SINCE": (each) => time(each.offlineSinceMs),
+        EXPIRES: expiryText,
+        INBOX: (each) => backlogText(each.inbox),
+      },
+    ),
   );
   addShow(sessions);
   const end = inTenant(sessions, "delete <client-id>", "End a session, and discard its inbox.");

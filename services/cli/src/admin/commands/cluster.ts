@@ -3,12 +3,15 @@ import type { views } from "@dunlin/admin";
 import { consoleLink } from "../../addresses.ts";
 import { inTenant, printList, usingApi, wholeNumber, withLimit } from "./command.ts";
 import { backlogText } from "./phrases.ts";
+import { renderStore } from "./store-status.ts";
 import { counted, remark, section, size, table, time } from "./terminal.ts";
 
 const MEMBERS_NAMED_MAX = 5;
 
 export function addClusterCommands(program: Command): void {
-  const status = program.command("status").description("Show every edge and matcher.");
+  const status = program
+    .command("status")
+    .description("Show every edge and matcher, and what holds the store's room.");
   usingApi(status, async ({ api, show }) => show(await api.call("status", {}), renderStatus));
 
   const groups = inTenant(program, "groups", "List share groups, with members and backlogs.");
@@ -65,7 +68,7 @@ export function addClusterCommands(program: Command): void {
   });
 }
 
-function renderStatus({ version, edges, matchers, silent }: views.Status): string[] {
+function renderStatus({ version, edges, matchers, silent, store }: views.Status): string[] {
   const connections = sum(edges.map(({ figures }) => figures.connections));
   const drops = edges.flatMap(({ id, drops }) => drops.map((drop) => ({ id, ...drop })));
   const dropped = drops.filter(({ count }) => count > 0);
@@ -100,6 +103,7 @@ function renderStatus({ version, edges, matchers, silent }: views.Status): strin
       MEMORY: (each) => size(each.memoryBytes),
       SINCE: (each) => time(each.joinedAtMs),
     }),
+    ...(store ? renderStore(store) : []),
     ...section(dropped, {
       EDGE: (each) => each.id,
       DROPPED: (each) => each.count,

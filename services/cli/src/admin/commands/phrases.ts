@@ -5,9 +5,10 @@ import { counted, size, time, type Cell } from "./terminal.ts";
 export function backlogText({
   messages,
   bytes,
-}: Pick<views.Backlog, "messages" | "bytes">): string {
-  if (messages === 0) return "empty";
-  return `${counted(messages, "message")}, ${size(bytes)}`;
+  missed = 0,
+}: Pick<views.Backlog, "messages" | "bytes"> & { missed?: number }): string {
+  const held = messages === 0 ? "empty" : `${counted(messages, "message")}, ${size(bytes)}`;
+  return missed === 0 ? held : `${held}; ${missed} missed`;
 }
 
 export function payloadText({ payload, encoding, isTruncated }: views.Message): string {

@@ -1,0 +1,67 @@
+/** What a waiting message takes of a pool. */
+export interface Price {
+  readonly forEachByte: number;
+  readonly forEachDelivery: number;
+}
+
+export interface Backlog {
+  readonly bytes: number;
+  readonly count: number;
+}
+
+/**
+ * One limit that inboxes share with all else: the store's, a journal's, a matcher's memory or a
+ * tenant's. As a switch shares its buffer among ports, an inbox may grow only while it is small beside
+ * what is free. So forgotten sessions stop growing long before the pool is empty, however many there
+ * are, and the small inboxes of healthy ones go on (P9).
+ */
+export class Pool {
+  private readerShare = 0;
+  private sleeperShare = 0;
+
+  constructor(
+    private readonly price: Price,
+    private freeBytes: number,
+    /** The part of what is taken that waiting messages have. */
+    private backlogBytes: number,
+    /** Beyond the limit, for what cannot be refused without harm, such as a will. */
+    private readonly reserveBytes: number,
+  ) {}
+
+  hasRoomForValue(bytes: number, mayUseReserve: boolean): boolean {
+    return this.available(mayUseReserve) > 0 && this.costOf(bytes, 0) <= this.available(true);
+  }
+
+  /**
+   * Call before `admits`. False if the message is too large even with every inbox empty, which is no
+   * inbox's fault.
+   */
+  offer(bytes: number, mayUseReserve: boolean): boolean {
+    const cost = this.costOf(bytes, 1);
+    const free = this.available(mayUseReserve);
+    const left = Math.max(free - cost, 0);
+    // The square lets a thousand sleepers leave a fifteenth of the pool free, and a million 0.8%.
+    this.readerShare = 2 * left - cost;
+    this.sleeperShare = (2 * left) / (1 + this.backlogBytes / free) ** 2 - cost;
+    return free > 0 && 3 * cost <= 2 * (free + this.backlogBytes);
+  }
+
+  /** Whether an inbox may take the message that was offered. */
+  admits({ bytes, count }: Backlog, isBeingRead: boolean): boolean {
+    return this.costOf(bytes, count) <= (isBeingRead ? this.readerShare : this.sleeperShare);
+  }
+
+  take(bytes: number, deliveryCount: number): void {
+    const cost = this.costOf(bytes, deliveryCount);
+    this.freeBytes -= cost;
+    if (deliveryCount > 0) this.backlogBytes += cost;
+  }
+
+  private available(mayUseReserve: boolean): number {
+    return this.freeBytes + (mayUseReserve ? this.reserveBytes : 0);
+  }
+
+  private costOf(bytes: number, deliveryCount: number): number {
+    return bytes * this.price.forEachByte + deliveryCount * this.price.forEachDelivery;
+  }
+}

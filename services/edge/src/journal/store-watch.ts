@@ -1,0 +1,64 @@
+import type { Access } from "@dunlin/access";
+import type { StoreLimits } from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
+
+const ASK_INTERVAL_MS = 500;
+
+/**
+ * Tells the matchers of our limits on the store, and learns whether it is full. An owner refuses only
+ * for itself, and by then live subscribers have the message. Knowing it here, we send it to nobody.
+ */
+export class StoreWatch {
+  isFull = false;
+  /** What each matcher last said. */
+  private readonly answers = new Map<string, boolean>();
+  private readonly unanswered = new Set<string>();
+
+  /** Make it before any request is sent to a partition, so that the limits arrive first. */
+  constructor(
+    private readonly cluster: Cluster,
+    private readonly access: Pick<Access, "tenants">,
+    private readonly storeBytesMax: number | undefined,
+  ) {
+    // On every change, so that after a rollout the matchers have the settings of the edges that are left.
+    cluster.membership.onChange(() => this.tellLimits());
+    cluster.scope.every(ASK_INTERVAL_MS, () => this.askAll());
+    this.tellLimits();
+  }
+
+  /** Call when the tenants' settings may have changed. */
+  tellLimits(): void {
+    const { scope, membership, mesh } = this.cluster;
+    const { listed, others } = this.access.tenants();
+    const limits: StoreLimits = {
+      bytesMax: this.storeBytesMax ?? null,
+      tenants: listed
+        .filter(([, { storedBytesMax }]) => storedBytesMax !== others.storedBytesMax)
+        .map(([name, { storedBytesMax }]) => [name, storedBytesMax ?? null]),
+      otherTenants: others.storedBytesMax ?? null,
+    };
+    for (const id of membership.roster.matchers) scope.spawn(mesh.call(id, "limitStore", limits));
+  }
+
+  private askAll(): void {
+    const { scope, membership } = this.cluster;
+    for (const id of membership.roster.matchers)
+      if (!this.unanswered.has(id)) scope.spawn(this.ask(id));
+  }
+
+  private async ask(matcher: string): Promise<void> {
+    const { scope, membership, mesh } = this.cluster;
+    this.unanswered.add(matcher);
+    const asked = mesh.call(matcher, "isStoreFull", null);
+    this.answers.set(
+      matcher,
+      (await asked.finally(() => this.unanswered.delete(matcher))) ?? false,
+    );
+    for (const id of this.answers.keys()) if (!membership.has(id)) this.answers.delete(id);
+    const isFull = [...this.answers.values()].includes(true);
+    if (isFull && !this.isFull)
+      scope.log.warn("the store is full, so publishes that need it are refused");
+    else if (this.isFull && !isFull) scope.log.info("the store has room again");
+    this.isFull = isFull;
+  }
+}

@@ -1,0 +1,35 @@
+// What holds a partition's room, for operators and for the metrics.
+import { largestOf, type views } from "@dunlin/admin";
+import { ownerOf, type Inbox, type PartitionState } from "@dunlin/store";
+
+export function backlogOf(inbox: Inbox | undefined): views.Backlog {
+  const { count: messages = 0, bytes = 0, missedCount: missed = 0 } = inbox ?? {};
+  return { messages, bytes, missed, isExact: true };
+}
+
+export function kindOf({ sessions }: PartitionState, inbox: Inbox): views.Holder["kind"] {
+  if (inbox.isForGroup) return inbox.account.tenant === "" ? "connector" : "group";
+  return sessions.get(inbox.key)!.record.owner === undefined ? "offline" : "connected";
+}
+
+export function largestInboxes(state: PartitionState): views.Holder[] {
+  const largest = largestOf(state.inboxes.values(), ({ bytes }) => bytes);
+  return largest.map((inbox) => {
+    const owner = ownerOf(state, inbox);
+    const kind = kindOf(state, inbox);
+    const name =
+      "clientId" in owner
+        ? owner.clientId
+        : kind === "group"
+          ? `$share/${owner.shareName}/${owner.filter}`
+          : owner.shareName;
+    return { kind, tenant: owner.tenant, name, backlog: backlogOf(inbox) };
+  });
+}
+
+export function largestTenants({ accounts }: PartitionState): string[] {
+  const tenants = [...accounts.byTenant.values()].filter(({ tenant }) => tenant !== "");
+  return largestOf(tenants, (each) => each.inboxBytes + each.retainedBytes).map(
+    ({ tenant }) => tenant,
+  );
+}
