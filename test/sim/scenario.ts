@@ -35,6 +35,14 @@ export function drawScenario(seed: string) {
   const random = new Random(`scenario ${seed}`);
   const pick = <const T>(...among: T[]) => random.pick(among);
   const servers = pick(1, 3);
+  // What takes all the room of a small store, if anything does.
+  const hoard = new Random(`hoard ${seed}`).pick([
+    undefined,
+    undefined,
+    undefined,
+    "sessions",
+    "retained",
+  ] as const);
   return {
     edges: pick(1, 2, 3, 3),
     matchers: pick(1, 2, 3),
@@ -53,7 +61,8 @@ export function drawScenario(seed: string) {
       bufferBytes: pick(64, 64 * KiB),
       splitChance: pick(0, 0.1),
     },
-    edge: drawEdge(random),
+    hoard,
+    edge: drawEdge(random, hoard),
     traffic: drawTraffic(random),
     faultKinds: random.shuffled(FAULT_KINDS).slice(0, pick(3, 6, 9, FAULT_KINDS.length)),
     stormCount: 4,
@@ -64,7 +73,10 @@ export function drawScenario(seed: string) {
   };
 }
 
-function drawEdge(random: Random): Omit<WiringOptions, "access"> {
+function drawEdge(
+  random: Random,
+  hoard: "sessions" | "retained" | undefined,
+): Omit<WiringOptions, "access"> {
   const pick = <const T>(...among: T[]) => random.pick(among);
   return {
     shareStrategy: pick("round-robin", "round-robin", "sticky"),
@@ -88,8 +100,9 @@ function drawEdge(random: Random): Omit<WiringOptions, "access"> {
       outboxBytesMax: 32 * MiB,
       outboxBudgetBytes: 512 * MiB,
       inboxBytesMax: 1024 * MiB,
-      inboxOverflow: "drop-newest",
-      storeBytesMax: undefined,
+      // In a store that retained values have nearly filled, any inbox may be full. The judge allows no drop.
+      inboxOverflow: hoard === "retained" ? "refuse" : "drop-newest",
+      storeBytesMax: hoard && 2 * MiB,
       sessionExpirySecondsMax: undefined,
       keepAliveSecondsMax: undefined,
     },

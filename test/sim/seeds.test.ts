@@ -14,6 +14,20 @@ test.for([
   expect(outcome.violations.length > 0 ? describeFailure(seed, outcome) : "passed").toBe("passed");
 });
 
+test.for([
+  ["1", "forgotten sessions", /messages dropped.*hoarder.*inbox_full/],
+  ["6", "retained values", /the store is full/],
+] as const)(
+  "seed %s passes, in which %s take all the room that they can",
+  async ([seed, , sign]) => {
+    const outcome = await new Simulation(seed).play();
+    expect(outcome.violations.length > 0 ? describeFailure(seed, outcome) : "passed").toBe(
+      "passed",
+    );
+    expect(outcome.events.some(({ what }) => sign.test(what))).toBe(true);
+  },
+);
+
 test("a seed fixes the whole history, whatever ran before it", async () => {
   const digests = [];
   for (const seed of ["2", "10", "2"]) digests.push((await new Simulation(seed).play()).digest);

@@ -9,6 +9,7 @@ import { History, type Fault } from "../faults/history.ts";
 import { Random } from "../faults/random.ts";
 import { SimCluster } from "./cluster.ts";
 import { FAULTS, type FaultKind } from "./faults.ts";
+import { Hoard } from "./hoard.ts";
 import { intrude } from "./intruder.ts";
 import { findLeftovers, findStoredLeftovers } from "./leftovers.ts";
 import { momentOf, MOMENTS, type Moment } from "./moments.ts";
@@ -46,6 +47,7 @@ export class Simulation {
   readonly #cluster: SimCluster;
   readonly #world: World;
   readonly #fleet: Fleet;
+  readonly #hoard: Hoard;
   /** Faults that have yet to strike, or to be repaired. */
   #unfinishedCount = 0;
   #latecomerCount = 0;
@@ -71,6 +73,8 @@ export class Simulation {
       until: (what, holds) => this.#until(() => (holds() ? undefined : `waiting for ${what}`)),
     };
     this.#fleet = new Fleet(this.#world, seed, scenario.traffic);
+    const around = { world: this.#world, cluster: this.#cluster, nats, scenario };
+    this.#hoard = new Hoard({ ...around, random: new Random(`hoarding ${seed}`) });
   }
 
   async play(): Promise<Outcome> {
@@ -98,6 +102,7 @@ export class Simulation {
   async #start(): Promise<void> {
     this.#cluster.fill();
     await this.#until(() => this.#unready());
+    await this.#hoard.start();
     await this.#fleet.start();
     await this.#clock.advance(CALM_MS);
     // Otherwise shares are not meant to be equal.
@@ -112,6 +117,7 @@ export class Simulation {
     const { faultKinds, faultsEachStorm, faultGapMs, traffic } = this.#scenario;
     const [random, { faults }] = [this.#random, this.#history];
     const first = faults.length;
+    this.#hoard.take();
     const owners = traffic.cast.filter(({ session }) => session === "persistent");
     for (const moment of random.shuffled(MOMENTS).slice(0, this.#scenario.trapsEachStorm)) {
       this.#traps.set(moment, random.pick(["crash", "crash", "freeze", "late-requests"] as const));
@@ -128,6 +134,7 @@ export class Simulation {
     await this.#until(() => (this.#unfinishedCount > 0 ? "a fault goes on" : undefined));
     // A process that has crashed holds things up only until its lease has run out.
     await this.#until(() => this.#unready() ?? this.#strangerInRoster());
+    await this.#hoard.giveBack();
     await this.#untilTrafficFlows();
     for (const fault of faults.slice(first)) fault.endedAtMs = this.#world.now();
   }
@@ -217,7 +224,8 @@ export class Simulation {
     this.#fleet.close();
     this.#note("operator", "removes every session and retained value");
     const { operations } = this.#cluster.running("edge")[0]!.edge!;
-    for (const clientId of new Set(history.connections.map(({ client }) => client))) {
+    const clients = history.connections.map(({ client }) => client);
+    for (const clientId of new Set([...clients, ...this.#hoard.sleepers])) {
       await this.#finish(operations.deleteSession({ tenant, clientId }).catch(ignoreMissing));
     }
     const topics = new Set(history.deliveries.map(({ topic }) => topic));
@@ -230,7 +238,9 @@ export class Simulation {
       retain: true,
       properties: {},
     } as const;
-    const retained = [...topics].filter((topic) => topic.startsWith("stat"));
+    const retained = [...topics]
+      .filter((topic) => topic.startsWith("stat"))
+      .concat(this.#hoard.topics);
     await this.#finish(
       operations.publish(
         tenant,

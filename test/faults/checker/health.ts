@@ -19,7 +19,7 @@ export function* checkDrops(facts: Facts): Violations {
 
   // What a clean session leaves unacknowledged is dropped, and an edge that lives on must say so.
   for (const client of slowClients) {
-    const ended = facts.connectionsOf.get(client)!.filter((each) => {
+    const ended = (facts.connectionsOf.get(client) ?? []).filter((each) => {
       const { isPersistent, endedAtMs } = each;
       return !isPersistent && endedAtMs && !facts.lostEdge(each, endedAtMs + FAREWELL_MS);
     });
