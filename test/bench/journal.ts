@@ -9,9 +9,9 @@ import { Dunlin } from "../support/dunlin.ts";
 import { numbered, padded } from "../support/messages.ts";
 import { natsBinary } from "../support/nats-source.ts";
 import { natsUrl } from "../support/nats.ts";
-import { LOOPBACK } from "../support/ports.ts";
 import { until } from "../support/until.ts";
 import { loadProgram, traffic, type Sample } from "./load.ts";
+import { scrapeMetric } from "./metrics.ts";
 import { closeDunlin, startDunlin } from "./peers.ts";
 import { printed, runProgram } from "./program.ts";
 import { higher, lower, type Scenario, type Setup } from "./scenario.ts";
@@ -37,11 +37,6 @@ async function drive(args: string, edge: Dunlin, pids: number[], setup: Setup): 
   const { missing, disordered } = sample;
   if (missing || disordered) throw new Error(`${missing} missing, ${disordered} out of order`);
   return sample;
-}
-
-async function metricOf({ adminPort }: Dunlin, name: string): Promise<number> {
-  const text = await (await fetch(`http://${LOOPBACK}:${adminPort}/metrics`)).text();
-  return Number(new RegExp(`^dunlin_${name}(?:{.*})? (.*)$`, "m").exec(text)![1]);
 }
 
 /** strace delays each of NATS's syncs, and logs it. Those of connecting and of the leases count too. */
@@ -95,7 +90,8 @@ export const replicated = (args: string, matcherCount: number): Scenario => ({
       const edge = new Dunlin("edge", "edge", flags);
       processes.push(...matchers, edge);
       await Promise.all(processes.map((each) => each.ready()));
-      const ofEach = (name: string) => Promise.all(matchers.map((each) => metricOf(each, name)));
+      const ofEach = (name: string) =>
+        Promise.all(matchers.map((each) => scrapeMetric(each, name)));
       await until(
         "even shares",
         async () => spreadOf(await ofEach("partitions")) === 1,
@@ -151,19 +147,19 @@ export const takeover = (sessionCount: number): Scenario => ({
       const third = await cluster.addMatcher();
       await until(
         "even shares",
-        async () => (await metricOf(third, "partitions")) === PARTITIONS / 2,
+        async () => (await scrapeMetric(third, "partitions")) === PARTITIONS / 2,
         PATIENCE_MS,
       );
       const killed = await longestPause(edge, async () => {
         await second.kill();
         await until(
           "the takeover",
-          async () => (await metricOf(third, "partitions")) === PARTITIONS,
+          async () => (await scrapeMetric(third, "partitions")) === PARTITIONS,
           PATIENCE_MS,
         );
       });
       const [marked] = cluster.processes.flatMap((each) => each.linesLike(/lease ran out/));
-      const waiting = await metricOf(third, "waiting_messages");
+      const waiting = await scrapeMetric(third, "waiting_messages");
       if (waiting < messageCount) throw new Error(`${waiting} of ${messageCount} messages wait`);
       return {
         "s from the lease's end": (killed.endedAtMs - marked!.atMs) / 1000,

@@ -1,3 +1,4 @@
+import { FAIRNESS } from "./fairness.ts";
 import { backlog, reconnectStorm, replay, shards, trie } from "./growth.ts";
 import { replicated, slowDisk, stateMemory, takeover } from "./journal.ts";
 import { load, traffic, type LoadOptions, type Sample } from "./load.ts";
@@ -122,6 +123,7 @@ export const GROUPS: Readonly<Record<string, Scenarios>> = {
   core,
   more,
   journal,
+  fairness: FAIRNESS,
   features,
   storm: tenfold("storm", 1500, reconnectStorm),
   growth,

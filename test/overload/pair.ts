@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Client } from "../support/client.ts";
+import { Client, type ClientOptions } from "../support/client.ts";
 import type { Endpoint } from "../support/transport.ts";
 import { until } from "../support/until.ts";
 
@@ -13,9 +13,9 @@ export class Pair {
   #failure: unknown;
   #running!: Promise<unknown>;
 
-  static async start(from: Endpoint, to: Endpoint): Promise<Pair> {
-    const publisher = await (await Client.open(from)).connect();
-    const subscriber = await (await Client.open(to)).connect();
+  static async start(from: Endpoint, to: Endpoint, options?: ClientOptions): Promise<Pair> {
+    const publisher = await (await Client.open(from, options)).connect();
+    const subscriber = await (await Client.open(to, options)).connect();
     await subscriber.subscribe("pair");
     const pair = new Pair();
     pair.#running = pair
