@@ -1,5 +1,5 @@
 import { deferred, Scope, StartupError, type Runtime } from "@dunlin/runtime";
-import { StoreRefusal, type Storage } from "@dunlin/store";
+import { EndMarks, StoreRefusal, type Storage } from "@dunlin/store";
 import {
   Spans,
   type Logger,
@@ -39,6 +39,7 @@ export interface Member {
   readonly spans: Spans;
   readonly transport: Transport;
   readonly storage: Storage;
+  readonly endMarks: EndMarks;
 }
 
 /** A service's work under one member id. It stops abruptly when the member's scope ends. */
@@ -106,7 +107,8 @@ export function runMember(
     const mesh = new Mesh(transport, membership, own);
     const commonAttributes = { "messaging.system": "mqtt", [`messaging.mqtt.${role}`]: id };
     const spans = new Spans(own, options.spanExport, commonAttributes, reportingOver(mesh));
-    return { id, scope: own, log: own.log, membership, mesh, spans, transport, storage };
+    const endMarks = new EndMarks(lease.members, storeId);
+    return { id, scope: own, log: own.log, membership, mesh, spans, transport, storage, endMarks };
   }
 
   async function run(): Promise<never> {

@@ -1,5 +1,18 @@
+export { type Copied, copyLive, type StreamCopy, type Tail } from "./backup/live-copy.ts";
+export { Rebuild } from "./backup/rebuild.ts";
+export { EndMarks } from "./damage/end-marks.ts";
+export {
+  hasLoss,
+  inspect,
+  type Inspection,
+  type ReadableStore,
+  slotsHeldBy,
+} from "./damage/inspect.ts";
+export { Salvage } from "./damage/salvage.ts";
+export { type Hole, Survey } from "./damage/survey.ts";
+export { LostRetained, readRetained } from "./damage/lost-retained.ts";
 export { Deposed, Journal } from "./log/journal.ts";
-export { Loader } from "./log/loader.ts";
+export { Loader, type Position, type ReadableLog } from "./log/loader.ts";
 export { MessageReader } from "./log/message-reader.ts";
 export { RecordCache } from "./log/record-cache.ts";
 export { MANIFEST_KEY } from "./log/record.ts";

@@ -4,7 +4,12 @@ export class FormatError extends Error {
 }
 
 /** What is not damaged, but needs a later release. */
-export class NewerFormat extends FormatError {}
+class NewerFormat extends FormatError {}
+
+/** Whether an error means damage, rather than a later release or a fault of our own. */
+export function isDamage(error: unknown): error is FormatError {
+  return error instanceof FormatError && !(error instanceof NewerFormat);
+}
 
 /** The versions of a format that a release reads, and the one that it writes if not the oldest. */
 export type Versions = readonly [oldest: number, newest: number, written?: number | undefined];

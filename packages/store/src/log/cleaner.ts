@@ -76,7 +76,8 @@ export class Cleaner {
   /** Does whatever is due. */
   readonly tidy = coalesced(async (): Promise<void> => {
     if (this.hasTooMuchGarbage) await this.measure();
-    if (this.hasTooMuchGarbage) await this.clean();
+    // It would stop at a lost record each time, having only added a snapshot.
+    if (this.hasTooMuchGarbage && this.reader.lostRecords.length === 0) await this.clean();
     else if (this.isTailLong && !this.leeway.isPressed()) await this.snapshot();
   });
 

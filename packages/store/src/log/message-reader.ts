@@ -1,5 +1,5 @@
 import { Limiter } from "@dunlin/runtime";
-import { FormatError } from "@dunlin/wire";
+import { FormatError, isDamage } from "@dunlin/wire";
 import type { Log } from "../ports.ts";
 import type { Journal } from "./journal.ts";
 import type { ReadableLog } from "./loader.ts";
@@ -13,6 +13,8 @@ export class MessageReader {
   private readonly reads = new Map<number, Promise<Buffer | undefined>>();
   /** The recipients of a broadcast get the very same view, by which it is sent to an edge once. */
   private last: { record: Buffer; offset: number; message: Buffer } | undefined;
+  /** Records that could not be read, each with a slot that needed it. */
+  private readonly lost = new Map<number, number>();
   private readonly limiter = new Limiter(READS_AT_ONCE);
 
   constructor(
@@ -20,6 +22,16 @@ export class MessageReader {
     private readonly journal: Journal,
     private readonly cache: RecordCache,
   ) {}
+
+  /** The records that waiting messages need, and that could not be read when last tried. */
+  get lostRecords(): number[] {
+    for (const record of [...this.lost.keys()]) this.noteIfNeeded(record, this.lost.get(record));
+    return [...this.lost.keys()];
+  }
+
+  async retryLost(): Promise<void> {
+    for (const record of this.lostRecords) await this.load(record);
+  }
 
   /** The message in a slot, if its record is at hand. */
   cached(slot: number): Buffer | undefined {
@@ -47,7 +59,7 @@ export class MessageReader {
     return this.within(bytes, slot);
   }
 
-  /** Undefined if it has been trimmed. */
+  /** Undefined if it has been trimmed, or is damaged. */
   load(record: number): Promise<Buffer | undefined> {
     const cached = this.cache.get(this.log.name, record);
     if (cached !== undefined) return Promise.resolve(cached);
@@ -68,11 +80,25 @@ export class MessageReader {
     return (
       cache.get(log.name, record) ??
       this.limiter.run(async () => {
-        const bytes = await readRecord(log, record);
-        if (bytes !== undefined) cache.add(log.name, record, bytes);
+        const bytes = await readRecord(log, record).catch((error: unknown) => {
+          if (isDamage(error)) return undefined;
+          throw error;
+        });
+        if (bytes === undefined) return void this.noteIfNeeded(record, this.lost.get(record));
+        this.lost.delete(record);
+        cache.add(log.name, record, bytes);
         return bytes;
       })
     );
+  }
+
+  /** Looking through every slot is slow, so one that is likely to need the record is tried first. */
+  private noteIfNeeded(record: number, likelySlot: number | undefined): void {
+    const { table } = this.journal.state;
+    const needs = (slot: number): boolean => table.isUsed(slot) && table.recordOf(slot) === record;
+    if (likelySlot !== undefined && needs(likelySlot)) return;
+    for (const slot of table.slots()) if (needs(slot)) return void this.lost.set(record, slot);
+    this.lost.delete(record);
   }
 }
 

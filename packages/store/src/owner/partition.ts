@@ -1,8 +1,10 @@
 import { Queue, type Scope } from "@dunlin/runtime";
 import { RequestReader, type Footprint, type MemberId } from "@dunlin/wire";
+import { LostRetained } from "../damage/lost-retained.ts";
+import { refuseAll } from "../damage/refuse-all.ts";
 import { Cleaner, type Leeway } from "../log/cleaner.ts";
 import { Journal } from "../log/journal.ts";
-import type { Loader } from "../log/loader.ts";
+import type { Loader, Position } from "../log/loader.ts";
 import { MessageReader } from "../log/message-reader.ts";
 import type { RecordCache } from "../log/record-cache.ts";
 import type { Bucket, Log } from "../ports.ts";
@@ -51,6 +53,7 @@ export class Partition implements BatchDeps, Occupant {
   readonly outputs: Outputs;
   readonly feeds: Feeds;
   readonly retainedWrites: WriteBehind;
+  readonly lostRetained: LostRetained;
   readonly refusals = new Refusals();
   overflows!: Overflows;
   recordCount = 0;
@@ -74,9 +77,17 @@ export class Partition implements BatchDeps, Occupant {
     }
   }
 
+  /** For a damaged journal, in which any write could bury what is left. Do not `serve` it. */
+  static async readOnly(deps: PartitionDeps, salvaged: Position): Promise<Partition> {
+    const partition = new Partition(deps, new Journal(deps, salvaged), true);
+    await partition.cleaner.measure();
+    return partition;
+  }
+
   private constructor(
     private readonly deps: PartitionDeps,
     readonly journal: Journal,
+    readonly isReadOnly = false,
   ) {
     const { scope, log, cache, links, buckets, room, number } = deps;
     this.leeway = {
@@ -87,6 +98,7 @@ export class Partition implements BatchDeps, Occupant {
     this.state = journal.state;
     this.reader = new MessageReader(log, journal, cache);
     this.cleaner = new Cleaner(scope.clock, log, journal, this.reader, this.leeway);
+    this.lostRetained = new LostRetained(this.state.retained, buckets.retained);
     this.outputs = new Outputs(journal, links);
     this.feeds = new Feeds(scope, journal, this.reader, this.outputs);
     this.retainedWrites = new WriteBehind(
@@ -130,6 +142,7 @@ export class Partition implements BatchDeps, Occupant {
   }
 
   receive(edge: MemberId, bytes: Buffer): void {
+    if (this.isReadOnly) return this.deps.links.send(edge, refuseAll(bytes));
     this.waiting.push([edge, bytes]);
     if (this.waiting.length === 1) this.runWaiting();
   }

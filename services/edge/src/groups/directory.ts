@@ -1,5 +1,6 @@
 import type { Link } from "@dunlin/cluster";
 import type { Random } from "@dunlin/runtime";
+import { StoreRefusal } from "@dunlin/store";
 import {
   keys,
   NEW_INBOX,
@@ -146,6 +147,7 @@ export class Directory {
       .of(group)
       .command({ name: "saveGroup", key: group, revision, record: claimed });
     const attempt = saved.then(({ status, revision }) => {
+      if (status === Status.Refused) throw new StoreRefusal("the group cannot be stored");
       if (status !== Status.Done) return false;
       const value = { ...claimed, inbox: record.inbox === NEW_INBOX ? revision : record.inbox };
       const onClosed = (): boolean => this.dispatchers.delete(group);

@@ -66,7 +66,7 @@ export class StoredGroup {
     // Only a peer that takes us for dead would write the record, and then we must not go on.
     if (status === Status.Stale) deps.cluster.scope.end();
     deps.cluster.scope.signal.throwIfAborted();
-    if (record !== null) this.saved = { revision, value: record };
+    if (record !== null && status === Status.Done) this.saved = { revision, value: record };
     return count;
   }
 }

@@ -63,10 +63,11 @@ export class BucketWatch {
       partition!.clearRetained(key);
   }
 
-  /** With no lease, another owner may have written what we do not know of. */
+  /** With no lease, or with records lost, the bucket may rightly have what we do not know of. */
   private partitionFor(key: string): Partition | undefined {
     const { membership } = this.cluster;
     if (!membership.hasLease()) return undefined;
-    return this.served.get(partitionOf(key, membership.roster.partitions.length))?.partition;
+    const served = this.served.get(partitionOf(key, membership.roster.partitions.length));
+    return served?.partition.isReadOnly ? undefined : served?.partition;
   }
 }

@@ -27,6 +27,8 @@ export class ServedPartition {
     this.sweeper = new Sweeper(cluster, state);
     this.routes = new StoredRoutes(cluster, number, term, journal);
     this.expiries = new Deadlines(scope);
+    scope.onEnd(() => this.unanswered.forEach((resolve) => resolve(MOVED)));
+    if (partition.isReadOnly) return;
     partition.serve({
       onSession: (key, record) => this.sweeper.onSession(key, record),
       onRetained: (key) => this.expireRetained(key),
@@ -35,7 +37,6 @@ export class ServedPartition {
       onSessionFull: (session, inbox) => this.sweeper.endOverflowing(session, inbox),
     });
     for (const key of state.retained.byKey.keys()) this.expireRetained(key);
-    scope.onEnd(() => this.unanswered.forEach((resolve) => resolve(MOVED)));
     this.sweeper.sweep();
     this.routes.announceSoon();
   }
@@ -57,6 +58,7 @@ export class ServedPartition {
   }
 
   onEdgeLoss(): void {
+    if (this.partition.isReadOnly) return;
     this.partition.forgetDeadEdges();
     this.sweeper.sweep();
   }
