@@ -1,7 +1,7 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { launch, refusal, scratchFolder, startBroker } from "../cli/command.ts";
+import { launch, refusal, ROOT, scratchFolder, startBroker } from "../cli/command.ts";
 import { NatsCluster } from "../faults/nats-cluster.ts";
 import { succeed } from "../operations/admin.ts";
 import { test } from "../support/fixtures.ts";
@@ -29,7 +29,7 @@ test("a data folder moves to a replicated NATS and back, with an inbox that was 
   const binary = await natsBinary("2.15");
   await nats.start(binary, false);
   const urls = [...nats.servers.values()].map(natsUrl).join();
-  await succeed("restore", backup, `--nats-url=${urls}`);
+  await succeed("restore", backup, `--nats-url=${urls}`, "--store-partitions=6");
   const moved = await launch("start", { "nats-url": urls }).ready();
   await nats.whole();
 
@@ -39,21 +39,23 @@ test("a data folder moves to a replicated NATS and back, with an inbox that was 
   await resumed.subscribe("state");
   expect((await resumed.receive()).text).toBe("kept");
 
-  await moved.stop();
   const second = scratchFolder();
   await succeed("backup", second, `--nats-url=${urls}`);
+  await moved.stop();
   const back = scratchFolder();
-  await succeed("restore", second, `--data-dir=${back}`, `--nats-server=${binary}`);
-  const returned = await startBroker({ "data-dir": back, "nats-server": binary });
+  await succeed("restore", second, `--data-dir=${back}`, "--store-partitions=1");
+  const returned = await startBroker({ "data-dir": back });
   await (await connect(returned)).publish("news", "last");
   await (await connect(returned, session)).receiveUntil("last");
 
-  const manifest = join(second, "backup.json");
+  const old = scratchFolder();
+  cpSync(join(ROOT, "test/fixtures/backup-0.1"), old, { recursive: true });
+  const manifest = join(old, "backup.json");
   writeFileSync(
     manifest,
     JSON.stringify({ ...JSON.parse(readFileSync(manifest, "utf8")), natsVersion: "9.1.4" }),
   );
-  expect(await refusal("restore", second, `--data-dir=${scratchFolder()}`)).toMatch(
+  expect(await refusal("restore", old, `--data-dir=${scratchFolder()}`)).toMatch(
     /needs NATS 9.1 or newer/,
   );
 });

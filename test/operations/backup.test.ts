@@ -10,7 +10,7 @@ import { test } from "../support/fixtures.ts";
 import { END, numbered, texts } from "../support/messages.ts";
 import { natsBinary } from "../support/nats-source.ts";
 import { natsUrl } from "../support/nats.ts";
-import { call, succeed } from "./admin.ts";
+import { call, scrape, succeed } from "./admin.ts";
 
 test("a cluster's backup comes up whole in a data folder, and never over data", async ({
   startCluster,
@@ -55,8 +55,8 @@ test("a cluster's backup comes up whole in a data folder, and never over data", 
   const source = `--nats-url=${natsUrl(cluster.nats)}`;
   await succeed("backup", backup, source);
   cpSync(backup, damaged, { recursive: true });
-  truncateSync(join(damaged, "KV_dunlin_retained.tar.s2"), 1000);
-  expect(await refusal("restore", damaged, ...target)).toMatch(/retained.* is damaged/);
+  truncateSync(join(damaged, "dunlin_journal_1.records"), 10);
+  expect(await refusal("restore", damaged, ...target)).toMatch(/journal_1.* is damaged/);
   await succeed("restore", backup, ...target);
 
   const restored = await startBroker({ "data-dir": data, "nats-server": binary });
@@ -85,10 +85,11 @@ test("a backup made by 0.1 restores, and the first start migrates it", async ({ 
   const [data, binary] = [scratchFolder(), await natsBinary()];
   const target = [`--data-dir=${data}`, `--nats-server=${binary}`];
 
-  await succeed("restore", OLD_BACKUP, ...target);
+  await succeed("restore", OLD_BACKUP, ...target, "--store-partitions=2");
 
   const broker = await startBroker({ "data-dir": data, "nats-server": binary });
   await expectWhole(broker, connect, OLD);
+  expect(await scrape(broker)).toMatchObject({ dunlin_partitions: 2 });
   await broker.stop();
   expect(await refusal("restore", OLD_BACKUP, ...target)).toMatch(/already has data/);
 });
@@ -139,10 +140,11 @@ test("a restore of journals shuts 0.1 out, and goes over data of neither format"
     refusal("restore", backup, urlOf(opened)),
     refusal("restore", OLD_BACKUP, urlOf(opened)),
   ]);
-  await succeed("restore", backup, urlOf(target));
+  await succeed("restore", backup, urlOf(target), "--store-partitions=5");
 
   for (const each of refusals) expect(each).toMatch(/already has data/);
-  const [roster] = await target.store.records("members");
+  const members = await target.store.records("members");
+  const roster = members.find(({ subject }) => subject.endsWith(".roster"));
   expect(JSON.parse(roster!.data.toString())).toMatchObject({ v: 2, edges: [], matchers: [] });
   const [edge] = await Promise.all([target.addEdge(), target.addMatcher()]);
   await expectWhole(edge, connect, dump);

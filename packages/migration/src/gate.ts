@@ -7,6 +7,7 @@ import { keys, type MemberId } from "@dunlin/wire";
 import { OLD_STREAMS } from "./format-1/names.ts";
 import { decodeRecord, isFormat1, oldRoster } from "./format-1/records.ts";
 import { findOldStore, isCommitted } from "./old-store.ts";
+import { RestoreMark } from "./restore-mark.ts";
 import { checkRoom } from "./room.ts";
 
 const LOOKS_EACH_TERM = 16;
@@ -30,6 +31,7 @@ export async function passGate(
   options: GateOptions,
 ): Promise<void> {
   const { members } = connection;
+  await new RestoreMark(members).checkUnset();
   for (;;) {
     const roster = await members.get(keys.roster);
     // A restored backup of 0.1 has no roster, and the first member to join writes one.
@@ -62,10 +64,13 @@ export async function hasMembers(members: Bucket): Promise<boolean> {
   return membersOf((await readRoster(members)).roster).length > 0;
 }
 
-/** For a store that has no members. */
-export async function shutOutOldRelease(members: Bucket): Promise<void> {
+/** For a store that has no members and is being replaced, so that none takes that for a loss. */
+export async function resetRoster(
+  members: Bucket,
+  { shutsOutOldRelease }: { shutsOutOldRelease: boolean },
+): Promise<void> {
   const roster = await members.get(keys.roster);
-  if (roster !== undefined && !isFormat1(roster.value)) return;
+  if (!shutsOutOldRelease && (roster === undefined || isFormat1(roster.value))) return;
   if (!(await replaceRoster(members, roster?.revision ?? 0)))
     throw new StartupError("Edges or matchers are using this store: stop them first.");
 }

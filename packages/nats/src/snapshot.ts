@@ -1,17 +1,12 @@
-// JetStream's own snapshots keep sequence numbers, which a copy record by record would not: a
-// journal's records refer to each other by them.
+// JetStream's own snapshots, which are what release 0.1 made of its streams. They keep sequence
+// numbers, by which its records refer to each other.
 import type { ApiError, StreamConfig, StreamState } from "@nats-io/jetstream";
-import { deferred, StartupError, type Scope } from "@dunlin/runtime";
-import type { Bucket } from "@dunlin/store";
-import { journalStream, streams, type StreamName } from "@dunlin/wire";
-import { NatsCatalog } from "./catalog.ts";
+import { deferred, StartupError } from "@dunlin/runtime";
+import { streams, type StreamName } from "@dunlin/wire";
+import type { NatsCatalog } from "./catalog.ts";
 import type { NatsMessage } from "./client.ts";
-import { connectToNats } from "./connect.ts";
-import { dialNats } from "./dial.ts";
-import { JetStream } from "./jetstream.ts";
-import type { NatsOptions } from "./options.ts";
-import { ensure, findJetStream, partitionCountOf } from "./provision.ts";
-import { NatsStream } from "./stream.ts";
+import type { JetStream } from "./jetstream.ts";
+import { ensure } from "./provision.ts";
 
 const CHUNK_BYTES = 128 * 1024;
 const TIMEOUT_MS = 30_000;
@@ -29,25 +24,11 @@ export interface SnapshotHeader {
 
 /** Copies whole streams out of NATS and into it. */
 export class Snapshots {
-  readonly catalog: NatsCatalog;
-
-  private constructor(
+  constructor(
     private readonly jetStream: JetStream,
+    private readonly catalog: NatsCatalog,
     private readonly replicas: number | undefined,
-  ) {
-    this.catalog = new NatsCatalog(jetStream);
-  }
-
-  static async open(options: NatsOptions, scope: Scope): Promise<Snapshots> {
-    const purpose = { name: "dunlin snapshots", pingIntervalMs: TIMEOUT_MS, logsOutages: true };
-    const nats = await connectToNats(dialNats, options, purpose, scope);
-    return new Snapshots(new JetStream(nats, scope, TIMEOUT_MS), options.storeReplicas);
-  }
-
-  /** Call it first. */
-  findJetStream(): Promise<void> {
-    return findJetStream(this.jetStream);
-  }
+  ) {}
 
   get natsVersion(): string {
     return this.jetStream.nats.client.info.version;
@@ -57,19 +38,6 @@ export class Snapshots {
   async fingerprint(stream: string): Promise<string | undefined> {
     const state = (await this.catalog.info(stream))?.state;
     return state?.last_seq ? `${state.last_seq} ${state.messages} ${state.bytes}` : undefined;
-  }
-
-  /** All that the store should have, by its first. */
-  async journals(): Promise<StreamName[]> {
-    const first = await this.catalog.info(journalStream(0).name);
-    const length = first === undefined ? 0 : partitionCountOf(first.config);
-    return Array.from({ length }, (_, partition) => journalStream(partition));
-  }
-
-  /** Creates the bucket if it is missing. */
-  async members(): Promise<Bucket> {
-    await ensure(this.jetStream, streams.members, this.replicas);
-    return new NatsStream(this.jetStream, streams.members);
   }
 
   /** The server sends only a little ahead of what `write` has returned from. */
@@ -117,7 +85,7 @@ export class Snapshots {
     const stream = names.name;
     const { bytes: storedBytes = 0 } = state as Partial<StreamState>;
     const { num_replicas, max_bytes } = willGrow
-      ? await this.growingLimits(names, config as StreamConfig)
+      ? await this.growingLimits(names)
       : await this.fixedLimits(storedBytes);
     // NATS would drop the oldest entries to make them fit.
     if (max_bytes > 0 && storedBytes > max_bytes) {
@@ -134,10 +102,8 @@ export class Snapshots {
     await this.ask(stream, subject, "", UNPACK_MS_MAX);
   }
 
-  private async growingLimits(stream: StreamName, saved: StreamConfig): Promise<Limits> {
-    await this.members(); // the others are sized by it
-    const partitionCount = stream.kind === "log" ? partitionCountOf(saved) : undefined;
-    const empty = await ensure(this.jetStream, stream, this.replicas, partitionCount);
+  private async growingLimits(stream: StreamName): Promise<Limits> {
+    const empty = await ensure(this.jetStream, stream, this.replicas);
     return { num_replicas: this.replicas ?? empty.num_replicas, max_bytes: empty.max_bytes };
   }
 

@@ -5,6 +5,7 @@ import { BucketWatch } from "./journal/bucket-watch.ts";
 import { servePartitionCalls } from "./journal/calls.ts";
 import { Ownership } from "./journal/ownership.ts";
 import { serveStoreCalls } from "./journal/store-calls.ts";
+import { WritePause } from "./journal/write-pause.ts";
 import { RouteTrie } from "./route-trie.ts";
 import { Shards } from "./shards.ts";
 import { Status } from "./status.ts";
@@ -36,9 +37,10 @@ export function startMatcher(options: MatcherOptions): Service {
         ask: (partition, tenants) => askPartition(cluster, partition, "partitionFigures", tenants),
       },
     });
+    const pause = new WritePause(scope, transport);
     const ownership: Ownership = new Ownership({
       cluster,
-      storage,
+      storage: { ...storage, journals: storage.journals.map((log) => pause.around(log)) },
       payloadBytesMax: transport.payloadBytesMax,
       room,
       cache: new RecordCache(Math.min(memoryBytesMax * CACHE_SHARE, CACHE_BYTES_MAX)),

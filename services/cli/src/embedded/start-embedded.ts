@@ -7,6 +7,7 @@ import type { Context } from "../context.ts";
 import { findNatsServer } from "../nats-binary/find.ts";
 import type { Settings } from "../settings/schema.ts";
 import { dataFolderOf, defaultStoreBytes, lockDataFolder, unusableFolder } from "./data-folder.ts";
+import { leaveAddress, removeAddress } from "./running-server.ts";
 import { serverConfig } from "./server-config.ts";
 import { runServer } from "./server.ts";
 
@@ -25,6 +26,7 @@ export async function startEmbedded(context: Context): Promise<Embedded> {
   const { signal } = lifecycle;
   const folder = dataFolderOf(settings);
   const lockFd = await lockDataFolder(folder, log, signal);
+  await removeAddress(folder); // of a run that was killed
   const binary = await findNatsServer({ log, path: settings["nats-server"], signal });
 
   // In a private file, since any user can read a command line.
@@ -43,12 +45,11 @@ export async function startEmbedded(context: Context): Promise<Embedded> {
   lifecycle.onStop(() => rm(config, { force: true }));
 
   const port = await runServer({ binary, config, folder, lockFd }, context);
+  const address = { "nats-url": [`nats://127.0.0.1:${port}`], "nats-token": token };
+  await leaveAddress(folder, address);
+  lifecycle.onStop(() => removeAddress(folder));
   return {
-    settings: {
-      "nats-url": [`nats://127.0.0.1:${port}`],
-      "nats-token": token,
-      "max-store-bytes": storeBytes,
-    },
+    settings: { ...address, "max-store-bytes": storeBytes },
     lockFd,
     diskFreeBytes,
   };
