@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { ConnectorsFile, openFarSide } from "@dunlin/connector";
-import { systemRuntime } from "@dunlin/runtime";
+import { deferred, systemClock, systemRuntime } from "@dunlin/runtime";
 import { createLogger } from "@dunlin/telemetry";
 import { expect } from "vitest";
 import type { Arrival, Envelope } from "../../services/connector/src/kinds/kind.ts";
@@ -45,18 +45,29 @@ export function writeFiles(defer: (cleanUp: () => unknown) => void, files: Recor
 function open(path: string, errors: unknown[]) {
   const log = quiet.child({});
   log.error = (facts: unknown) => void errors.push(facts);
+  const stuck = deferred();
   const near = {
     arrivals: [] as Arrival[],
     discarded: [] as string[],
     /** While this is set, no publish resolves. */
     isStuck: false,
+    /** Shortens the far side's longer timers. */
+    timerMsMax: Infinity,
+    unstick() {
+      near.isStuck = false;
+      stuck.resolve();
+    },
     texts: () => near.arrivals.map(({ payload }) => payload.toString()),
   };
   const far = openFarSide(new ConnectorsFile(path).load()[0]!, {
     ...systemRuntime(log),
+    clock: {
+      ...systemClock,
+      after: (ms, callback) => systemClock.after(Math.min(ms, near.timerMsMax), callback),
+    },
     publish(arrival) {
       near.arrivals.push(arrival);
-      return near.isStuck ? new Promise(() => {}) : Promise.resolve();
+      return near.isStuck ? stuck.promise : Promise.resolve();
     },
     discard: (reason) => void near.discarded.push(reason),
   });

@@ -4,9 +4,11 @@ import { createServer as createTlsServer, type TlsOptions } from "node:tls";
 import { Aedes } from "aedes";
 import { describe, expect } from "vitest";
 import { createAuthority } from "../access/pki.ts";
-import { END, numbered, texts } from "../support/messages.ts";
+import { END, numbered, padded, texts } from "../support/messages.ts";
 import { LOOPBACK } from "../support/ports.ts";
+import { until } from "../support/until.ts";
 import { envelope, kindsOf, test as base } from "./far-side.ts";
+import { expectAllInOrder } from "./traffic.ts";
 
 /** Where the protocol level is, in a CONNECT of under 128 bytes. */
 const LEVEL_AT = 8;
@@ -87,6 +89,26 @@ test("the far session keeps all that we have not published", async ({
   const second = openFar(bridge(broker));
   await second.receives("14");
   expect(second.texts()).toEqual(numbered(10, 5));
+});
+
+test("a bridge that cannot publish holds a bounded amount, and still sends", async ({
+  startAedes,
+  openFar,
+  connect,
+}) => {
+  const broker = await startAedes();
+  const device = await connect(broker, { version: 4 });
+  const side = openFar(bridge(broker, { out: "out" }));
+  await side.reaches("connected");
+  Object.assign(side, { isStuck: true, timerMsMax: 300 });
+  const publishing = device.publishAll("site/a", padded(numbered(24), 2 ** 20));
+  await until("16 MiB to wait", () => side.arrivals.length >= 16);
+
+  expect(kindsOf(await side.far.send([envelope("out", "x")]))).toEqual(["taken"]);
+  await publishing;
+  expect(side.arrivals).toHaveLength(16);
+  side.unstick();
+  await expectAllInOrder(() => side.texts().map((text) => text.trim()), 24);
 });
 
 test("a message on which the broker hangs up is refused", async ({

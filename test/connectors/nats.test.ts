@@ -1,7 +1,7 @@
 import { headers, type Msg } from "@nats-io/transport-node";
 import { afterAll, beforeAll, describe, expect } from "vitest";
 import { createAuthority } from "../access/pki.ts";
-import { END, numbered } from "../support/messages.ts";
+import { END, numbered, padded } from "../support/messages.ts";
 import { TcpProxy } from "../support/proxy.ts";
 import { natsUrl } from "../support/nats.ts";
 import { until } from "../support/until.ts";
@@ -186,6 +186,24 @@ describe("in from JetStream", () => {
       expect(second.texts()).toEqual(numbered(20, 10));
     },
   );
+
+  test("reads a backlog of many fetches, and a stream that is made anew", async ({
+    openFar,
+    ns,
+  }) => {
+    await nats.addStream(ns);
+    const payloads = [...padded(numbered(100), 100_000), ...numbered(2400, 100)];
+    await Promise.all(payloads.map((each) => nats.js.publish(`${ns}.a`, each)));
+    const side = openFar(under(ns, { in: "a" }));
+    await side.receives("2499");
+    expect(side.far.status.lastError).toBeUndefined();
+
+    await nats.manager.streams.delete(ns);
+    await nats.addStream(ns);
+    await nats.js.publish(`${ns}.a`, "2500");
+    await side.receives("2500");
+    expect(side.texts().map((text) => text.trim())).toEqual(numbered(2501));
+  });
 
   test("can skip a stream's past, and follows a change of filters", async ({ openFar, ns }) => {
     await nats.addStream(ns, { subjects: [`${ns}.*.command`] });

@@ -72,6 +72,6 @@ export const SUBJECT_PREFIX: Shape<string> = {
   parse(text) {
     const prefix = text.replace(/\.$/, "");
     const isGood = prefix.length <= PREFIX_LENGTH_MAX && /^[\w-]+(\.[\w-]+)*$/.test(prefix);
-    return isGood && !isReservedSubject(prefix) ? prefix : undefined;
+    return isGood && !isReservedSubject(`${prefix}.`) ? prefix : undefined;
   },
 };

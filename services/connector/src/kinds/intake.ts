@@ -3,6 +3,8 @@ import type { Arrival, NearSide } from "./kind.ts";
 const COUNT_MAX = 10_000;
 const BYTES_MAX = 16 * 2 ** 20;
 
+export const TOO_FAST = "it came faster than it could be published";
+
 /** Messages on their way in. Its user stops reading, or discards, while it is full. */
 export class Intake {
   #count = 0;

@@ -2,7 +2,7 @@ import { Scope } from "@dunlin/runtime";
 import { topicProblem } from "@dunlin/topic";
 import type { MqttConfig } from "../../config/connector.ts";
 import { Health, stayConnected } from "../health.ts";
-import { Intake } from "../intake.ts";
+import { Intake, TOO_FAST } from "../intake.ts";
 import type { Arrival, Envelope, FarSide, NearSide, Outcome } from "../kind.ts";
 import { Lanes } from "../lanes.ts";
 import { retry } from "../outcomes.ts";
@@ -83,8 +83,6 @@ export class MqttBridge implements FarSide {
   }
 
   async #connect(): Promise<never> {
-    // What the last connection left unacknowledged comes again, and must not pile up.
-    await this.#scope.race(this.#intake.drained());
     const client = await this.#dialer.dial();
     try {
       const isResumed = client.connack!.sessionPresent;
@@ -161,10 +159,14 @@ export class MqttBridge implements FarSide {
 
   #receive(publish: Publish, client: Client): void {
     this.#receivedCount++;
+    if (client.isPassingOver) {
+      if (publish.qos === 0) this.near.discard(TOO_FAST);
+      return;
+    }
     const arrival = this.#arrivalOf(publish);
     if (arrival?.retain) this.#crossings.superseded(arrival);
     this.#publish(arrival, publish.size, () => client.acknowledge(publish));
-    if (this.#intake.isFull) client.pauseFor(this.#intake.drained());
+    if (this.#intake.isFull) client.holdBack(this.#intake.drained());
   }
 
   #publish(arrival: Arrival | undefined, bytes: number, acknowledge: () => void): void {

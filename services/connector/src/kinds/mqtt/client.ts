@@ -8,6 +8,7 @@ const KEEP_ALIVE_SECONDS = 30;
 const TICK_MS = 1000;
 const CONNACK_TICKS_MAX = 10;
 const ANSWER_TICKS_MAX = 30;
+const PAUSE_MS_MAX = 10_000;
 const RECEIVE_MAXIMUM = 1000;
 /** For a broker that states no Receive Maximum. Hosted ones allow as few as 100. */
 const WINDOW = 100;
@@ -39,6 +40,8 @@ export class Client {
   /** Rejects with the cause. */
   readonly ended: Promise<never>;
   connack: IConnackPacket | undefined;
+  /** While this is set, messages are to be left unacknowledged. */
+  isPassingOver = false;
   readonly #wire: Wire;
   readonly #accepted = deferred();
   readonly #requests = new Map<number, Deferred<Incoming>>();
@@ -86,6 +89,10 @@ export class Client {
     return this.connack?.properties?.receiveMaximum ?? WINDOW;
   }
 
+  get qosMax(): number {
+    return this.connack?.properties?.maximumQoS ?? 2;
+  }
+
   /** Gives the filters that the broker refuses. */
   async subscribe(filters: readonly string[]): Promise<string[]> {
     // Retained messages come only with a subscription that the session did not have.
@@ -111,7 +118,7 @@ export class Client {
   /** Gives the reason code, within what the broker has said that it can take. */
   async publish(message: Omit<IPublishPacket, "cmd" | "dup">): Promise<number> {
     const limits = this.connack?.properties;
-    const qos = limits?.maximumQoS === 0 ? 0 : message.qos;
+    const qos = this.qosMax === 0 ? 0 : message.qos;
     const retain = message.retain && limits?.retainAvailable !== false;
     const messageId = this.#nextPacketId();
     const bytes = this.#wire.encode({
@@ -146,15 +153,24 @@ export class Client {
       this.#wire.write({ cmd: qos === 1 ? "puback" : "pubrec", messageId, reasonCode: 0 });
   }
 
-  /** Reads nothing more until the work is done. */
-  pauseFor(work: Promise<void>): void {
+  /**
+   * Reads nothing more until there is room for messages. If that takes long, it reads on and passes over
+   * them, and then reconnects to get them again: room may come only from sending, which needs PUBACKs.
+   */
+  holdBack(room: Promise<void>): void {
     const { socket } = this.#wire;
     if (socket.isPaused()) return;
     socket.pause();
-    work.then(
-      () => socket.resume(),
-      () => this.close(),
-    );
+    const timer = this.scope.after(PAUSE_MS_MAX, () => {
+      this.isPassingOver = true;
+      socket.resume();
+    });
+    const goOn = (): void => {
+      timer.cancel();
+      if (this.isPassingOver) this.close();
+      else socket.resume();
+    };
+    room.then(goOn, () => this.close());
   }
 
   close(): void {

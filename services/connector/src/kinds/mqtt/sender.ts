@@ -49,6 +49,8 @@ export class Sender {
     await Promise.all(
       Array.from({ length: Math.min(client.window, envelopes.length) }, sendInTurn),
     );
+    // With no PUBACK to wait for, a backlog would otherwise pile up in the socket's buffer.
+    if (client.qosMax === 0 || envelopes.at(-1)!.qos === 0) await client.ping().catch(() => {});
     // What followed a failure is sent again behind it, even if it was taken, so that the newest is last.
     const failedAt = outcomes.findIndex(({ kind }) => kind === "retry");
     return failedAt < 0 ? outcomes : outcomes.slice(0, failedAt + 1);

@@ -1,5 +1,5 @@
 import { nextTurn } from "@dunlin/runtime";
-import type { Intake } from "../intake.ts";
+import { type Intake, TOO_FAST } from "../intake.ts";
 import type { Envelope, NearSide, Outcome } from "../kind.ts";
 import { retry, TAKEN } from "../outcomes.ts";
 import { type Connection, DENIED } from "./connection.ts";
@@ -24,7 +24,7 @@ export class PlainNats {
           const arrival = error ? undefined : translator.arrivalOf(message);
           if (arrival === undefined) return;
           // Plain NATS cannot be asked to wait.
-          if (intake.isFull) near.discard("it came faster than it could be published");
+          if (intake.isFull) near.discard(TOO_FAST);
           else intake.add(arrival, arrival.payload.length, () => {});
         },
       });

@@ -1,3 +1,4 @@
+import { apiPrefix } from "@dunlin/wire";
 import {
   AckPolicy,
   type ConsumerInfo,
@@ -13,13 +14,11 @@ import type { NatsConfig } from "../../config/connector.ts";
 import { describe } from "../health.ts";
 import type { Intake } from "../intake.ts";
 import type { Connection } from "./connection.ts";
+import { type Delivery, pull } from "./pull.ts";
 
 const UNACKNOWLEDGED_MAX = 1000;
 /** A redelivery does no harm here, and after a crash it is what frees the consumer's window. */
 const ACK_WAIT_MS = 5000;
-const FETCH_BYTES = 8 * 2 ** 20;
-const FETCH_MS = 10_000;
-const HEARTBEAT_MS = 2000;
 const RETRY_MS = 500;
 
 /**
@@ -52,7 +51,7 @@ export class StreamReader {
         const info = await this.#attach(manager);
         connection.report(`stream ${stream}`, undefined);
         if (info.num_ack_pending > 0) await this.#catchUp(manager, info);
-        await this.#follow(manager, info);
+        await this.#follow(info);
       } catch (error) {
         connection.report(
           `stream ${stream}`,
@@ -123,25 +122,20 @@ export class StreamReader {
     }
   }
 
-  /** Returns if a delivery was lost. */
-  async #follow(manager: JetStreamManager, info: ConsumerInfo): Promise<void> {
+  /** Returns if a delivery may have been lost. */
+  async #follow(info: ConsumerInfo): Promise<void> {
     const { client, translator } = this.connection;
-    const consumer = manager.jetstream().consumers.getConsumerFromInfo(info);
-    let { consumer_seq: lastDelivery, stream_seq: lastSeq } = info.delivered;
-    while (!this.isStopped) {
-      const messages = await consumer.fetch({
-        max_bytes: Math.max(FETCH_BYTES, 2 * (client.info?.max_payload ?? 0)),
-        expires: FETCH_MS,
-        idle_heartbeat: HEARTBEAT_MS,
-      });
-      for await (const message of messages) {
-        const { deliverySequence, streamSequence, timestampNanos } = message.info;
-        if (this.isStopped || deliverySequence !== ++lastDelivery) return;
-        const isNew = streamSequence > lastSeq;
-        lastSeq = Math.max(lastSeq, streamSequence);
-        const arrival = isNew ? translator.arrivalOf(message, timestampNanos / 1e6) : undefined;
-        this.intake.add(arrival, message.data.length, () => client.isClosed() || message.ack());
-      }
+    const api = apiPrefix(this.config.jetstreamDomain);
+    const subject = `${api}.CONSUMER.MSG.NEXT.${this.stream}.${this.#durable}`;
+    let { consumer_seq: lastNumber, stream_seq: lastSeq } = info.delivered;
+    const take = ({ message, number, streamSeq, storedMs }: Delivery): boolean => {
+      if (this.isStopped || number !== ++lastNumber) return false;
+      const arrival = streamSeq > lastSeq ? translator.arrivalOf(message, storedMs) : undefined;
+      lastSeq = Math.max(lastSeq, streamSeq);
+      this.intake.add(arrival, message.data.length, () => client.isClosed() || message.respond());
+      return true;
+    };
+    while (!this.isStopped && (await pull(this.connection, subject, take))) {
       await this.intake.drained();
     }
   }

@@ -1,4 +1,5 @@
 import { coalesced } from "@dunlin/runtime";
+import { apiPrefix } from "@dunlin/wire";
 import type { StreamInfo } from "@nats-io/jetstream";
 import { PermissionViolationError, RequestError } from "@nats-io/transport-node";
 import { isReservedSubject } from "../../config/reserved-subjects.ts";
@@ -50,7 +51,7 @@ export class Streams {
 
   async #list(): Promise<void> {
     if (!this.mayList) return;
-    const subject = `$JS.${this.domain === undefined ? "" : `${this.domain}.`}API.STREAM.LIST`;
+    const subject = `${apiPrefix(this.domain)}.STREAM.LIST`;
     try {
       const all: Stream[] = [];
       let isWhole = true;

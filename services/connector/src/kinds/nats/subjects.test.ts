@@ -17,6 +17,7 @@ const cases = [
   ["", "$JS/API/STREAM/DELETE/x", "/24JS.API.STREAM.DELETE.x"],
   ["", "_INBOX/x", "/5FINBOX.x"],
   ["", "dunlin/v1/roster", "/64unlin.v1.roster"],
+  ["", "dunlin_capacity_probe", "/64unlin_capacity_probe"],
   ["", "dunlins/x", "dunlins.x"],
 ] as const;
 
