@@ -7,6 +7,8 @@ import { LOOPBACK, freePort } from "./ports.ts";
 export interface Mosquitto {
   readonly port: number;
   readonly process: Child;
+  /** Runs it again, on the same port, once its process has ended. */
+  start(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -24,14 +26,24 @@ export async function startMosquitto(config = ""): Promise<Mosquitto> {
   ];
   await writeFile(configPath, `${lines.join("\n")}\n`);
 
-  const child = new Child("mosquitto", "mosquitto", ["-c", configPath], SERVER_ENV);
-  const close = async () => {
-    await child.kill();
-    await rm(folder, { recursive: true, force: true });
+  let child: Child;
+  const mosquitto: Mosquitto = {
+    port,
+    get process() {
+      return child;
+    },
+    async start() {
+      child = new Child("mosquitto", "mosquitto", ["-c", configPath], SERVER_ENV);
+      await child.logged(/mosquitto version .* running/);
+    },
+    async close() {
+      await child.kill();
+      await rm(folder, { recursive: true, force: true });
+    },
   };
-  await child.logged(/mosquitto version .* running/).catch(async (error) => {
-    await close();
+  await mosquitto.start().catch(async (error) => {
+    await mosquitto.close();
     throw error;
   });
-  return { port, process: child, close };
+  return mosquitto;
 }
