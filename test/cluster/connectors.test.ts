@@ -2,7 +2,7 @@ import { afterAll, expect } from "vitest";
 import { as, passwordFile } from "../access/helpers.ts";
 import { call, command, openStream, refused, scrape } from "../operations/admin.ts";
 import { sharingCluster } from "../support/fixtures.ts";
-import { numbered } from "../support/messages.ts";
+import { numbered, padded, texts } from "../support/messages.ts";
 import { LOOPBACK } from "../support/ports.ts";
 import { until } from "../support/until.ts";
 import {
@@ -19,6 +19,7 @@ const files = scratchFolder();
 const LASTING = {
   ...hook("plain", ["plain/#", "plain/+/twice"]),
   ...hook("outage", ["outage/#"]),
+  ...hook("flooded", ["flooded/#"]),
   ...hook("picky", ["picky/#"]),
   ...hook("everyone", ["shared/#"], { tenant: "*" }),
   ...hook("acme", ["shared/#", "$aws/events/presence/+/lamp", "$aws/rules/#"], { tenant: "acme" }),
@@ -31,6 +32,7 @@ const test = sharingCluster({
   connectors: 1,
   flags: {
     "connectors-file": declare(),
+    "max-inbox-bytes": "64KiB",
     "password-file": files.write("passwords", await passwordFile("ann", "bob", "far")),
     "tenants-file": files.write("tenants", "acme: { users: bob }\nfar: { users: far }"),
   },
@@ -112,6 +114,26 @@ test("an outage shows as a backlog that no client can reach, and ends with nothi
   expect(payloads(all)).toEqual(numbered(50));
   expect(all[0]!.id).toBe(tried.get("0"));
   await untilConnector(e1, "outage", ({ backlog }) => backlog.messages === 0);
+});
+
+test("QoS 0 leaves half of an inbox to what is acknowledged", async ({ cluster, e1, connect }) => {
+  answers.set("flooded", () => 503);
+  const device = await connect(e1, as("ann"));
+  await device.publishAll("flooded/a", padded(numbered(100), 1000), { qos: 0 });
+  await device.publishAll("flooded/a", padded(numbered(20, 100), 1000));
+  const { backlog } = await untilConnector(e1, "flooded", () => true);
+  const keptCount = backlog.messages - 20;
+  expect(keptCount).toSatisfy((count) => count > 25 && count < 33);
+  const droppedCount = () =>
+    cluster.edges
+      .flatMap((edge) => edge.linesLike({ connector: "flooded", reason: "inbox_full" }))
+      .reduce((sum, { fields }) => sum + Number(fields.count), 0);
+  await until("the drops to be logged", () => droppedCount() === 100 - keptCount);
+
+  answers.delete("flooded");
+  expect(payloads(await received("flooded", backlog.messages))).toEqual(
+    padded([...numbered(keptCount), ...numbered(20, 100)], 1000),
+  );
 });
 
 test("what the far side refuses blocks nothing, and can be listed, retried and discarded", async ({
@@ -234,11 +256,18 @@ test("a backlog outlasts a change of filters and a removal, but never crosses te
     username: "far",
     "password-file": files.write("far-password", as("far").password),
     out: ["bridged/#"],
+    in: ["bridged/#"],
   };
   for (const name of names) answers.set(name, () => 503);
   declare({ ...hooks(...names, "idle"), bridge });
   await untilConnector(e1, "idle", ({ state }) => state === "connected");
   expect((await far.receive()).text).toBe("retained before");
+  await ann.subscribe("bridged/from-far");
+  await untilConnector(e1, "bridge", ({ state }) => state === "connected");
+  await far.publish("bridged/from-far", "once");
+  expect((await ann.receive()).text).toBe("once");
+  await ann.publish("bridged/marker", "marker");
+  expect(texts(await far.receiveUntil("marker"))).toEqual(["once"]);
   for (const name of names) expect(await ann.publish(`${name}/old`, name)).toBe(0);
   expect(await refused(e1, "deleteConnector", { connector: "deleted" })).toMatch(/^400 /);
 

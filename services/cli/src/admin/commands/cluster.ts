@@ -68,19 +68,16 @@ export function addClusterCommands(program: Command): void {
   });
 }
 
-function renderStatus({ version, edges, matchers, silent, store }: views.Status): string[] {
+function renderStatus(status: views.Status): string[] {
+  const { version, edges, matchers, connectorProcesses = [], silent, store } = status;
   const connections = sum(edges.map(({ figures }) => figures.connections));
   const drops = edges.flatMap(({ id, drops }) => drops.map((drop) => ({ id, ...drop })));
   const dropped = drops.filter(({ count }) => count > 0);
   return [
     `Dunlin ${version}: ${counted(edges.length, "edge")}, ${counted(matchers.length, "matcher")}, ${counted(connections, "connection")}`,
     ...silent.map(({ id, role }) => `The ${role} ${id} is not answering.`),
-    ...edges.flatMap(({ id, failedReloads = [] }) =>
-      failedReloads.map(
-        ({ setting, cause, sinceMs }) =>
-          `The edge ${id} has failed to reload ${setting} since ${time(sinceMs)}, and keeps the last good version. ${cause}`,
-      ),
-    ),
+    ...edges.flatMap((each) => failedReloadLines("edge", each)),
+    ...connectorProcesses.flatMap((each) => failedReloadLines("connector process", each)),
     ...section(edges, {
       EDGE: (each) => each.id,
       HOST: (each) => each.host,
@@ -103,6 +100,14 @@ function renderStatus({ version, edges, matchers, silent, store }: views.Status)
       MEMORY: (each) => size(each.memoryBytes),
       SINCE: (each) => time(each.joinedAtMs),
     }),
+    ...section(connectorProcesses, {
+      "CONNECTOR PROCESS": (each) => each.id,
+      HOST: (each) => each.host,
+      RELEASE: (each) => each.release,
+      MEMORY: (each) => size(each.memoryBytes),
+      SINCE: (each) => time(each.joinedAtMs),
+      RUNS: (each) => each.connectors.join(", ") || undefined,
+    }),
     ...(store ? renderStore(store) : []),
     ...section(dropped, {
       EDGE: (each) => each.id,
@@ -110,6 +115,16 @@ function renderStatus({ version, edges, matchers, silent, store }: views.Status)
       REASON: (each) => each.reason,
     }),
   ];
+}
+
+function failedReloadLines(
+  role: string,
+  { id, failedReloads = [] }: Pick<views.EdgeStatus, "id" | "failedReloads">,
+): string[] {
+  return failedReloads.map(
+    ({ setting, cause, sinceMs }) =>
+      `The ${role} ${id} has failed to reload ${setting} since ${time(sinceMs)}, and keeps the last good version. ${cause}`,
+  );
 }
 
 function membersText({ members, memberCount }: views.Group): string {
