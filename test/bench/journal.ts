@@ -2,7 +2,6 @@
 import { chmod, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { NatsCluster } from "../faults/nats-cluster.ts";
-import { Child } from "../support/child.ts";
 import { Client } from "../support/client.ts";
 import { Cluster } from "../support/cluster.ts";
 import { Dunlin } from "../support/dunlin.ts";
@@ -10,11 +9,12 @@ import { numbered, padded } from "../support/messages.ts";
 import { natsBinary } from "../support/nats-source.ts";
 import { natsUrl } from "../support/nats.ts";
 import { until } from "../support/until.ts";
-import { loadProgram, traffic, type Sample } from "./load.ts";
+import { drive } from "./drive.ts";
+import { traffic } from "./load.ts";
 import { scrapeMetric } from "./metrics.ts";
 import { closeDunlin, startDunlin } from "./peers.ts";
 import { printed, runProgram } from "./program.ts";
-import { higher, lower, type Scenario, type Setup } from "./scenario.ts";
+import { higher, lower, type Scenario } from "./scenario.ts";
 
 const SYNC_DELAY_US = 2000;
 const PATIENCE_MS = 300_000;
@@ -23,21 +23,6 @@ const PAYLOAD_BYTES = 1000;
 const CONNECTS_AT_ONCE = 200;
 const PARTITIONS = 12;
 const WOKEN_SESSIONS = 500;
-
-async function drive(args: string, edge: Dunlin, pids: number[], setup: Setup): Promise<Sample> {
-  const sample = await printed<Sample>(
-    new Child("mqtt-load", loadProgram(setup.folder, false), [
-      ...args.split(" "),
-      `--ports=${edge.port}`,
-      `--pids=${pids.join()}`,
-      `--seconds=${setup.seconds}`,
-      `--version=${setup.version}`,
-    ]),
-  );
-  const { missing, disordered } = sample;
-  if (missing || disordered) throw new Error(`${missing} missing, ${disordered} out of order`);
-  return sample;
-}
 
 /** strace delays each of NATS's syncs, and logs it. Those of connecting and of the leases count too. */
 export const slowDisk = (args: string): Scenario => ({

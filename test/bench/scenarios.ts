@@ -1,4 +1,5 @@
 import { FAIRNESS } from "./fairness.ts";
+import { CONNECTOR_SCENARIOS } from "./connectors.ts";
 import { backlog, reconnectStorm, replay, shards, trie } from "./growth.ts";
 import { replicated, slowDisk, stateMemory, takeover } from "./journal.ts";
 import { load, traffic, type LoadOptions, type Sample } from "./load.ts";
@@ -124,6 +125,7 @@ export const GROUPS: Readonly<Record<string, Scenarios>> = {
   more,
   journal,
   fairness: FAIRNESS,
+  connectors: CONNECTOR_SCENARIOS,
   features,
   storm: tenfold("storm", 1500, reconnectStorm),
   growth,
