@@ -128,6 +128,17 @@ const values = z.strictObject({
     existingSecret: text,
     keys: z.strictObject(Object.fromEntries(natsFiles.map((name) => [name, secretKey.optional()]))),
   }),
+  backup: z
+    .strictObject({
+      schedule: text.regex(/^(@\w+|\S+( +\S+){4})?$/),
+      timeZone: nonEmpty,
+      keep: count.max(999_999),
+      deadlineSeconds: count,
+      existingClaim: text,
+      storage: z.strictObject({ size: quantity, className: text }),
+      ...tier,
+    })
+    .omit({ whenUnspreadable: true }),
   networkPolicy: z.strictObject({
     enabled: flag,
     clientsFrom: kubernetesList,

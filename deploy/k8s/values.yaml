@@ -169,6 +169,32 @@ externalNats:
   # are nats-password-file, nats-token-file, nats-creds, nats-ca, nats-cert and nats-key.
   keys: {}
 
+# Backups of the running store, each into a dated folder on one volume.
+backup:
+  # As in a crontab, such as "17 3 * * *". Empty is never.
+  schedule: ""
+  timeZone: Etc/UTC
+  # The oldest is removed only once a new one is whole, so the volume must hold one more than this.
+  keep: 7
+  # A backup that takes longer is ended, and counts as failed.
+  deadlineSeconds: 21600
+  # A claim of your own, best on other storage than NATS's. Without one, the chart makes this one.
+  existingClaim: ""
+  storage:
+    size: 80Gi
+    className: ""
+  # It holds the index of one partition at a time. Three quarters of the limit is Node's heap.
+  resources:
+    requests: { cpu: 250m, memory: 256Mi }
+    limits: { memory: 2Gi }
+  extraEnv: []
+  podAnnotations: {}
+  podLabels: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
 # Each list holds NetworkPolicy peers, such as { namespaceSelector: { matchLabels: { ... } } }.
 networkPolicy:
   enabled: true

@@ -53,6 +53,9 @@ spec:
         {{- range $inner }}
         - {{ include "dunlin.peer" (list $ .) }}
         {{- end }}
+        {{- if $.Values.backup.schedule }}
+        - {{ include "dunlin.peer" (list $ "backup") }}
+        {{- end }}
         {{- range .natsFrom }}
         - {{ toJson . }}
         {{- end }}

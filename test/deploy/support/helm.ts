@@ -1,9 +1,17 @@
 import { join } from "node:path";
 import type { IDeployment, IStatefulSet } from "kubernetes-models/apps/v1";
 import type { IHorizontalPodAutoscaler } from "kubernetes-models/autoscaling/v2";
+import type { ICronJob } from "kubernetes-models/batch/v1";
 import type { IIngress, INetworkPolicy } from "kubernetes-models/networking.k8s.io/v1";
 import type { IPodDisruptionBudget } from "kubernetes-models/policy/v1";
-import type { IConfigMap, IPod, IPodTemplateSpec, ISecret, IService } from "kubernetes-models/v1";
+import type {
+  IConfigMap,
+  IPersistentVolumeClaim,
+  IPod,
+  IPodTemplateSpec,
+  ISecret,
+  IService,
+} from "kubernetes-models/v1";
 import type {
   IPrometheusRule,
   IServiceMonitor,
@@ -16,10 +24,12 @@ export const NAMESPACE = "iot";
 
 type Manifest =
   | IConfigMap
+  | ICronJob
   | IDeployment
   | IHorizontalPodAutoscaler
   | IIngress
   | INetworkPolicy
+  | IPersistentVolumeClaim
   | IPod
   | IPodDisruptionBudget
   | IPrometheusRule
@@ -64,10 +74,11 @@ export class Release {
   /** Those of every workload, and of the test hook. */
   get pods(): IPodTemplateSpec[] {
     const workloads = [...this.all("Deployment"), ...this.all("StatefulSet")];
-    return [...workloads.map(({ spec }) => spec!.template), ...this.all("Pod")];
+    const jobs = this.all("CronJob").map(({ spec }) => spec!.jobTemplate);
+    return [...[...workloads, ...jobs].map(({ spec }) => spec!.template), ...this.all("Pod")];
   }
 
-  pod(component: "edge" | "matcher" | "connector" | "nats" | "test"): IPodTemplateSpec {
+  pod(component: "edge" | "matcher" | "connector" | "nats" | "test" | "backup"): IPodTemplateSpec {
     return this.pods.find(({ spec }) => spec!.containers[0]!.name === component)!;
   }
 

@@ -17,7 +17,7 @@ export interface Outside {
   readonly hosts?: Record<string, string>;
 }
 
-const FIRST_HOST = { nats: 10, edge: 20, matcher: 50, connector: 70, test: 80 };
+const FIRST_HOST = { nats: 10, edge: 20, matcher: 50, connector: 70, test: 80, backup: 90 };
 const EDGES_MAX = 10;
 
 /** A rendered release, running as processes on loopback addresses. */
@@ -31,7 +31,7 @@ export class LocalRelease {
   };
   readonly network = loopbackNetwork();
   readonly #everyPod: Pod[] = [];
-  readonly #started = { edge: 0, matcher: 0, connector: 0, test: 0 };
+  readonly #started = { edge: 0, matcher: 0, connector: 0, test: 0, backup: 0 };
   readonly #around: Surroundings;
 
   private constructor(
@@ -107,9 +107,18 @@ export class LocalRelease {
   }
 
   /** Runs the hook of `helm test`. */
-  async test(): Promise<{ code: number | null; output: string }> {
-    const { process } = this.#start("test");
-    return { code: (await process.exited).code, output: process.output };
+  test(): Promise<{ code: number | null; output: string }> {
+    return this.#runToEnd("test");
+  }
+
+  /** Runs the CronJob once. */
+  backUp(): Promise<{ code: number | null; output: string }> {
+    return this.#runToEnd("backup");
+  }
+
+  /** The folder that stands for a claim's volume. */
+  claim(name: string): string {
+    return this.#around.claim(name);
   }
 
   /** Errors in the logs of edges and matchers. */
@@ -130,7 +139,12 @@ export class LocalRelease {
     return pod;
   }
 
-  #start(component: Stateless | "test"): Pod {
+  async #runToEnd(component: "test" | "backup") {
+    const { process } = this.#start(component);
+    return { code: (await process.exited).code, output: process.output };
+  }
+
+  #start(component: Stateless | "test" | "backup"): Pod {
     const index = this.#started[component]++;
     return this.#run(component, `${component}-${index}`, index);
   }

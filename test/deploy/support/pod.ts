@@ -36,9 +36,10 @@ export class Pod {
     const container = (this.#container = spec.containers[0]!);
     const volumeOf = (name: string) => spec.volumes?.find((volume) => volume.name === name);
     for (const { name: volume, mountPath } of container.volumeMounts ?? []) {
-      const folder = volumeOf(volume)
-        ? join(this.#root, volume)
-        : around.claim(`${volume}-${name}`);
+      const claim = volumeOf(volume)
+        ? volumeOf(volume)!.persistentVolumeClaim?.claimName
+        : `${volume}-${name}`;
+      const folder = claim === undefined ? join(this.#root, volume) : around.claim(claim);
       this.#mounts.set(mountPath, folder);
       mkdirSync(folder, { recursive: true });
     }
@@ -104,7 +105,8 @@ export class Pod {
       const files = Object.entries(this.around.configMap(configMap.name!));
       return Object.fromEntries(files.map(([name, text]) => [name, this.#localise(text)]));
     }
-    const { secretName, items } = secret!;
+    if (!secret) return {};
+    const { secretName, items } = secret;
     if (!items) return this.around.secret(secretName!);
     return Object.fromEntries(items.map(({ key, path }) => [path, this.#key(secretName!, key)]));
   }

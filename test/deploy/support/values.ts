@@ -57,6 +57,7 @@ export const VALUE_SETS = {
       },
     },
     connector: { filesSecret: "connectors" },
+    backup: { schedule: "@daily", storage: { className: "cheap" }, nodeSelector: { pool: "jobs" } },
     nats: { replicas: 5, storage: { size: "2Ti", className: "fast" } },
   },
 
@@ -77,6 +78,7 @@ export const VALUE_SETS = {
     ingress: { enabled: true, host: "mqtt.example.com" },
     service: { type: "NodePort", proxyProtocol: true },
     networkPolicy: FROM_BALANCER,
+    backup: { schedule: "17 3 * * *", timeZone: "Europe/Oslo", existingClaim: "mine" },
     externalNats: {
       urls: ["nats://nats.messaging.svc:4222"],
       existingSecret: "mine",
