@@ -75,14 +75,18 @@ export const FAIRNESS: Record<string, Scenario> = {
       publishQuickly(edge, { count: BROADCASTS, topicOf: () => "all", payload: PAYLOAD });
   }),
 
-  "beside-retaining": beside(async (edge) => async () => {
-    await publishQuickly(edge, {
-      count: RETAINED_EACH_SECOND * RETAINED_SECONDS,
-      eachSecond: RETAINED_EACH_SECOND,
-      topicOf: (index) => `state/${index % SESSIONS}`,
-      payload: PAYLOAD,
-      retain: true,
-    });
+  "beside-retaining": beside(async (edge) => {
+    const topicOf = (index: number) => `state/${index % SESSIONS}`;
+    const update = (count: number) =>
+      publishQuickly(edge, {
+        count,
+        eachSecond: RETAINED_EACH_SECOND,
+        topicOf,
+        payload: PAYLOAD,
+        retain: true,
+      });
+    await update(SESSIONS);
+    return () => update(RETAINED_EACH_SECOND * RETAINED_SECONDS);
   }),
 
   "beside-reading": beside(async (edge) => {

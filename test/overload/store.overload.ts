@@ -131,8 +131,8 @@ test.for(["drop-newest", "drop-oldest", "end-session"])(
     await until("the drops to be logged", () =>
       cluster.edges.some((each) => dropsOf(each, "inbox_full").has("stalled")),
     );
-    // With its garbage, a journal is up to twice what waits in it.
-    await expect.poll(() => cluster.store.journalBytes()).toBeLessThan(2.1 * 20 * MIB);
+    // With its garbage, a journal is up to three times what waits in it.
+    await expect.poll(() => cluster.store.journalBytes()).toBeLessThan(3 * 20 * MIB);
     if (overflow === "end-session") expect(await stalled.ended()).toBe(0x97);
     const returned = await connect(edge, { clientId: "stalled", persistent: true });
     expect(returned.connack.sessionPresent).toBe(overflow !== "end-session");

@@ -17,7 +17,8 @@ async function connectOnce(): Promise<void> {
 }
 
 const pair = await Pair.start(edge, edge, { persistent: true });
-await connectOnce();
+// Until its code is compiled, the first of anything is slow on an idle broker too.
+for (let count = 0; count < 50; count++) await connectOnce();
 void once(process, "SIGTERM").then(() => (isStopping = true));
 pair.longestPauseMs = longestConnectMs = 0;
 console.log("ready");

@@ -5,6 +5,8 @@ import type { FeedReader, PartitionLink } from "./partition-link.ts";
 
 /** What the owner may send ahead of what has been taken. */
 const WINDOW_BYTES_MIN = 256 * 1024;
+/** Past this, one run of small messages would keep the owner and us from others for too long. */
+const RUN_MESSAGES_MAX = 768;
 
 /** The one reader of an inbox. It gives what is unfinished, in order, whoever owns the partition. */
 export class InboxReader implements FeedReader {
@@ -105,7 +107,8 @@ export class InboxReader implements FeedReader {
   }
 
   onFed(): void {
-    this.wasWindowUsed = this.bytesAtHand >= this.windowBytes / 2;
+    this.wasWindowUsed =
+      this.bytesAtHand >= this.windowBytes / 2 && this.unread.length < RUN_MESSAGES_MAX;
     this.listener.onReadable();
   }
 

@@ -22,6 +22,12 @@ import type { Member } from "../member.ts";
 const BATCH_BYTES = 64 * 1024;
 /** Unanswered, for one partition. Past it, publishers are held up. */
 const CREDIT_BYTES = 4 * 1024 * 1024;
+/**
+ * A recipient adds three bytes to a request, but costs the owner as much as a small message does. So
+ * broadcasts have a credit of their own, or everybody would queue behind a second's worth of them.
+ */
+const BROADCAST_RECIPIENTS_MIN = 32;
+const CREDIT_RECIPIENTS = 10_000;
 
 export interface ResultWaiter {
   onResult(result: Result): void;
@@ -43,6 +49,8 @@ interface Batch {
   readonly number: number;
   readonly bytes: Buffer;
   readonly waiters: ResultWaiter[];
+  /** The recipients of its broadcasts. */
+  readonly recipientCount: number;
 }
 
 /** This member's requests to one partition, in order and once each, whoever comes to own it. */
@@ -51,6 +59,8 @@ export class PartitionLink implements OutputHandler {
   private waiters: ResultWaiter[] = [];
   private readonly unanswered = new Queue<Batch>();
   private unansweredBytes = 0;
+  private openRecipientCount = 0;
+  private unansweredRecipientCount = 0;
   private lastNumber = 0;
   private isSealDue = false;
   private readonly heldUp = new Set<{ resume(): void }>();
@@ -67,8 +77,10 @@ export class PartitionLink implements OutputHandler {
   ) {}
 
   /** Whether there is credit for more messages. If not, the waiter is resumed when there is. */
-  admits(waiter: { resume(): void }): boolean {
-    if (this.unansweredBytes < CREDIT_BYTES) return true;
+  admits(waiter: { resume(): void }, recipientCount = 1): boolean {
+    const isBroadcast = recipientCount >= BROADCAST_RECIPIENTS_MIN;
+    const hasRecipients = !isBroadcast || this.unansweredRecipientCount < this.recipientCredit;
+    if (this.unansweredBytes < CREDIT_BYTES && hasRecipients) return true;
     this.heldUp.add(waiter);
     return false;
   }
@@ -83,6 +95,9 @@ export class PartitionLink implements OutputHandler {
     stamp?: Stamp,
   ): void {
     this.open(waiter).append(message, publisher, origin, priority, recipients, stamp);
+    if (recipients.length < BROADCAST_RECIPIENTS_MIN) return;
+    this.openRecipientCount += recipients.length;
+    this.unansweredRecipientCount += recipients.length;
   }
 
   finish(inbox: number, index: number): void {
@@ -139,10 +154,11 @@ export class PartitionLink implements OutputHandler {
     const batch = this.unanswered.shift();
     if (batch?.number !== number) throw new Error(`the answer to batch ${number} is out of order`);
     this.unansweredBytes -= batch.bytes.length;
+    this.unansweredRecipientCount -= batch.recipientCount;
     const results = bytes.length === 0 ? undefined : decodeResults(bytes);
     batch.waiters.forEach((waiter, at) => waiter.onResult(results?.get(at) ?? DONE));
     // A waiter that runs out of credit again goes to the back, so that every publisher gets its turn.
-    for (const waiter of this.heldUp) {
+    for (const waiter of [...this.heldUp]) {
       if (this.unansweredBytes >= CREDIT_BYTES) return;
       this.heldUp.delete(waiter);
       waiter.resume();
@@ -155,6 +171,11 @@ export class PartitionLink implements OutputHandler {
 
   onReached(feed: number, index: number): void {
     this.feed(feed)?.onReached(index);
+  }
+
+  /** One matcher may own every partition. */
+  private get recipientCredit(): number {
+    return CREDIT_RECIPIENTS / this.cluster.membership.roster.partitions.length;
   }
 
   private feed(id: number): FeedReader | undefined {
@@ -187,7 +208,9 @@ export class PartitionLink implements OutputHandler {
   };
 
   private seal(): void {
-    const batch = { number: this.lastNumber, bytes: this.requests.take(), waiters: this.waiters };
+    const { lastNumber: number, waiters, openRecipientCount: recipientCount } = this;
+    const batch = { number, bytes: this.requests.take(), waiters, recipientCount };
+    this.openRecipientCount = 0;
     this.waiters = [];
     this.unanswered.push(batch);
     this.unansweredBytes += batch.bytes.length;

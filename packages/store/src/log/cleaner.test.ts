@@ -19,7 +19,7 @@ async function expectRest(rig: Rig) {
   expect(rig.log.lastRevision).toBe(lastRevision);
 }
 
-test("beside a sleeper, the log stays within about twice what is live, and copies less than passes", async () => {
+test("beside a sleeper, the log stays within three times what is live, and copies less than passes", async () => {
   const rig = await startRig();
   const { edge, log } = rig;
   const [sleeper, busy] = [await rig.addSession("sleeper"), await rig.addSession("busy")];
@@ -32,7 +32,7 @@ test("beside a sleeper, the log stays within about twice what is live, and copie
     await rig.answer(edge.append("x".repeat(20 * KIB), [busy]));
     edge.finish(busy, round);
     await rig.clock.advance(6000);
-    expect(log.bytes).toBeLessThan(2.1 * texts.length * 2 * KIB + 40 * KIB);
+    expect(log.bytes).toBeLessThan(3 * texts.length * 2 * KIB + 40 * KIB);
   }
 
   expect(rig.partition.cleaner.copiedBytes).toBeLessThan(200 * 20 * KIB);
@@ -46,7 +46,7 @@ test("a broadcast is copied forward once, and goes with its last recipient", asy
   const inboxes = [];
   for (const key of "abcde") inboxes.push(await rig.addSession(key));
   rig.edge.append("x".repeat(100 * KIB), inboxes);
-  await rig.answer(rig.edge.append("x".repeat(200 * KIB), [inboxes[0]!]));
+  await rig.answer(rig.edge.append("x".repeat(300 * KIB), [inboxes[0]!]));
   rig.edge.finish(inboxes[0]!, 1);
 
   await rig.clock.advance(10_000);

@@ -9,6 +9,11 @@ import type { MessageReader } from "./message-reader.ts";
 /** A load reads the snapshot, and a tail of at most this many times its size, or of this minimum. */
 const TAIL_FACTOR = 3;
 const TAIL_BYTES_MIN = 16 * 1024 * 1024;
+/** With a snapshot's worth of garbage besides, and a new snapshot, that is under three times what is live. */
+const GARBAGE_FOR_EACH_MESSAGE_BYTE = 1.75;
+/** Copying costs more for each message than for its bytes, so a backlog of many is copied more seldom. */
+const GARBAGE_FOR_EACH_MESSAGE = 512;
+const GARBAGE_FOR_MESSAGES_MAX = 512 * 1024 * 1024;
 /** Less garbage than this is left alone. In a tiny store it is less, down to what a cleaning leaves. */
 const GARBAGE_BYTES_MIN = 32 * 1024;
 const GARBAGE_BYTES_LEAST = 4 * 1024;
@@ -33,7 +38,7 @@ export interface Leeway {
 type DueRecord = [record: number, slots: number[]];
 
 /**
- * Keeps a journal quick to load, and within about twice what is live. It is trimmed from the front,
+ * Keeps a journal quick to load, and within three times what is live. It is trimmed from the front,
  * behind a snapshot, and what still waits there is first copied forward. So no sleeper pins anything.
  */
 export class Cleaner {
@@ -84,7 +89,12 @@ export class Cleaner {
   private get garbageBytesMax(): number {
     if (this.leeway.isPressed()) return this.liveBytes * PRESSED_GARBAGE_SHARE;
     const isResting = this.clock.monotonicMs() - this.cleanedAtMs < REST_MS;
-    return Math.max(this.liveBytes, isResting ? RESTING_GARBAGE_BYTES_MIN : 0);
+    const { state } = this.journal;
+    const bytes =
+      this.snapshotBytes +
+      messageBytesOf(state) * GARBAGE_FOR_EACH_MESSAGE_BYTE +
+      Math.min(state.table.count * GARBAGE_FOR_EACH_MESSAGE, GARBAGE_FOR_MESSAGES_MAX);
+    return Math.max(bytes, isResting ? RESTING_GARBAGE_BYTES_MIN : 0);
   }
 
   private get hasTooMuchGarbage(): boolean {

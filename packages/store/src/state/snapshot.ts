@@ -6,6 +6,7 @@ import type { PartitionState, StoredSession } from "./state.ts";
 
 const PART_BYTES = 256 * 1024;
 const ITEMS_EACH_ENTRY = 16_384;
+const LOCATIONS_EACH_STEP = 1024;
 const NOTHING = Buffer.alloc(0);
 
 /** Writes entries, and yields wherever a part may end. */
@@ -81,10 +82,12 @@ function* forEach<Item>(items: Iterable<Item>, write: (item: Item) => void): Sec
   for (const item of items) yield write(item);
 }
 
-function writeLocations(entries: EntryWriter, table: MessageTable): Section {
-  return forEach(table.slots(), (slot) =>
-    entries.location(slot, table.recordOf(slot), table.offsetOf(slot), table.sizeOf(slot)),
-  );
+function* writeLocations(entries: EntryWriter, table: MessageTable): Section {
+  let count = 0;
+  for (const slot of table.slots()) {
+    entries.location(slot, table.recordOf(slot), table.offsetOf(slot), table.sizeOf(slot));
+    if (++count % LOCATIONS_EACH_STEP === 0) yield;
+  }
 }
 
 function* writeHolders(entries: EntryWriter, holders: Holder[]): Section {

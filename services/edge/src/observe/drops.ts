@@ -6,6 +6,8 @@ import type { History } from "./history.ts";
 import type { Stats } from "./stats.ts";
 
 const REPORT_INTERVAL_MS = 1000;
+/** Thousands of sessions may end together, and clients are served between two such runs of lines. */
+const SUBJECTS_EACH_TURN = 250;
 /**
  * A wide filter under narrow rules is denied messages all day, and a forgotten session drops them for
  * months. After this many lines, such a subject gets one a minute.
@@ -38,7 +40,7 @@ export class Drops {
     private readonly statsOf: (tenant: string) => Stats,
     private readonly history: History,
   ) {
-    scope.every(REPORT_INTERVAL_MS, () => this.report());
+    scope.every(REPORT_INTERVAL_MS, () => this.reportInTurns(this.unreported.size));
     scope.every(HELD_REPORT_INTERVAL_MS, () => this.reportHeld());
     // Deferred, because other `onEnd` callbacks drop messages that must be in this last report.
     scope.onEnd(() => queueMicrotask(() => (this.report(), this.reportHeld())));
@@ -70,8 +72,10 @@ export class Drops {
   }
 
   /** Brings the log, the tenants' figures and the clients' histories up to date. */
-  report(): void {
+  report(subjectsMax = Infinity): void {
     for (const [subject, counts] of this.unreported) {
+      if (subjectsMax-- === 0) return;
+      this.unreported.delete(subject);
       for (const [reason, count] of counts) {
         this.log(subject, reason, count);
         if ("connector" in subject) continue;
@@ -81,8 +85,12 @@ export class Drops {
           this.history.addDrops(keys.session(tenant, subject.clientId), reason, count);
       }
     }
-    this.unreported.clear();
-    this.named.clear();
+  }
+
+  private reportInTurns(leftCount: number): void {
+    this.report(Math.min(leftCount, SUBJECTS_EACH_TURN));
+    if (leftCount <= SUBJECTS_EACH_TURN) return this.named.clear();
+    this.scope.clock.nextTurn(() => this.reportInTurns(leftCount - SUBJECTS_EACH_TURN));
   }
 
   private reportHeld(): void {

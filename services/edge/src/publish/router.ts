@@ -166,8 +166,12 @@ export class Router {
 
   private partitionsAdmit({ inboxes, groups }: Route, publisher: RoutedSender): boolean {
     const { journals } = this.deps;
-    for (const { target } of inboxes)
-      if (!journals.partitions[target.partition]!.admits(publisher)) return false;
+    for (let from = 0, at = 1; at <= inboxes.length; at++) {
+      const { partition } = inboxes[from]!.target;
+      if (inboxes[at]?.target.partition === partition) continue;
+      if (!journals.partitions[partition]!.admits(publisher, at - from)) return false;
+      from = at;
+    }
     return groups.every(([group]) => journals.of(group).admits(publisher));
   }
 
