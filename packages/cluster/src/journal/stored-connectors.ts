@@ -13,6 +13,8 @@ import {
 import type { Member } from "../member.ts";
 import type { PartitionLinks } from "./partition-links.ts";
 
+const REFUSED_RETRY_MS = 1000;
+
 export interface StoredConnector {
   readonly name: string;
   readonly revision: number;
@@ -99,7 +101,7 @@ export class StoredConnectors {
     await Promise.all(edges.map(tell));
   }
 
-  private write(
+  private async write(
     name: string,
     inbox: ConnectorInbox,
     revision: number,
@@ -108,7 +110,12 @@ export class StoredConnectors {
     const key = connectorKey(name, inbox);
     const blank = { ...connectorGroup(name, inbox), cursor: "", series: "", inbox: NEW_INBOX };
     const record = fields && { ...blank, ...fields };
-    return this.partitions.of(key).command({ name: "saveGroup", key, revision, record });
+    const result = await this.partitions
+      .of(key)
+      .command({ name: "saveGroup", key, revision, record });
+    // Callers try again at once, and a partition that is damaged or has no disk would refuse again.
+    if (result.status === Status.Refused) await this.cluster.scope.sleep(REFUSED_RETRY_MS);
+    return result;
   }
 }
 

@@ -96,6 +96,8 @@ export const partitionCalls = {
   }>(),
   /** For each key, its revision, and its value in base64 unless the bucket has that. */
   readRetained: asks(z.array(text)).gives<([revision: number, value?: string] | null)[]>(),
+  /** For a key that the bucket should have had. The owner looks too, and raises the alarm if it is lost. */
+  checkRetained: asks(text).gives<null>(),
   /** Returns once there is room for more retained values that the bucket does not have yet. */
   awaitWriteBehind: asks(z.null()).gives<null>(),
   /** Takes the tenants to tell of. */

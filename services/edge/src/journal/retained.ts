@@ -2,7 +2,7 @@ import { mergePages, type Paging, type views } from "@dunlin/admin";
 import { askPartition } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
 import { batched, coalesced } from "@dunlin/runtime";
-import { decodeRetained, encodeRetained, StoreRefusal, type Bucket } from "@dunlin/store";
+import { encodeRetained, readRetained, StoreRefusal, type Bucket } from "@dunlin/store";
 import { hasWildcard, sortKeyOf } from "@dunlin/topic";
 import { keys, Status, type PartitionAnswer, type ScopedFilter } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
@@ -107,11 +107,13 @@ export class RetainedStore {
     const partition = this.journals.of(key).number;
     const [revision, unwritten] = (await this.questions[partition]!.read(key)).get(key) ?? [];
     if (revision === undefined) return undefined;
-    const value =
+    const entry =
       unwritten === undefined
-        ? (await this.bucket.get(key, expectedBytes))?.value
-        : Buffer.from(unwritten, "base64");
-    return value && { revision, partition, message: decodeRetained(key, value).message };
+        ? await this.bucket.get(key, expectedBytes)
+        : { key, revision, value: Buffer.from(unwritten, "base64") };
+    const message = readRetained(entry)?.message;
+    if (message === undefined) await this.journals.ask(key, "checkRetained", key);
+    return message && { revision, partition, message };
   }
 
   private sameAsLast(key: string, value: RetainedValue): RetainedValue {

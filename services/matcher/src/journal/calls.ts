@@ -71,6 +71,7 @@ const ANSWERS: Answers = {
       const value = state.unwritten.retained.values.get(key)?.value;
       return value === undefined ? [revision] : [revision, value.toString("base64")];
     }),
+  checkRetained: ({ partition }, key) => partition.lostRetained.check(key).then(() => null),
   awaitWriteBehind: ({ partition }) => partition.retainedWrites.whenRoomy().then(() => null),
   partitionFigures: ({ partition }, tenants) => figuresOf(partition, tenants),
 };
