@@ -27,7 +27,7 @@ export interface StoredConnector {
 /** The connectors' records in the journal. Edges and connector processes change them by compare-and-set. */
 export class StoredConnectors {
   constructor(
-    private readonly cluster: Pick<Member, "membership" | "mesh">,
+    private readonly cluster: Pick<Member, "membership" | "mesh" | "scope">,
     private readonly partitions: Pick<PartitionLinks, "of" | "ask" | "askAll">,
   ) {}
 
