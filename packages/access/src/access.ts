@@ -28,6 +28,30 @@ export interface Identity {
   readonly expiresAtMs?: number;
   /** Such a user may do nothing more once it is taken out of the file. */
   readonly isFromPasswordFile?: boolean;
+  /** The registered device that the client has proved to be. */
+  readonly thing?: Thing;
+  /** This and `connection` are there for policies to read, so a broker with none leaves them out. */
+  readonly certificate?: CertificateFacts;
+  readonly connection?: ConnectionFacts;
+}
+
+export interface Thing {
+  readonly name: string;
+  readonly type?: string;
+  readonly attributes?: Readonly<Record<string, string>>;
+}
+
+/** The values of each field that a certificate has, by short names such as `subject.O`. */
+export type CertificateFacts = Readonly<Record<string, readonly string[]>>;
+
+export interface ConnectionFacts {
+  readonly address?: string;
+  /** The server name that the client asked for in its TLS handshake. */
+  readonly domain?: string;
+  readonly isSecure?: boolean;
+  /** Whether CONNECT asked to resume a session, or for one that outlasts the connection. */
+  readonly isPersistent?: boolean;
+  readonly hasWill?: boolean;
 }
 
 /** Undefined for an anonymous client. */

@@ -81,7 +81,18 @@ export class ConfiguredAccess implements Access {
     }
     // Field by field: on Node 20 a spread here would give each connection a hidden class of its own.
     const { username, commonName, policies, expiresAtMs, isFromPasswordFile } = claims;
-    return { tenant, username, commonName, policies, expiresAtMs, isFromPasswordFile };
+    const { thing, certificate, connection } = claims;
+    return {
+      tenant,
+      username,
+      commonName,
+      policies,
+      expiresAtMs,
+      isFromPasswordFile,
+      thing,
+      certificate,
+      connection,
+    };
   }
 
   /** A client with a policy is judged by its policies alone, and any other by the ACL file. */

@@ -7,6 +7,7 @@ export {
   type Login,
   type Permits,
   type TenantSettings,
+  type Thing,
   userOf,
 } from "./access.ts";
 export { ConfiguredAccess } from "./configured-access.ts";

@@ -7,6 +7,20 @@ const text = z.string();
 const count = z.number().nonnegative();
 const qos = z.literal([0, 1, 2]);
 
+const thing = z.object({
+  name: text,
+  type: text.optional(),
+  attributes: z.record(text, text).optional(),
+});
+
+const connectionFacts = z.object({
+  address: text.optional(),
+  domain: text.optional(),
+  isSecure: z.boolean().optional(),
+  isPersistent: z.boolean().optional(),
+  hasWill: z.boolean().optional(),
+});
+
 export const identitySchema = z.object({
   tenant: text,
   username: text.optional(),
@@ -14,6 +28,9 @@ export const identitySchema = z.object({
   policies: z.array(text).readonly().optional(),
   expiresAtMs: z.number().optional(),
   isFromPasswordFile: z.boolean().optional(),
+  thing: thing.optional(),
+  certificate: z.record(text, z.array(text).readonly()).optional(),
+  connection: connectionFacts.optional(),
 } satisfies Record<keyof Identity, z.ZodType>);
 
 /** An edge, and a roster revision that lists it, so that a reader can tell dead from new. */

@@ -231,10 +231,20 @@ export class PartitionState {
   }
 }
 
-/** Without what differs from one connection of the same user to the next. */
+/** What decides which messages a client may receive. Its expiry, for one, does not. */
 export function userFields(identity: Identity): Identity {
   const { tenant, username, commonName, policies, isFromPasswordFile } = identity;
-  return { tenant, username, commonName, policies, isFromPasswordFile };
+  const { thing, certificate, connection } = identity;
+  return {
+    tenant,
+    username,
+    commonName,
+    policies,
+    isFromPasswordFile,
+    thing,
+    certificate,
+    connection,
+  };
 }
 
 function isSameUser(a: Identity, b: Identity): boolean {
