@@ -3,23 +3,13 @@
 import { z } from "zod";
 import { DEFAULT_TENANT, TENANT_NAME } from "@dunlin/access";
 import { filterProblem, parseSubscriptionFilter, topicProblem } from "@dunlin/topic";
+import type { Endpoint } from "./endpoint.ts";
 import * as views from "./views.ts";
 
 export const API_PATH = "/api/v1";
 export const JSON_TYPE = "application/json";
 export const STREAM_TYPE = "application/x-ndjson";
 export const MESSAGES_AT_ONCE_MAX = 1000;
-
-export interface Endpoint {
-  readonly method: "GET" | "POST" | "DELETE";
-  readonly path: `/${string}`;
-  readonly summary: string;
-  /** The JSON body of a POST, and otherwise the query. */
-  readonly request: z.ZodObject;
-  /** For a stream, one of its lines. */
-  readonly response: z.ZodType;
-  readonly isStream?: true;
-}
 
 function textWithout(problemOf: (text: string) => string | undefined): z.ZodString {
   return z.string().superRefine((text, context) => {
@@ -59,6 +49,9 @@ export const endpoints = {
     method: "GET",
     path: "/status",
     summary: "Every edge and matcher, with its figures, and what holds the store's room.",
+    role: "viewer",
+    scope: "narrowed",
+    audit: "refusals",
     request: z.strictObject({}),
     response: views.status,
   },
@@ -66,6 +59,9 @@ export const endpoints = {
     method: "GET",
     path: "/tenants",
     summary: "The tenants that have had a client or a message on an edge that is running.",
+    role: "viewer",
+    scope: "narrowed",
+    audit: "refusals",
     request: z.strictObject(paging),
     response: views.pageOf(views.tenant),
   },
@@ -73,6 +69,9 @@ export const endpoints = {
     method: "GET",
     path: "/clients",
     summary: "Connected clients, by client id.",
+    role: "viewer",
+    scope: "tenant",
+    audit: "refusals",
     request: z.strictObject({ tenant, search, ...paging }),
     response: views.pageOf(views.connection),
   },
@@ -80,6 +79,9 @@ export const endpoints = {
     method: "GET",
     path: "/client",
     summary: "A client's connection, session, subscriptions, inbox, will and recent trouble.",
+    role: "viewer",
+    scope: "tenant",
+    audit: { kind: "payloads", fields: ["clientId"] },
     request: z.strictObject({ tenant, clientId }),
     response: views.client,
   },
@@ -87,6 +89,9 @@ export const endpoints = {
     method: "DELETE",
     path: "/connection",
     summary: "Disconnects a client. Its will is published, and a persistent session stays.",
+    role: "operator",
+    scope: "tenant",
+    audit: { kind: "change", fields: ["clientId"] },
     request: z.strictObject({ tenant, clientId }),
     response: done,
   },
@@ -94,6 +99,9 @@ export const endpoints = {
     method: "GET",
     path: "/sessions",
     summary: "Persistent sessions whose client is offline, by client id or by size.",
+    role: "viewer",
+    scope: "tenant",
+    audit: "refusals",
     request: z.strictObject({
       tenant,
       search,
@@ -106,6 +114,9 @@ export const endpoints = {
     method: "DELETE",
     path: "/session",
     summary: "Ends a session, with its subscriptions and inbox, and disconnects its client.",
+    role: "operator",
+    scope: "tenant",
+    audit: { kind: "change", fields: ["clientId"] },
     request: z.strictObject({ tenant, clientId }),
     response: done,
   },
@@ -113,6 +124,9 @@ export const endpoints = {
     method: "GET",
     path: "/retained",
     summary: "Retained messages, by topic. With no filter, those of `$` topics too.",
+    role: "viewer",
+    scope: "tenant",
+    audit: { kind: "payloads", fields: ["filter"] },
     request: z.strictObject({
       tenant,
       filter: filter.optional(),
@@ -125,6 +139,9 @@ export const endpoints = {
     method: "GET",
     path: "/retained/tree",
     summary: "One level of the tree of retained topics.",
+    role: "viewer",
+    scope: "tenant",
+    audit: "refusals",
     request: z.strictObject({
       tenant,
       parent: textWithout((text) => topicProblem(`${text}/`, Infinity))
@@ -138,6 +155,9 @@ export const endpoints = {
     method: "GET",
     path: "/retained/message",
     summary: "The retained message of a topic.",
+    role: "viewer",
+    scope: "tenant",
+    audit: { kind: "payloads", fields: ["topic"] },
     request: z.strictObject({ tenant, topic, payloadBytes: payloadBytes.optional() }),
     response: views.message,
   },
@@ -145,6 +165,9 @@ export const endpoints = {
     method: "DELETE",
     path: "/retained/message",
     summary: "Clears a topic as a client would, so its subscribers get an empty message.",
+    role: "operator",
+    scope: "tenant",
+    audit: { kind: "change", fields: ["topic"] },
     request: z.strictObject({ tenant, topic }),
     response: done,
   },
@@ -152,6 +175,9 @@ export const endpoints = {
     method: "GET",
     path: "/groups",
     summary: "Share groups, with their members and backlogs.",
+    role: "viewer",
+    scope: "tenant",
+    audit: "refusals",
     request: z.strictObject({ tenant, ...paging, limit: between(1, 100).default(100) }),
     response: views.pageOf(views.group),
   },
@@ -159,6 +185,9 @@ export const endpoints = {
     method: "GET",
     path: "/connectors",
     summary: "Connectors, by name, with their states and backlogs.",
+    role: "viewer",
+    scope: "narrowed",
+    audit: "refusals",
     request: z.strictObject(paging),
     response: views.pageOf(views.connector),
   },
@@ -166,6 +195,9 @@ export const endpoints = {
     method: "DELETE",
     path: "/connector",
     summary: "Deletes a connector that no file lists, with the messages that it still holds.",
+    role: "admin",
+    scope: "cluster",
+    audit: { kind: "change", fields: ["connector"] },
     request: z.strictObject({ connector }),
     response: messageCount,
   },
@@ -173,6 +205,9 @@ export const endpoints = {
     method: "GET",
     path: "/connector/set-aside",
     summary: "The messages that a connector's far side has refused, oldest first.",
+    role: "viewer",
+    scope: "narrowed",
+    audit: { kind: "payloads", fields: ["connector"] },
     request: z.strictObject({
       connector,
       payloadBytes: payloadBytes.default(256),
@@ -188,6 +223,9 @@ export const endpoints = {
     method: "POST",
     path: "/connector/retry",
     summary: "Moves the messages that are set aside to the end of the connector's backlog.",
+    role: "operator",
+    scope: "cluster",
+    audit: { kind: "change", fields: ["connector", "id"] },
     request: z.strictObject({ connector, id: messageId }),
     response: messageCount,
   },
@@ -195,6 +233,9 @@ export const endpoints = {
     method: "DELETE",
     path: "/connector/set-aside",
     summary: "Discards the messages that are set aside.",
+    role: "operator",
+    scope: "cluster",
+    audit: { kind: "change", fields: ["connector", "id"] },
     request: z.strictObject({ connector, id: messageId }),
     response: messageCount,
   },
@@ -202,6 +243,9 @@ export const endpoints = {
     method: "GET",
     path: "/explain",
     summary: "Who would get a message, and why a client would not. Publishes nothing.",
+    role: "viewer",
+    scope: "tenant",
+    audit: "refusals",
     request: z.strictObject({
       tenant,
       topic,
@@ -216,6 +260,9 @@ export const endpoints = {
     method: "POST",
     path: "/publish",
     summary: "Publishes messages, with no access check. If one is invalid, none is published.",
+    role: "operator",
+    scope: "tenant",
+    audit: { kind: "publish", fields: ["messages.topic"] },
     request: z.strictObject({
       tenant,
       messages: z.array(views.newMessage).min(1).max(MESSAGES_AT_ONCE_MAX),
@@ -229,6 +276,9 @@ export const endpoints = {
     method: "GET",
     path: "/watch",
     summary: "Live messages that match a filter, up to 1,000 a second.",
+    role: "viewer",
+    scope: "tenant",
+    audit: { kind: "payloads", fields: ["filter"] },
     request: z.strictObject({ tenant, filter, payloadBytes: between(0, 65_536).default(1024) }),
     response: z.discriminatedUnion("type", [
       ...streamEvents,
@@ -240,6 +290,9 @@ export const endpoints = {
     method: "GET",
     path: "/traces",
     summary: "Traces messages across the cluster for as long as the request lasts.",
+    role: "viewer",
+    scope: "tenant",
+    audit: "refusals",
     request: z.strictObject({
       tenant,
       filter: filter.optional(),
@@ -257,6 +310,9 @@ export const endpoints = {
     method: "POST",
     path: "/rebalance",
     summary: "One step: for about a second, edges with more than their share disconnect clients.",
+    role: "admin",
+    scope: "cluster",
+    audit: { kind: "change", fields: ["countMax"] },
     request: z.strictObject({
       countMax: between(0, 10_000).describe("Over all edges. With 0, it only reports."),
     }),

@@ -1,7 +1,7 @@
 export { ApiClient, ApiError, type Target } from "./client.ts";
+export { type Audited, type Endpoint, type Role, ROLES } from "./endpoint.ts";
 export {
   API_PATH,
-  type Endpoint,
   type EndpointName,
   endpoints,
   failure,
