@@ -42,6 +42,8 @@ function setUp(targets: Partial<Route> = {}) {
     isLinkIdle: true,
     isFull: false,
     localCount: 0,
+    connectors: [] as string[] | undefined,
+    hasConnectorCredit: true,
   };
   const sent: string[] = [];
   const receipts: Receipt[] = [];
@@ -77,8 +79,12 @@ function setUp(targets: Partial<Route> = {}) {
   const route = { isLocal: true, links: [] as Link[], inboxes: [], groups: [], ...targets };
   const dispatchers = new Map<string, { onShare(): void }>();
   const router = new Router({
-    connectorRoutes: { of: () => [] },
-    connectorAppender: partial({}),
+    connectorRoutes: { of: () => world.connectors?.map((name) => ({ name, key: name })) },
+    connectorAppender: {
+      admits: () => world.hasConnectorCredit,
+      append: (all) => sent.push(...all.map(({ name }) => `to ${name}`)),
+      drop: (all) => sent.push(...all.map(({ name }) => `dropped for ${name}`)),
+    },
     lookups: { routeOf: () => (world.hasRoute ? route : undefined) },
     local: { deliver: () => (world.localCount > 0 && sent.push("local"), world.localCount) },
     journals: { partitions: [partition, partition], of: () => partition },
@@ -97,6 +103,7 @@ function setUp(targets: Partial<Route> = {}) {
   const stats = new Stats();
   const publisher = {
     sessionKey: "self",
+    sender: { tenant: TENANT, sessionKey: "self", clientId: "", connector: "bringer" },
     hash: 0,
     stats,
     usedLinks: new UsedLinks(),
@@ -264,5 +271,27 @@ describe("a share group", () => {
     const { sent, dispatchers, publish } = setUp({ groups: [group(true)] });
     dispatchers.set("g", { onShare: () => void sent.push("our dispatcher") });
     expect([publish(0).holds, sent]).toEqual([0, ["our dispatcher"]]);
+  });
+});
+
+describe("connectors", () => {
+  test.each([
+    ["until the edge knows its connectors", { connectors: undefined }, 0, undefined],
+    ["until their partitions have credit", { hasConnectorCredit: false }, 0, undefined],
+    ["and not back through the one that brought it", {}, 1, ["to other", "local"]],
+    ["not at all at QoS 1 if the store is full", { isFull: true }, 1, []],
+    [
+      "to the rest at QoS 0 if the store is full",
+      { isFull: true },
+      0,
+      ["dropped for other", "local"],
+    ],
+  ] as const)("a message waits or goes %s", (_, change, qos, expected) => {
+    const { world, sent, publish } = setUp();
+    Object.assign(world, { connectors: ["bringer", "other"], localCount: 1 }, change);
+    const { isRouted, reason } = publish(qos);
+    expect(isRouted).toBe(expected !== undefined);
+    expect(sent).toEqual(expected ?? []);
+    expect(reason).toBe(expected?.length === 0 ? QuotaExceeded : Success);
   });
 });
