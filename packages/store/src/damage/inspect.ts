@@ -1,5 +1,4 @@
 import { partitionOf } from "@dunlin/topic";
-import { isDamage } from "@dunlin/wire";
 import { Loader, type ReadableLog } from "../log/loader.ts";
 import type { Entry } from "../ports.ts";
 import type { Inbox } from "../state/inbox.ts";
@@ -62,7 +61,8 @@ export async function* inspect(
     const end = Math.max(store.ends[partition]!, (await log.usage()).lastRevision);
     const survey = await Survey.of(log, end, onBytes);
     // After the survey, so that it needs nothing which an owner trimmed before we came to it.
-    const source = (await load(log, end)) ?? (await Salvage.of(log, survey));
+    const loaded = await Loader.ifWhole(log, end);
+    const source = loaded instanceof Loader ? loaded : await Salvage.of(log, survey);
     const salvage = source instanceof Salvage ? source : undefined;
     if (salvage !== undefined) await relistRetained(store, partition, salvage.state, values);
     const lostRetained = await findLostRetained(store, source, values);
@@ -76,19 +76,6 @@ export async function* inspect(
     const inner = survey.holes.filter((hole) => !trimmed.includes(hole));
     const holes = merged([...inner, ...(salvage?.holes ?? []), ...holesOf(state, lostSlots)]);
     yield { partition, log, state, holes, salvage, lostSlots, lostRetained };
-  }
-}
-
-/** Undefined if it is damaged. */
-async function load(log: ReadableLog, end: number): Promise<Loader | undefined> {
-  const loader = new Loader(log);
-  try {
-    await loader.catchUp();
-    loader.checkReaches(end);
-    return loader;
-  } catch (error) {
-    if (!isDamage(error)) throw error;
-    return undefined;
   }
 }
 

@@ -1,5 +1,5 @@
 import { ByteReader } from "@dunlin/protocol";
-import { decoding, FormatError } from "@dunlin/wire";
+import { decoding, FormatError, isDamage } from "@dunlin/wire";
 import type { Entry, Log } from "../ports.ts";
 import { applyEntries } from "../state/apply.ts";
 import { PartitionState } from "../state/state.ts";
@@ -32,6 +32,19 @@ export class Loader implements Position {
 
   constructor(private readonly log: ReadableLog) {}
 
+  /** Loads a journal that is known to have reached `end`, or resolves with the damage that prevents it. */
+  static async ifWhole(log: ReadableLog, end: number): Promise<Loader | FormatError> {
+    const loader = new Loader(log);
+    try {
+      await loader.catchUp();
+    } catch (error) {
+      if (isDamage(error)) return error;
+      throw error;
+    }
+    const next = loader.lastSequence + 1;
+    return next > end ? loader : new FormatError(`${log.name} lacks record ${next}`);
+  }
+
   /** For a snapshot that has no manifest yet, but is otherwise whole. */
   static async ofUnfinished(log: Log, coveredThrough: number): Promise<PartitionState> {
     const loader = new Loader(log);
@@ -52,12 +65,6 @@ export class Loader implements Position {
       if (this.manifest === manifest)
         throw new FormatError(`${this.log.name} lacks record ${missing}`);
     } while (this.lastSequence < this.manifest!);
-  }
-
-  /** Call after `catchUp`, with a sequence that the journal was known to have reached before it. */
-  checkReaches(end: number): void {
-    if (this.lastSequence < end)
-      throw new FormatError(`${this.log.name} lacks record ${this.lastSequence + 1}`);
   }
 
   /** Call after a fence has failed. Throws unless a rival's record, which can be read, is the cause. */
