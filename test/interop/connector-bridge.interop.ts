@@ -63,6 +63,8 @@ test("the manual's move from Mosquitto goes a device at a time, and back", async
   };
   const devices = [await join(mosquitto, "0"), await join(mosquitto, "1")];
   await backend.subscribe("gone");
+  // With a listener on each broker, a turn ends only when it has crossed the bridge.
+  const listeners = [await join(mosquitto, "old"), await join(dunlin, "new")];
   const moves = [
     [0, dunlin],
     [1, dunlin],
@@ -75,7 +77,7 @@ test("the manual's move from Mosquitto goes a device at a time, and back", async
     // An echo of one turn would travel ahead of the next.
     for (const speaker of [...devices, ...devices]) {
       await speaker.publishAll("chat", [...numbered(10), END]);
-      for (const device of devices)
+      for (const device of [...devices, ...listeners])
         expect(texts(await device.receiveUntil(END))).toEqual(numbered(10));
     }
   }
