@@ -62,6 +62,7 @@ export async function backUp(
       "The store is damaged, so no backup was kept: dunlin store check says how, and dunlin store salvage saves the rest.",
     );
   }
+  access.scope.signal.throwIfAborted(); // an interrupted backup has been discarded
   writeManifest(folder, manifest);
   return report;
 }
