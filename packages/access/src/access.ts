@@ -2,7 +2,7 @@ import type { X509Certificate } from "node:crypto";
 import type { Reloadable, Source } from "./files/reloading.ts";
 
 /** What a client presents. */
-export interface Credentials {
+export interface Credentials extends ConnectionFacts {
   /** Empty for an HTTP request. */
   readonly clientId: string;
   readonly username?: string;
@@ -51,7 +51,7 @@ export interface ConnectionFacts {
   readonly isSecure?: boolean;
   /** Whether CONNECT asked to resume a session, or for one that outlasts the connection. */
   readonly isPersistent?: boolean;
-  readonly hasWill?: boolean;
+  readonly willTopic?: string;
 }
 
 /** Undefined for an anonymous client. */

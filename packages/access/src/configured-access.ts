@@ -19,6 +19,8 @@ import { RemoteKeys } from "./identity/remote-keys.ts";
 import type { AccessOptions, JwtKeys, Secret } from "./options.ts";
 import { parseAclFile } from "./rules/acl-file.ts";
 import { Acl } from "./rules/acl.ts";
+import { certificateFacts } from "./rules/certificate-facts.ts";
+import { connectionFacts } from "./rules/connection-facts.ts";
 import { permitsNothing, UNRESTRICTED } from "./rules/permits.ts";
 import { type Policies, PolicyFolder } from "./rules/policy-folder.ts";
 import { policyPermits } from "./rules/policy.ts";
@@ -66,7 +68,7 @@ export class ConfiguredAccess implements Access {
   async authenticate(credentials: Credentials): Promise<Login> {
     const claims = await this.#authenticator.identify(credentials);
     const tenants = claims.tenant === undefined ? this.#tenants : undefined;
-    const login = new CheckedLogin(this.identityOf(claims), claims.proof, tenants);
+    const login = new CheckedLogin(this.identityOf(claims, credentials), claims.proof, tenants);
     // A reload that came during the check was announced before there was a login to ask.
     const problem = login.problem();
     if (problem !== undefined) throw new AccessRefusal("bad-credentials", problem);
@@ -74,14 +76,17 @@ export class ConfiguredAccess implements Access {
   }
 
   /** Puts a client in its user's tenant, unless its claims name one. */
-  identityOf(claims: Claims): Identity {
+  identityOf(claims: Claims, credentials?: Credentials): Identity {
     const tenant = claims.tenant ?? this.#tenants.current.tenantOf(claims.username);
     if (tenant === undefined) {
       throw new AccessRefusal("not-authorized", "the user's name fits more than one tenant");
     }
     // Field by field: on Node 20 a spread here would give each connection a hidden class of its own.
     const { username, commonName, policies, expiresAtMs, isFromPasswordFile } = claims;
-    const { thing, certificate, connection } = claims;
+    const { thing } = claims;
+    const presented = this.#policies && credentials;
+    const certificate = presented?.certificate && certificateFacts(presented.certificate);
+    const connection = presented && connectionFacts(presented);
     return {
       tenant,
       username,

@@ -18,7 +18,7 @@ const connectionFacts = z.object({
   domain: text.optional(),
   isSecure: z.boolean().optional(),
   isPersistent: z.boolean().optional(),
-  hasWill: z.boolean().optional(),
+  willTopic: text.optional(),
 });
 
 export const identitySchema = z.object({

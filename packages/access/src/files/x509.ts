@@ -7,6 +7,7 @@ import { BaseBlock, fromBER, Sequence } from "asn1js";
 const SEQUENCE = 0x30;
 const TIMES = [0x17, 0x18];
 const EXPLICIT_VERSION = 0xa0;
+const EXPLICIT_EXTENSIONS = 0xa3;
 
 /** The hash of each signature algorithm that needs no parameters: RSA, ECDSA, then EdDSA. */
 const HASHES: Partial<Record<string, string | null>> = {
@@ -105,6 +106,15 @@ function certificateFields({ raw }: X509Certificate): DerElement[] {
 /** The bytes as they are signed, in hexadecimal. Node's `serialNumber` drops a leading zero. */
 export function serialOf(certificate: X509Certificate): string {
   return certificateFields(certificate)[0]!.content.toString("hex");
+}
+
+/** The value of each extension, by the bytes of its identifier in hexadecimal. */
+export function extensionsOf(certificate: X509Certificate): Map<string, Buffer> {
+  const list = certificateFields(certificate).find(({ bytes }) => bytes[0] === EXPLICIT_EXTENSIONS);
+  const extensions = list ? fieldsOf(list.content).map(({ bytes }) => fieldsOf(bytes)) : [];
+  return new Map(
+    extensions.map((each) => [each[0]!.content.toString("hex"), each.at(-1)!.content]),
+  );
 }
 
 const subjects = new WeakMap<X509Certificate, string>();

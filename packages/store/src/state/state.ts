@@ -234,7 +234,8 @@ export class PartitionState {
 /** What decides which messages a client may receive. Its expiry, for one, does not. */
 export function userFields(identity: Identity): Identity {
   const { tenant, username, commonName, policies, isFromPasswordFile } = identity;
-  const { thing, certificate, connection } = identity;
+  const { thing, certificate, connection: all } = identity;
+  const connection = all && { address: all.address, domain: all.domain, isSecure: all.isSecure };
   return {
     tenant,
     username,

@@ -129,9 +129,9 @@ export class HttpService {
  * page asks, so the certificate is left out if that page's origin is not allowed.
  */
 function withRequest(peer: Peer, fromRequest: Partial<Peer>): Peer {
-  const { address, certificateProblem } = peer;
+  const { address, isSecure, domain, certificateProblem } = peer;
   const certificate = fromRequest.originProblem === undefined ? peer.certificate : undefined;
-  return { address, certificate, certificateProblem, ...fromRequest };
+  return { address, isSecure, domain, certificate, certificateProblem, ...fromRequest };
 }
 
 /** Asked for Basic, a browser would ask its user, and then send that password for any page. */

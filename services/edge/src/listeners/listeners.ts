@@ -6,6 +6,7 @@ import type { Metric } from "@dunlin/telemetry";
 import { LISTENERS, type ListenerPorts } from "../listener-names.ts";
 import type { Peer } from "../mqtt/admit.ts";
 import type { EdgeLimits, EdgeOptions } from "../options.ts";
+import { alpnStage } from "./alpn.ts";
 import { acceptDirectly, directSocketProblem } from "./direct-socket.ts";
 import { HttpService, type HttpOptions } from "./http.ts";
 import type { Intake, Stage } from "./intake.ts";
@@ -50,6 +51,7 @@ export class Listeners {
     for (const { name, port, expectsProxyHeader } of options.listeners) {
       const { isHttp, isTls, field, setting } = LISTENERS[name];
       let stage: Stage = isHttp ? this.#http.stage : this.#accept;
+      if (isHttp && isTls) stage = alpnStage(this.#accept, stage);
       if (isTls) stage = this.#tls!.stage(stage);
       if (expectsProxyHeader) stage = proxyStage(limits.connectTimeoutMs, log, stage);
 

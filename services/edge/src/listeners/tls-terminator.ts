@@ -12,6 +12,7 @@ import {
 import { gauge, type Logger, type Metric } from "@dunlin/telemetry";
 import type { Peer } from "../mqtt/admit.ts";
 import type { EdgeLimits, TlsOptions } from "../options.ts";
+import { chooseProtocol } from "./alpn.ts";
 import type { Stage } from "./intake.ts";
 import { SESSION_MS_MAX, TlsSessions } from "./tls-sessions.ts";
 
@@ -63,6 +64,7 @@ export class TlsTerminator {
       requestCert: tls.ca !== undefined,
       // #onSecure refuses bad certificates instead, so that it can log why.
       rejectUnauthorized: false,
+      ALPNCallback: chooseProtocol,
       handshakeTimeout: options.limits.connectTimeoutMs,
     });
     this.#server.on("secureConnection", (socket) => this.#onSecure(socket));
@@ -145,7 +147,9 @@ export class TlsTerminator {
     }
     socket.disableRenegotiation();
     socket.setMaxSendFragment(RECORD_BYTES_MAX);
-    handshake.next(socket.on("error", destroy), { address, certificate, certificateProblem });
+    const domain = socket.servername || undefined;
+    const peer = { address, isSecure: true, domain, certificate, certificateProblem };
+    handshake.next(socket.on("error", destroy), peer);
   }
 
   /** A closure made inside `#onSecure` would keep the certificate in memory while its socket is open. */

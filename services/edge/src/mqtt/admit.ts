@@ -22,6 +22,9 @@ import type { Outbox } from "./outbox.ts";
 /** What a listener knows of a client before it has said anything. */
 export interface Peer {
   readonly address: string | undefined;
+  readonly isSecure?: boolean;
+  /** The server name that it asked for in its TLS handshake. */
+  readonly domain?: string;
   /** Only one that has been verified. */
   readonly certificate?: X509Certificate;
   /** Why that certificate is no longer good, if it is not. */
@@ -125,12 +128,15 @@ export async function admit(
 
 async function authenticate(
   { access }: AdmitDeps,
-  { username, password }: Connect,
+  { username, password, cleanStart, sessionExpirySeconds, will }: Connect,
   clientId: string,
   peer: Peer,
 ): Promise<Login> {
   try {
-    const login = await access.authenticate({ clientId, username, password, ...peer });
+    const isPersistent = !cleanStart || sessionExpirySeconds > 0;
+    const willTopic = will?.message.topic;
+    const credentials = { clientId, username, password, isPersistent, willTopic, ...peer };
+    const login = await access.authenticate(credentials);
     if (peer.originProblem === undefined || userOf(login.identity) !== undefined) return login;
     throw new AccessRefusal("not-authorized", peer.originProblem);
   } catch (error) {
