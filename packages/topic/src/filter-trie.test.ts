@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { FilterTrie } from "./filter-trie.ts";
+import { matchesUnder } from "./matches.ts";
 import { anyFilter, anyTenant, anyTopic, modelMatches, SEEDED } from "./topics.testing.ts";
 
 type Entry = [tenant: string, filter: string, value: number];
@@ -72,4 +73,21 @@ test("a filter as deep as a packet allows does not overflow the stack", () => {
   expect(trie.match("", deepest)).toEqual([true]);
   expect([...trie.entries()]).toHaveLength(1);
   expect(trie.delete("", deepest)).toBe(true);
+});
+
+test("a filter is under a prefix if it matches that topic, or a longer one", () => {
+  fc.assert(
+    fc.property(fc.array(anyFilter, { maxLength: 3 }), anyTopic, (filters, prefix) => {
+      const trie = new FilterTrie<number>();
+      for (const filter of filters) trie.set("t", filter, 0);
+      const isUnder = (filter: string) => {
+        const rest = filter.split("/").slice(prefix.split("/").length);
+        return modelMatches(filter, [prefix, ...rest].join("/").replace(/[+#]/g, "x"));
+      };
+      expect(filters.map((filter) => matchesUnder(filter, prefix))).toEqual(filters.map(isUnder));
+      expect(trie.hasFilterUnder("t", prefix)).toBe(filters.some(isUnder));
+      expect(trie.hasFilterUnder("other", prefix)).toBe(false);
+    }),
+    SEEDED,
+  );
 });

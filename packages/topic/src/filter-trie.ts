@@ -26,9 +26,16 @@ export class FilterTrie<V> {
     return node === undefined || node.value === VACANT ? undefined : node.value;
   }
 
-  /** Whether any of the tenant's filters starts with this level. */
-  hasFirstLevel(tenant: string, level: string): boolean {
-    return this.#top.child(tenant)?.child(level) !== undefined;
+  /** Whether `matchesUnder` holds for any of the tenant's filters. */
+  hasFilterUnder(tenant: string, prefix: string): boolean {
+    let nodes = [this.#top.child(tenant)];
+    for (const [depth, level] of prefix.split("/").entries()) {
+      const wildcardsApply = depth > 0 || !isDollarTopic(prefix);
+      if (wildcardsApply && nodes.some((node) => node?.child("#"))) return true;
+      const levels = wildcardsApply ? [level, "+"] : [level];
+      nodes = nodes.flatMap((node) => levels.flatMap((each) => node?.child(each) ?? []));
+    }
+    return nodes.length > 0;
   }
 
   set(tenant: string, filter: string, value: V): void {

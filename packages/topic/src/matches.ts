@@ -20,3 +20,8 @@ export function matches(filter: string, topic: string): boolean {
   }
   return topicAt === topic.length;
 }
+
+/** Whether a valid filter matches the topic `prefix`, or any that has more levels after it. */
+export function matchesUnder(filter: string, prefix: string): boolean {
+  return matches(filter.split("/", prefix.split("/").length).join("/"), prefix);
+}

@@ -39,8 +39,8 @@ export class RouteTrie {
     return this.trie.size;
   }
 
-  hasFilterUnder(tenant: string, level: string): boolean {
-    return this.trie.hasFirstLevel(tenant, level);
+  hasFilterUnder(tenant: string, prefix: string): boolean {
+    return this.trie.hasFilterUnder(tenant, prefix);
   }
 
   add(tenant: string, filter: string, subscriber: Subscriber): void {

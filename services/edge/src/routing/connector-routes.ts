@@ -1,4 +1,4 @@
-import { FilterTrie } from "@dunlin/topic";
+import { FilterTrie, matchesUnder } from "@dunlin/topic";
 import { connectorKey, servesTenant, type ConnectorDefinition } from "@dunlin/wire";
 import type { CachedTopic, ConnectorTarget, Waiter } from "./topic-cache.ts";
 
@@ -61,9 +61,9 @@ export class ConnectorRoutes {
   }
 
   /** True as well while they are not known. */
-  hasFilterUnder(tenant: string, level: string): boolean {
+  hasFilterUnder(tenant: string, prefix: string): boolean {
     const isUnder = (rule: Rule): boolean =>
-      servesTenant(rule, tenant) && rule.filter.startsWith(`${level}/`);
+      servesTenant(rule, tenant) && matchesUnder(rule.filter, prefix);
     return !this.isLoaded || this.rules.some(isUnder);
   }
 }

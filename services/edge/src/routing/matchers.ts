@@ -50,12 +50,13 @@ export class Matchers {
     );
   }
 
-  async hasFilterUnder(tenant: string, level: string): Promise<boolean> {
+  async hasFilterUnder(tenant: string, prefix: string): Promise<boolean> {
     const shares = await askShards(
       this.cluster,
-      [level],
+      [prefix],
       () => Array.from({ length: SHARD_COUNT }, (_, shard) => shard),
-      (matcher, epoch) => this.mesh.call(matcher, "hasFilterUnder", { epoch, tenant, level }),
+      (matcher, epoch) =>
+        this.mesh.call(matcher, "hasFilterUnder", { epoch, tenant, level: prefix }),
     );
     return shares.some(({ result }) => result);
   }

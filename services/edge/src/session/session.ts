@@ -38,7 +38,7 @@ export interface SessionDeps {
   readonly sessions: Map<string, Session>;
   readonly journals: Pick<Journals, "ask" | "of">;
   readonly sessionStore: Pick<SessionStore, "letGo">;
-  readonly presence: Pick<Presence, "connected">;
+  readonly presence: Pick<Presence, "connected" | "subscriptionsChanged">;
   readonly delivery: DeliveryDeps;
   readonly feed: InboxFeedDeps;
   readonly ingress: IngressDeps;
@@ -251,6 +251,10 @@ export class Session {
 
   forbiddenFilterFor(topic: string): string | undefined {
     return this.subscriptions.forbiddenFor(topic)?.text;
+  }
+
+  publishEvent(eventType: "subscribed" | "unsubscribed", filters: string[]): Promise<void> {
+    return this.deps.presence.subscriptionsChanged(this.claim.record, eventType, filters);
   }
 
   fail(cause: unknown): void {

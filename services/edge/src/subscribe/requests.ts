@@ -24,6 +24,11 @@ export interface SubackSink {
   unsuback(packetId: number, reasons: number[]): void;
 }
 
+interface RequestingSession extends ReplayingSession {
+  readonly replay: Replay;
+  publishEvent(eventType: "subscribed" | "unsubscribed", filters: string[]): Promise<void>;
+}
+
 interface FilterResult {
   readonly reason: number;
   readonly replay?: ReplayRequest;
@@ -35,7 +40,7 @@ export class Requests {
 
   constructor(
     private readonly deps: RequestDeps,
-    private readonly session: ReplayingSession & { readonly replay: Replay },
+    private readonly session: RequestingSession,
     private readonly sink: SubackSink,
   ) {}
 
@@ -52,6 +57,11 @@ export class Requests {
         this.sink.suback(packetId, reasons, isOverQuota ? "too many subscriptions" : undefined);
         if (replays.length > 0) session.replay.start();
         session.deliveries.onSuback();
+        const granted = requests.filter((_, at) => reasons[at]! < ReasonCode.UnspecifiedError);
+        await session.publishEvent(
+          "subscribed",
+          granted.map(({ text }) => text),
+        );
       });
     };
     return { bytes: bytesOf(requests.map(({ text }) => text)), run };
@@ -60,7 +70,11 @@ export class Requests {
   unsubscribe({ packetId, texts }: Unsubscribe): PipelineRequest {
     const run = (): Promise<void> => {
       const removed = allEnded(texts.map((text) => this.session.subscriptions.remove(text)));
-      return this.inOrder(removed, (reasons) => this.sink.unsuback(packetId, reasons));
+      return this.inOrder(removed, (reasons) => {
+        this.sink.unsuback(packetId, reasons);
+        const ended = texts.filter((_, at) => reasons[at] === ReasonCode.Success);
+        return this.session.publishEvent("unsubscribed", ended);
+      });
     };
     return { bytes: bytesOf(texts), run };
   }

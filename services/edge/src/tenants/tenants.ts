@@ -19,8 +19,8 @@ export class Tenant {
   /** `connectionCount` plus those that are still closing. The tenant is kept while above 0. */
   holders = 0;
   idleSweeps = 0;
-  /** Whether anyone has a filter that presence events could match. Undefined until it is asked. */
-  wantsPresence: Promise<boolean> | undefined;
+  /** Whether anyone has a filter that events could match, for each prefix that has been asked about. */
+  readonly wantedEvents = new Map<string, Promise<boolean>>();
   /** The most connections that a `$SYS` report has found in the whole cluster. */
   clusterPeak = 0;
 
