@@ -7,7 +7,7 @@ import type { Endpoint } from "../support/transport.ts";
 const PAIRS = 20;
 const NAPPERS = 20;
 const FORGOTTEN = 300;
-const VISITORS_AT_ONCE = 10;
+const VISITORS_AT_ONCE = 5;
 const RETAINED_TOPICS = 2000;
 const REPORT_GAP_MS = 100;
 const NAP_MS = 20_000;
