@@ -270,3 +270,33 @@ test("logs in over TLS as a user who may only publish", async ({ openFar, defer 
   await wrong.reaches("down");
   expect(wrong.far.status.lastError?.message).toMatch(/authorization/i);
 });
+
+test("reads in a domain, with only the permissions that the manual lists", async ({
+  openFar,
+  defer,
+}) => {
+  const calls = ["STREAM.LIST", "STREAM.INFO.*", "STREAM.MSG.GET.*", "CONSUMER.>"];
+  const publish = ["$JS.ACK.>", ...calls.map((call) => `$JS.API.${call}`)];
+  const permissions = JSON.stringify({ publish, subscribe: "_INBOX.>" });
+  const config = `authorization { users: [
+    { user: admin, password: admin }
+    { user: dunlin, password: dunlin, permissions: ${permissions} }
+  ] }`;
+  const guarded = await startUserNats(
+    { config, jetstream: "domain: hub" },
+    { user: "admin", pass: "admin" },
+  );
+  defer(guarded.close);
+  await guarded.addStream("iot");
+  await guarded.js.publish("iot.a", END);
+  const url = guarded.url.replace("//", "//dunlin:dunlin@");
+  const keys = under("iot", { url, in: "a", "jetstream-domain": "hub" });
+
+  // The second gets from the stream what the first left unacknowledged.
+  for (const isStuck of [true, false]) {
+    const side = Object.assign(openFar(keys), { isStuck });
+    await side.receives(END);
+    expect(side.far.status).toMatchObject({ state: "connected", lastError: undefined });
+    await side.far.close();
+  }
+});
