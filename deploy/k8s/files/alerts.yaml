@@ -22,6 +22,19 @@
   annotations:
     summary: The store is full, so messages that need it are refused.
 
+- alert: DunlinDiskFull
+  expr: max by (namespace, job) (dunlin_disk_full{MATCHERS}) == 1
+  for: 1m
+  labels: { severity: critical }
+  annotations:
+    summary: NATS refuses writes, since its disk or one of its own limits is full. A matcher's /healthz has its words.
+
+- alert: DunlinStoreLost
+  expr: max by (namespace, job) (increase(dunlin_store_losses_total{MATCHERS}[1h])) > 0
+  labels: { severity: critical }
+  annotations:
+    summary: NATS has lost stored data, and Dunlin serves without it. Restore a backup if you need what was there.
+
 - alert: DunlinMatcherMemoryNearLimit
   expr: dunlin_journal_memory_bytes{MATCHERS} / dunlin_journal_memory_limit_bytes{MATCHERS} > 0.8
   for: 5m

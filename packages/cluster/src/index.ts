@@ -17,7 +17,6 @@ export {
   membersOf,
   type Roster,
   withLeaver,
-  withNextTerm,
   withOwner,
 } from "./membership/roster.ts";
 export { askPartition, askPartitions, askShards } from "./owners.ts";

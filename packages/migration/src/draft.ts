@@ -88,8 +88,9 @@ export class Draft {
   }
 
   /** Removes all that it has stored. */
-  discard(): Promise<void> {
-    return this.log.trim(this.journal.storedThrough + 1);
+  async discard(): Promise<void> {
+    await this.journal.stopped();
+    await this.log.trim(this.journal.storedThrough + 1);
   }
 
   private change(change: Parameters<Journal["change"]>[0]): void {

@@ -1,14 +1,12 @@
 import type { Catalog, Member } from "@dunlin/cluster";
 import { StartupError } from "@dunlin/runtime";
-import { Journal, PartitionState, type Log } from "@dunlin/store";
+import { Journal, PartitionState, StoreRefusal, type Log } from "@dunlin/store";
 import { Conversion } from "./conversion.ts";
 import { Draft } from "./draft.ts";
 import { findOldStore, isCommitted, type OldStore } from "./old-store.ts";
 import { asRefusal } from "./refusal.ts";
 import { checkRoom, noRoom } from "./room.ts";
 import { verify } from "./verify.ts";
-
-const POLL_MS = 100;
 
 export interface MigrationDeps extends Pick<Member, "scope" | "storage" | "transport"> {
   readonly catalog: Catalog;
@@ -33,7 +31,7 @@ export async function migrate(deps: MigrationDeps, old: OldStore): Promise<void>
     .guard(writeDrafts(deps, old, drafts, conversion))
     .catch(async (error: unknown) => {
       scope.end();
-      const refusal = asRefusal(error);
+      const refusal = error instanceof StoreRefusal ? noRoom(old) : asRefusal(error);
       // No attempt will follow soon, so the room is given back.
       if (refusal instanceof StartupError) await Promise.all(drafts.map((each) => each.discard()));
       throw refusal;
@@ -72,10 +70,6 @@ async function writeDrafts(
   conversion: Conversion,
 ): Promise<(() => Promise<void>)[]> {
   await checkRoom(old, storage, catalog);
-  // An owner waits a full store out, since clients will empty it. Here nobody would.
-  scope.every(POLL_MS, () => {
-    if (drafts.some(({ journal }) => journal.isRefused)) scope.fail(noRoom(old));
-  });
   await conversion.run();
   const completions = [];
   for (const [partition, draft] of drafts.entries()) {

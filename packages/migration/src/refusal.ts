@@ -11,6 +11,6 @@ export function asRefusal(error: unknown): unknown {
   }
   if (!(error instanceof StoreRefusal)) return error;
   return new StartupError(
-    "NATS has no room even for a lease: free some storage, or raise the limits of the account or its servers.",
+    "NATS has no room even for the roster: free some storage, or raise the limits of the account or its servers.",
   );
 }

@@ -1,6 +1,6 @@
 import type { Catalog, Connector, Member } from "@dunlin/cluster";
 import { Scope } from "@dunlin/runtime";
-import { Journal, Loader, type Storage } from "@dunlin/store";
+import { Journal, Loader, StoreRefusal, type Storage } from "@dunlin/store";
 import { streams } from "@dunlin/wire";
 import { OLD_STREAMS } from "./format-1/names.ts";
 import { passGate, type GateOptions } from "./gate.ts";
@@ -9,6 +9,7 @@ import { findOldStore, isCommitted } from "./old-store.ts";
 import { asRefusal } from "./refusal.ts";
 
 const POLL_MS = 100;
+const REFUSED_RETRY_MS = 5000;
 
 /** Lets a process start on a store of any format: `connect` for all, and `prepareStore` for matchers. */
 export class Upgrade {
@@ -56,6 +57,11 @@ async function commit(member: Member, catalog: Catalog): Promise<void> {
     const old = await findOldStore(catalog);
     if (old === undefined) await scope.guard(commitNewStore(member, scope));
     else await migrate({ ...member, scope, catalog }, old);
+  } catch (error) {
+    // With no room even to begin a journal.
+    if (!(error instanceof StoreRefusal)) throw error;
+    scope.log.warn({ cause: error.message }, "NATS has no room for a journal; still trying");
+    await member.scope.sleep(REFUSED_RETRY_MS);
   } finally {
     scope.end();
   }

@@ -116,6 +116,13 @@ export type DueSession = z.infer<typeof dueSession>;
 /** A call to the owner of some shards, under the epoch of the caller's roster. */
 const inEpoch = z.object({ epoch: number });
 
+/**
+ * "reloading": NATS refused a record, and the owner has forgotten its feeds. "stalled": until
+ * "caughtUp", it answers what it has not stored.
+ */
+const partitionNews = z.enum(["reloading", "stalled", "caughtUp"]);
+export type PartitionNews = z.infer<typeof partitionNews>;
+
 const matcherCalls = {
   lookUp: takes(inEpoch.extend({ topics, traces: texts })).gives<Matches | Moved>(),
   hasFilterUnder: takes(inEpoch.extend({ tenant: text, level: text })).gives<boolean | Moved>(),
@@ -134,6 +141,10 @@ const matcherCalls = {
 };
 
 const edgeCalls = {
+  /** From a partition's owner, to every member that is not a matcher. */
+  partitionNews: takes(
+    z.object({ partition: number, term: number, news: partitionNews }),
+  ).gives<null>(),
   /** A page of this edge's routes in some shards. */
   listRoutes: takes(z.object({ shards: z.array(number), isFirst: z.boolean() })).gives<{
     routes: EdgeRoute[];

@@ -11,6 +11,7 @@ export {
   type GroupName,
   type Handlers,
   type Overflow,
+  type PartitionNews,
   type ReleaseCause,
   type Topics,
   type TraceWatch,

@@ -288,6 +288,13 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     operations,
     transfers,
     isReady,
+    problems: () => [
+      ...(membership.roster.matchers.length === 0 ? ["there is no matcher"] : []),
+      ...(storeWatch.isFull ? ["the store is full, so publishes that need it are refused"] : []),
+      ...(journals.isAnyStalled
+        ? ["NATS can store nothing, so persistent sessions are refused"]
+        : []),
+    ],
     packetBytesMax: limits.packetBytesMax,
     metrics: () => [...edgeMetrics(measured), ...connectorAdmin.metrics()],
     windDownMs: () => drain.expectedMs(),

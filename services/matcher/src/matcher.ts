@@ -10,12 +10,15 @@ import { RouteTrie } from "./route-trie.ts";
 import { Shards } from "./shards.ts";
 import { Status } from "./status.ts";
 
+const DISK_POLL_MS = 250;
 const CACHE_SHARE = 1 / 16;
 const CACHE_BYTES_MAX = 32 * 1024 * 1024;
 
 export interface MatcherOptions extends ClusterOptions {
   /** For all of its partitions together. Past it, what would take more is refused. */
   readonly memoryBytesMax: number;
+  /** Whether the disk of NATS is nearly full, where that can be seen from here. */
+  readonly isDiskLow?: () => boolean;
   /** No partition is loaded until this resolves. It brings an older store up to date. */
   readonly prepareStore?: (member: Member) => Promise<void>;
 }
@@ -38,6 +41,8 @@ export function startMatcher(options: MatcherOptions): Service {
       },
     });
     const pause = new WritePause(scope, transport);
+    let isDiskLow = options.isDiskLow?.() ?? false;
+    scope.every(DISK_POLL_MS, () => (isDiskLow = options.isDiskLow?.() ?? false));
     const ownership: Ownership = new Ownership({
       cluster,
       storage: { ...storage, journals: storage.journals.map((log) => pause.around(log)) },
@@ -45,14 +50,19 @@ export function startMatcher(options: MatcherOptions): Service {
       room,
       cache: new RecordCache(Math.min(memoryBytesMax * CACHE_SHARE, CACHE_BYTES_MAX)),
       prepared: options.prepareStore?.(member) ?? Promise.resolve(),
+      isDiskLow: () => isDiskLow,
       onServing: () => watch.restart(),
     });
     const watch = new BucketWatch(cluster, storage, ownership.served);
     servePartitionCalls(mesh, ownership);
-    serveStoreCalls(cluster, room);
+    serveStoreCalls(cluster, room, ownership);
     const status = new Status(cluster, ownership, room, trie);
     return {
       isReady: () => shards.isLoaded && ownership.isSettled,
+      problems: () => {
+        const cause = ownership.lackOfRoom;
+        return cause === undefined ? [] : [`NATS has no room for messages (${cause})`];
+      },
       metrics: () => [...shards.metrics(), ...status.metrics()],
       windDownMs: () => 0,
       // The shards are soft state: for them, leaving the roster is the handover.

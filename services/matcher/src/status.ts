@@ -11,7 +11,7 @@ import type { RouteTrie } from "./route-trie.ts";
 export class Status {
   constructor(
     cluster: Cluster,
-    private readonly ownership: Pick<Ownership, "served">,
+    private readonly ownership: Pick<Ownership, "lackOfRoom" | "stalledCount" | "served">,
     private readonly room: Room,
     trie: Pick<RouteTrie, "filterCount">,
   ) {
@@ -69,6 +69,16 @@ export class Status {
         "retained_bytes",
         "Stored for retained messages. Every matcher counts it all.",
         this.total("retainedBytes"),
+      ),
+      gauge(
+        "disk_full",
+        "1 while NATS or its disk has no room for messages.",
+        Number(this.ownership.lackOfRoom !== undefined),
+      ),
+      gauge(
+        "stalled_partitions",
+        "Partitions that can store nothing at all.",
+        this.ownership.stalledCount,
       ),
       gauge("groups", "Share groups in this matcher's partitions.", backlogs.length),
       gauge(

@@ -85,12 +85,19 @@ spec:
             httpGet: { path: "/healthz?js-server-only=true", port: monitor }
             periodSeconds: 5
             timeoutSeconds: 5
-          # Is JetStream still on? It turns itself off after a disk error.
           livenessProbe:
-            httpGet: { path: "/healthz?js-enabled-only=true", port: monitor }
             periodSeconds: 10
             timeoutSeconds: 5
+            {{- if gt (int .Values.nats.replicas) 1 }}
+            # Is JetStream still on? In a cluster it turns itself off after a disk error.
+            httpGet: { path: "/healthz?js-enabled-only=true", port: monitor }
             failureThreshold: 6
+            {{- else }}
+            # Can every stream write? A lone server gives up on one, and goes on carrying live
+            # messages. Restarts that are ten minutes apart are not held back by the kubelet.
+            httpGet: { path: "/healthz?details=true", port: monitor }
+            failureThreshold: 62
+            {{- end }}
           {{- include "dunlin.containerSecurity" . | nindent 10 }}
           volumeMounts:
             - { name: config, mountPath: /etc/nats, readOnly: true }

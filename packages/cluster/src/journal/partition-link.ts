@@ -13,6 +13,7 @@ import {
   type MemberId,
   type Origin,
   type OutputHandler,
+  type PartitionNews,
   type Result,
   type Stamp,
 } from "@dunlin/wire";
@@ -69,6 +70,8 @@ export class PartitionLink implements OutputHandler {
   private fed = new Set<FeedReader>();
   private owner: MemberId | undefined;
   private term = 0;
+  /** Whether the owner is answering with no room to store anything. */
+  isStalled = false;
 
   constructor(
     private readonly cluster: Pick<Member, "scope" | "membership" | "mesh">,
@@ -133,10 +136,17 @@ export class PartitionLink implements OutputHandler {
   followRoster(): void {
     const { owner, term } = this.cluster.membership.roster.partitions[this.number]!;
     if (owner === this.owner && term === this.term) return;
+    if (this.isStalled) return this.rejoin();
     [this.owner, this.term] = [owner, term];
     if (owner === undefined) return;
     for (let at = 0; at < this.unanswered.length; at++) this.transmit(this.unanswered.at(at)!);
-    for (const reader of [...this.readers.values()]) reader.reattach();
+    this.reattachReaders();
+  }
+
+  onNews(term: number, news: PartitionNews): void {
+    if (term !== this.term) return;
+    if (news === "reloading") this.reattachReaders();
+    else this.isStalled = news === "stalled";
   }
 
   receive(term: number, outputs: Buffer): void {
@@ -176,6 +186,21 @@ export class PartitionLink implements OutputHandler {
   /** One matcher may own every partition. */
   private get recipientCredit(): number {
     return CREDIT_RECIPIENTS / this.cluster.membership.roster.partitions.length;
+  }
+
+  private reattachReaders(): void {
+    for (const reader of [...this.readers.values()]) reader.reattach();
+  }
+
+  /** The new owner knows nothing of our latest claims, and would let others have those client ids. */
+  private rejoin(): void {
+    const { scope } = this.cluster;
+    if (scope.isOver) return;
+    scope.log.warn(
+      { partition: this.number },
+      "a stalled partition has lost its owner; this process rejoins under a new id",
+    );
+    scope.end();
   }
 
   private feed(id: number): FeedReader | undefined {

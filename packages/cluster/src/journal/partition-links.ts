@@ -22,8 +22,18 @@ export class PartitionLinks {
       onJournal: (_, partition, term, outputs) =>
         this.partitions[partition]!.receive(term, outputs),
     });
+    mesh.serve({
+      partitionNews: ({ partition, term, news }) => {
+        this.partitions[partition]!.onNews(term, news);
+        return null;
+      },
+    });
     membership.onChange(() => this.followRoster());
     this.followRoster();
+  }
+
+  get isAnyStalled(): boolean {
+    return this.partitions.some(({ isStalled }) => isStalled);
   }
 
   /** The partition of a session, a group or a retained topic. */

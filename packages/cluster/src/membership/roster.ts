@@ -127,18 +127,6 @@ export function withOwner(roster: Roster, id: MemberId, loaded: readonly number[
     : { ...roster, partitions };
 }
 
-/** Has an owner begin again from what is stored, and the edges send their unanswered requests again. */
-export function withNextTerm(roster: Roster, partition: number, term: number): Roster {
-  const current = roster.partitions[partition];
-  if (current?.term !== term) return roster;
-  return {
-    ...roster,
-    partitions: roster.partitions.map((each) =>
-      each === current ? { ...each, term: term + 1 } : each,
-    ),
-  };
-}
-
 function withMatchers(roster: Roster, matchers: MemberId[]): Roster {
   const epoch = roster.epoch + 1;
   const owners = shareOut(SHARD_COUNT, matchers, (shard) => roster.shards[shard]?.[0]);

@@ -15,7 +15,9 @@ const RECORD_BYTES = 128 * 1024;
 const LAZY_MS = 1000;
 /** What NATS stores with each record: its subject, headers and framing. */
 const RECORD_OVERHEAD_BYTES = 160;
-const REFUSED_RETRY_MS = 250;
+const STALLED_RETRY_MS = 500;
+/** A full disk may have room for a few bytes in a file's last page, but not for this many. */
+const PADDING_BYTES = 16 * 1024;
 
 /** Another writer has added to the journal. */
 export class Deposed extends Error {
@@ -37,9 +39,9 @@ export interface JournalOptions {
   readonly payloadBytesMax: number;
   /** Hears of each record of entries once it is stored, before anyone who waits for it. */
   onStored?(record: number, bytes: Buffer): void;
-  /** NATS has no room for the next record, which is tried again until it has. */
-  onRefused?(): void;
-  /** The journal has stopped for good. Its state is then ahead of what is stored. */
+  /** A stall is over, and everything is stored. */
+  onCaughtUp?(): void;
+  /** The journal has stopped for good, as at a StoreRefusal. Its state is then ahead of what is stored. */
   onFailure(error: unknown): void;
 }
 
@@ -58,14 +60,17 @@ export class Journal {
   tailBytes: number;
   /** What this writer has added to the stream. */
   storedBytes = 0;
-  /** Set while NATS has no room for the next record. */
-  isRefused = false;
+  /** Why NATS refused the fence. Until it has taken that and all since, nothing waits for a record. */
+  stall: string | undefined;
+  /** Set while a stalled journal's records are being taken. More entries would put off its end. */
+  isCatchingUp = false;
   private readonly name: string;
   private readonly sealed = new Queue<PendingRecord>();
   private open: PendingRecord;
   private appliedBytes = 0;
   private sealedBytes = 0;
   private isWriting = false;
+  private appending: Promise<boolean> | undefined;
   private lazyTimer: Timer | undefined;
 
   constructor(
@@ -83,8 +88,9 @@ export class Journal {
     return this.sealedBytes + this.appliedBytes;
   }
 
-  /** The last record that has entries and is not stored. */
+  /** The last record that has entries and is not stored, unless the journal is stalled. */
   get newest(): PendingRecord | undefined {
+    if (this.stall !== undefined) return undefined;
     if (this.appliedBytes > 0) return this.open;
     return this.sealed.length > 0 ? this.sealed.at(this.sealed.length - 1) : undefined;
   }
@@ -93,11 +99,30 @@ export class Journal {
    * Adds an empty record, after which no earlier writer's append can succeed. Call it first. False
    * if the journal has grown since it was loaded.
    */
-  async fence(): Promise<boolean> {
+  async fence(paddingBytes = 0): Promise<boolean> {
     const record = this.open;
-    record.bytes = Buffer.alloc(0);
+    if (paddingBytes > 0) record.kind = RecordKind.Padding;
+    record.bytes = Buffer.alloc(this.paddingOf(paddingBytes));
     this.open = new PendingRecord(record.sequence + 1);
     return this.write(record);
+  }
+
+  /**
+   * A fence for a store that may be full. If NATS refuses it, the journal is stalled: it goes on in
+   * memory, and keeps trying. `needsProof` makes the fence so large that it shows there is room.
+   */
+  async fenceOrStall(needsProof: boolean): Promise<boolean> {
+    const record = this.open;
+    try {
+      return await this.fence(needsProof ? PADDING_BYTES : 0);
+    } catch (error) {
+      if (!(error instanceof StoreRefusal)) throw error;
+      this.stall = error.message;
+      this.open = record;
+      record.kind = RecordKind.Padding;
+      this.enqueue(Buffer.alloc(this.paddingOf(PADDING_BYTES)));
+      return true;
+    }
   }
 
   isStored(record: number): boolean {
@@ -131,6 +156,11 @@ export class Journal {
   /** Resolves when the barrier, as it is now, has been stored. Never, if the journal stops first. */
   settled(): Promise<void> {
     return whenStored(this.barrier);
+  }
+
+  /** For a journal whose scope has ended. Resolves when `storedThrough` is final. */
+  async stopped(): Promise<void> {
+    await this.appending?.catch(() => {});
   }
 
   /** Resolves when all entries so far are stored. */
@@ -201,7 +231,8 @@ export class Journal {
 
   private async writeAll(): Promise<void> {
     for (;;) {
-      if (this.sealed.length === 0 && this.barrier === this.open) this.seal();
+      if (this.sealed.length === 0 && (this.barrier === this.open || this.stall !== undefined))
+        this.seal();
       const record = this.sealed.peek();
       if (record === undefined) break;
       if (!(await this.write(record)))
@@ -214,6 +245,9 @@ export class Journal {
       for (const callback of record.onStored) callback();
     }
     this.isWriting = false;
+    if (this.stall === undefined) return;
+    [this.stall, this.isCatchingUp] = [undefined, false];
+    this.options.onCaughtUp?.();
   }
 
   private async write({ kind, bytes }: PendingRecord): Promise<boolean> {
@@ -223,28 +257,31 @@ export class Journal {
       const body = bytes!.subarray(index * this.pieceBytes, (index + 1) * this.pieceBytes);
       if (!(await this.append(key, encodePiece(this.name, { kind, index, count, body }))))
         return false;
-      this.storedThrough++;
     }
     return true;
   }
 
-  /** The state has changed already, so a full store must be waited out. */
+  /** A stalled journal's entries have been answered, so those alone cannot be given up. */
   private async append(key: string, piece: Buffer): Promise<boolean> {
     const { scope, log } = this.options;
-    for (; ; await scope.sleep(REFUSED_RETRY_MS)) {
+    for (; ; await scope.sleep(STALLED_RETRY_MS)) {
       scope.signal.throwIfAborted();
       try {
-        const isStored = await log.append(key, piece, this.storedThrough);
+        const isStored = await (this.appending = log.append(key, piece, this.storedThrough));
+        if (isStored) this.storedThrough++;
         scope.signal.throwIfAborted();
-        this.isRefused = false;
+        this.isCatchingUp = this.stall !== undefined;
         return isStored;
       } catch (error) {
-        if (!(error instanceof StoreRefusal)) throw error;
-        if (!this.isRefused) scope.log.warn("NATS has no room for the journal; still trying");
-        this.isRefused = true;
-        this.options.onRefused?.();
+        if (!(error instanceof StoreRefusal) || this.stall === undefined) throw error;
+        [this.stall, this.isCatchingUp] = [error.message, false];
       }
     }
+  }
+
+  /** A fence is one piece, so that it is stored whole or not at all. */
+  private paddingOf(bytes: number): number {
+    return Math.min(bytes, this.pieceBytes);
   }
 
   private get pieceBytes(): number {

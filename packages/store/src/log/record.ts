@@ -26,6 +26,8 @@ export const RecordKind = {
   Snapshot: 1,
   /** Completes a snapshot. It holds the sequence of the last record that the snapshot covers. */
   Manifest: 2,
+  /** Means nothing. Storing it shows that a disk which was full has room. */
+  Padding: 3,
 } as const;
 
 /** A manifest has a key of its own, so that one request finds the last. */

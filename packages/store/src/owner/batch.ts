@@ -24,6 +24,7 @@ import type { Feeds } from "./feeds.ts";
 import type { Outputs } from "./outputs.ts";
 import type { Offer, Overflows } from "./overflows.ts";
 import type { Refusals } from "./refusals.ts";
+import { mayDefer } from "./stall.ts";
 import type { WriteBehind } from "./write-behind.ts";
 
 const CROWDED: Result = { ...DONE, status: Status.Crowded };
@@ -72,7 +73,8 @@ export class Batch implements RequestHandler {
     overflows.storeMissed();
     const results = encodeResults(this.results);
     // A batch with no result has only requests that may be repeated, and nobody waits for it.
-    if (this.awaitedCount > 0) {
+    // Nor does a stalled owner's ever go to another.
+    if (this.awaitedCount > 0 && journal.stall === undefined) {
       journal.entries.batch(edge, number, floor, results);
       journal.apply();
       journal.hurry();
@@ -109,6 +111,7 @@ export class Batch implements RequestHandler {
   onRelease(inbox: number, index: number): void {
     const { journal } = this.deps;
     if (!journal.state.inboxes.has(inbox)) return this.give(STALE);
+    if (journal.stall !== undefined) return this.give(REFUSED);
     journal.entries.release(inbox, index);
     journal.apply();
     this.give(DONE);
@@ -118,6 +121,7 @@ export class Batch implements RequestHandler {
     const { journal, retainedWrites } = this.deps;
     const { retained, revision } = journal.state;
     if (value.length === 0 && !retained.byKey.has(key)) return this.give(DONE);
+    if (journal.stall !== undefined) return this.give(REFUSED);
     if (value.length > 0 && !this.takeRoomForValue(key, value, priority)) return this.give(REFUSED);
     journal.entries.retain(key, revision + 1, value);
     journal.apply();
@@ -125,7 +129,9 @@ export class Batch implements RequestHandler {
   }
 
   onCommand(command: Command): void {
-    this.give(runCommand(this.deps.journal, command, this.space?.hasRoomForRecords === true));
+    const { journal } = this.deps;
+    if (journal.stall !== undefined && !mayDefer(journal, command)) return this.give(REFUSED);
+    this.give(runCommand(journal, command, this.space?.hasRoomForRecords === true));
   }
 
   /** A fault of the edge's. Throwing would end this matcher, and each that the batch is sent to next. */

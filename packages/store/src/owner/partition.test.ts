@@ -1,7 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { DELIVERY_BYTES, Priority, Status, type SessionRecord } from "@dunlin/wire";
 import { Deposed } from "../log/journal.ts";
-import { StoreRefusal } from "../ports.ts";
 import { INBOX_PACKET_IDS } from "../state/inbox.ts";
 import { groupOf, messageOf, sessionOf, subscriptionOf, textOf } from "./edge.testing.ts";
 import { never, startRig, type Operation, type Rig } from "./rig.testing.ts";
@@ -82,20 +81,6 @@ describe("group commit", () => {
     );
     expect(rig.log.bytes - stored).toBeLessThan(11_000);
     expect(rig.edge.receivedBytes - received).toBeLessThan(11_000);
-  });
-
-  test("a full store is waited out, with one warning", async () => {
-    const { rig, edge, lamp } = await startLamp();
-    rig.intercept = (each) =>
-      each.method === "append" ? Promise.reject(new StoreRefusal()) : each.run();
-    const sent = edge.append("m", [lamp]);
-    await rig.clock.advance(5000);
-    expect([sent.result, rig.warnings.length]).toEqual([undefined, 1]);
-
-    rig.intercept = (each) => each.run();
-
-    expect((await rig.answer(sent)).status).toBe(Status.Done);
-    expect(await rig.read(lamp)).toEqual(["m"]);
   });
 });
 

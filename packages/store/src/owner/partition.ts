@@ -40,7 +40,10 @@ export interface PartitionDeps {
   readonly room: Pick<Room, "add" | "reserve" | "isPressed" | "partBytes">;
   /** Whether NATS has lately refused a record. Nothing with a message in it is taken then. */
   isStoreFull?(): boolean;
-  onRefused?(): void;
+  /** Whether there is room only for what cannot be refused without harm, such as a will. */
+  isDiskLow?(): boolean;
+  onCaughtUp?(): void;
+  /** After a StoreRefusal, a new Partition can go on from what is stored, with `unanswered`. */
   onFailure(error: unknown): void;
 }
 
@@ -63,15 +66,24 @@ export class Partition implements BatchDeps, Occupant {
   /** Batches that wait for room. The edges' credit bounds them. */
   private readonly waiting = new Queue<[MemberId, Buffer]>();
   private waitedMs = 0;
+  /** Batches that have been run, and whose answers wait for a record. */
+  private readonly unstored = new Queue<[MemberId, Buffer]>();
 
-  /** Reads the rest of the journal, and fences out every earlier owner. */
-  static async takeOver(deps: PartitionDeps, loader: Loader): Promise<Partition> {
+  /** Reads the rest of the journal, and fences out every earlier owner, or stalls if it cannot. */
+  static async takeOver(
+    deps: PartitionDeps,
+    loader: Loader,
+    wasRefused = false,
+  ): Promise<Partition> {
     for (;;) {
       await loader.catchUp();
       const onStored = (record: number, bytes: Buffer): void => partition.onStored(record, bytes);
       const journal = new Journal({ ...deps, onStored }, loader);
       const partition = new Partition(deps, journal);
-      const [isFenced] = await Promise.all([journal.fence(), partition.cleaner.measure()]);
+      const [isFenced] = await Promise.all([
+        journal.fenceOrStall(wasRefused),
+        partition.cleaner.measure(),
+      ]);
       if (isFenced) return partition;
       await loader.checkEnd();
     }
@@ -124,6 +136,13 @@ export class Partition implements BatchDeps, Occupant {
     };
   }
 
+  /** In the order in which they came. */
+  get unanswered(): [MemberId, Buffer][] {
+    const all = (queue: Queue<[MemberId, Buffer]>): [MemberId, Buffer][] =>
+      Array.from({ length: queue.length }, (_, at) => queue.at(at)!);
+    return [...all(this.unstored), ...all(this.waiting)];
+  }
+
   /** Call before `receive`. */
   serve(listener: PartitionListener): void {
     const { scope, buckets, room, number } = this.deps;
@@ -135,6 +154,7 @@ export class Partition implements BatchDeps, Occupant {
     const cursorWrites = new WriteBehind(scope, journal, "groups", buckets.groups, this.leeway);
     scope.every(TICK_MS, () => {
       this.overflows.recheck(scope.clock.monotonicMs());
+      if (journal.stall !== undefined) return;
       retainedWrites.start();
       cursorWrites.start();
       this.tidy();
@@ -165,7 +185,7 @@ export class Partition implements BatchDeps, Occupant {
 
   tidy(): void {
     this.untidyBytes = 0;
-    this.scope.spawn(this.cleaner.tidy());
+    if (this.journal.stall === undefined) this.scope.spawn(this.cleaner.tidy());
   }
 
   private onStored(record: number, bytes: Buffer): void {
@@ -177,18 +197,27 @@ export class Partition implements BatchDeps, Occupant {
 
   private runWaiting(): void {
     const { scope, links, room, number } = this.deps;
+    const { journal } = this;
     for (let next; (next = this.waiting.peek()); this.waiting.shift()) {
       const [edge, bytes] = next;
       // Others have gone on without it, and what it asked for must not land behind them (P5).
       if (!links.has(edge)) continue;
-      let space = room.reserve(number, bytes.length, true);
-      if (space !== undefined) this.waitedMs = 0;
+      if (journal.isCatchingUp) return this.runLater();
+      const isFull = journal.stall !== undefined || this.deps.isStoreFull?.() === true;
+      let space = isFull ? undefined : room.reserve(number, bytes.length, true);
+      if (isFull || space !== undefined) this.waitedMs = 0;
       else if (this.waitedMs < ROOM_WAIT_MS_MAX) return this.runLater();
       else space = room.reserve(number, bytes.length, false);
-      if (this.deps.isStoreFull?.()) space = undefined;
+      if (this.deps.isDiskLow?.()) space = space?.onlyReserve();
       new Batch(this, edge, new RequestReader(bytes), space, scope.clock.monotonicMs()).run();
+      const record = journal.newest;
+      if (record === undefined) continue;
+      this.unstored.push(next);
+      record.onStored.push(this.forgetStored);
     }
   }
+
+  private readonly forgetStored = (): void => void this.unstored.shift();
 
   private runLater(): void {
     this.waitedMs += ROOM_POLL_MS;

@@ -17,6 +17,10 @@ export class Space {
     readonly hasRoomForRecords: boolean,
   ) {}
 
+  onlyReserve(): Space {
+    return new Space(this.shared, this.poolOf, this.bucket, false, false);
+  }
+
   /** The pools that inboxes must ask about a message. Undefined if it is to be refused. */
   offer(tenant: string, bytes: number, priority: number): readonly Pool[] | undefined {
     if (!this.fits && priority === Priority.Ordinary) return undefined;

@@ -6,8 +6,10 @@ import { StartupError } from "@dunlin/runtime";
 import type { Context } from "../context.ts";
 import { findNatsServer } from "../nats-binary/find.ts";
 import type { Settings } from "../settings/schema.ts";
+import type { Ballast } from "./ballast.ts";
 import { dataFolderOf, defaultStoreBytes, lockDataFolder, unusableFolder } from "./data-folder.ts";
 import { leaveAddress, removeAddress } from "./running-server.ts";
+import { takeBallast } from "./disk-watch.ts";
 import { serverConfig } from "./server-config.ts";
 import { runServer } from "./server.ts";
 
@@ -34,7 +36,9 @@ export async function startEmbedded(context: Context): Promise<Embedded> {
   const config = join(folder, "nats-server.conf");
   let storeBytes: number;
   let diskFreeBytes: number;
+  let ballast: Ballast;
   try {
+    ballast = takeBallast(folder);
     await writeFile(config, serverConfig(token, settings["max-packet-size"]), { mode: 0o600 });
     storeBytes = settings["max-store-bytes"] ?? (await defaultStoreBytes(folder));
     const { bavail, bsize } = await statfs(folder);
@@ -44,7 +48,7 @@ export async function startEmbedded(context: Context): Promise<Embedded> {
   }
   lifecycle.onStop(() => rm(config, { force: true }));
 
-  const port = await runServer({ binary, config, folder, lockFd }, context);
+  const port = await runServer({ binary, config, folder, lockFd, ballast }, context);
   const address = { "nats-url": [`nats://127.0.0.1:${port}`], "nats-token": token };
   await leaveAddress(folder, address);
   lifecycle.onStop(() => removeAddress(folder));

@@ -11,6 +11,8 @@ export interface Supervised {
   onSpawn(child: TiedChild): void;
   /** It ended unasked. Return an error to end this process too, or nothing to restart it. */
   onExit(code: number | null): Error | undefined;
+  /** Whether its owner has asked it to end, so as to have it begin again. */
+  isRestarting?(): boolean;
 }
 
 const restartDelayMsMin = 100;
@@ -39,7 +41,8 @@ export function supervise(
       if (error) return lifecycle.fail(error);
 
       if (performance.now() - startedAtMs > restartDelayMsMax) delayMs = restartDelayMsMin;
-      log.error({ childPid: child.pid, code, signal, delayMs }, `${name} died; restarting it`);
+      if (!supervised.isRestarting?.())
+        log.error({ childPid: child.pid, code, signal, delayMs }, `${name} died; restarting it`);
       restart = setTimeout(launch, delayMs);
       delayMs = Math.min(delayMs * 2, restartDelayMsMax);
     });

@@ -11,6 +11,7 @@ import type { Logger, LoggerOptions } from "@dunlin/telemetry";
 import type { InboxLimits } from "@dunlin/wire";
 import manifest from "../../../../package.json" with { type: "json" };
 import { listenersOf } from "./layout.ts";
+import { isDiskLow } from "../embedded/disk-watch.ts";
 import type { Settings } from "./schema.ts";
 import {
   accessOptions,
@@ -53,7 +54,7 @@ export function clusterOptions(
 export function matcherOptions(settings: Settings, log: Logger): MatcherOptions {
   const memoryBytesMax =
     settings["max-matcher-memory"] ?? Math.floor(getHeapStatistics().heap_size_limit / 2);
-  return { ...clusterOptions(settings, log), memoryBytesMax };
+  return { ...clusterOptions(settings, log), memoryBytesMax, isDiskLow };
 }
 
 /** Undefined with no connectors file. */

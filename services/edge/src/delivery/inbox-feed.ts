@@ -1,8 +1,8 @@
 import { InboxReader } from "@dunlin/cluster";
 import { deferred, Queue, type Deferred } from "@dunlin/runtime";
-import { INBOX_PACKET_IDS } from "@dunlin/store";
+import { INBOX_PACKET_IDS, StoreRefusal } from "@dunlin/store";
 import type { Spans } from "@dunlin/telemetry";
-import type { Delivery, SessionState } from "@dunlin/wire";
+import { Status, type Delivery, type SessionState } from "@dunlin/wire";
 import type { Journals } from "../journal/journals.ts";
 import type { DeliveryObserver, Disposition } from "../observe/delivery-observer.ts";
 import type { DropReason } from "../observe/drop-reason.ts";
@@ -107,7 +107,8 @@ export class InboxFeed implements Source, Transfer {
   }
 
   async markReleased(index: number): Promise<void> {
-    await this.reader.partition.release(this.reader.inbox, index);
+    const { status } = await this.reader.partition.release(this.reader.inbox, index);
+    if (status === Status.Refused) throw new StoreRefusal("there is no room to store a PUBREC");
   }
 
   finish(index: number): void {

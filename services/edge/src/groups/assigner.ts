@@ -187,7 +187,9 @@ export class Assigner {
       number: index,
       floor: (this.floorIndex ??= this.findFloor()),
     };
-    await reader.partition.command({ name: "assign", inbox: reader.inbox, index, assignee });
+    const assign = { name: "assign", inbox: reader.inbox, index, assignee } as const;
+    while ((await reader.partition.command(assign)).status === Status.Refused)
+      await this.deps.cluster.scope.sleep(REFUSED_RETRY_MS);
 
     const inboxIndex = await this.append(pending, assignee, origin);
     this.finish(pending);

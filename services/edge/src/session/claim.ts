@@ -81,7 +81,7 @@ export class Claim {
       record,
     } as const;
     const { status, revision, count } = await this.partition.command(command);
-    if (status === Status.Refused) throw new StoreRefusal("there is no room for another session");
+    if (status === Status.Refused) throw new StoreRefusal("there is no room to store the session");
     if (status === Status.Stale) return false;
     this.revision = revision;
     this.lostCount += count;

@@ -1,5 +1,6 @@
 import { ReasonCode } from "@dunlin/protocol";
 import { allEnded, type KeyedMutex } from "@dunlin/runtime";
+import { StoreRefusal } from "@dunlin/store";
 import { matches } from "@dunlin/topic";
 import { keys, Status, type EdgeRoute, type SubscriptionRecord } from "@dunlin/wire";
 import type { GroupSubscriber, Members, SharedSubscription } from "../groups/members.ts";
@@ -90,9 +91,9 @@ export class Subscriptions {
       const isStoredFirst = spec.qos > 0 || previous === undefined;
       const isStored = this.session.inbox !== undefined;
       if (isStored && isStoredFirst && !(await this.store(spec.text, subscription)))
-        return void this.count--;
+        return void (previous === undefined && this.count--);
       await this.activate(subscription, previous);
-      if (isStored && !isStoredFirst) await this.store(spec.text, subscription);
+      if (isStored && !isStoredFirst) await this.storeOrFail(spec.text, subscription);
       return { subscription, isNew: previous === undefined };
     });
   }
@@ -154,7 +155,7 @@ export class Subscriptions {
     this.forbidden?.delete(text);
     this.count--;
     await this.deactivate(subscription);
-    await this.store(text, undefined);
+    await this.storeOrFail(text, undefined);
     return ReasonCode.Success;
   }
 
@@ -220,6 +221,12 @@ export class Subscriptions {
     if (!(await this.save(text, subscription))) return false;
     await this.deps.journals.ask(sessionKey, "awaitRoutes", null);
     return true;
+  }
+
+  /** For a change that is made already. The connection ends, and the next finds what is stored. */
+  private async storeOrFail(text: string, subscription: Subscription | undefined): Promise<void> {
+    if (!(await this.store(text, subscription)))
+      throw new StoreRefusal("there is no room to change a subscription");
   }
 
   private async save(text: string, subscription: Subscription | undefined): Promise<boolean> {

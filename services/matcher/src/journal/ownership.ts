@@ -1,22 +1,24 @@
-import { withLeaver, withNextTerm, withOwner } from "@dunlin/cluster";
+import { membersOf, withLeaver, withOwner } from "@dunlin/cluster";
 import { batched, deferred, Queue, Scope, StartupError } from "@dunlin/runtime";
 import {
   Loader,
   Partition,
+  StoreRefusal,
   type EdgeLinks,
   type RecordCache,
   type Room,
   type Storage,
 } from "@dunlin/store";
-import { FormatError, type MemberId } from "@dunlin/wire";
+import { FormatError, type MemberId, type PartitionNews } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import { ServedPartition } from "./served.ts";
 
 /** Processes that are stopped together get their signals within this time. */
 const SIGNAL_SPREAD_MS = 100;
 const POLL_MS = 20;
-/** After NATS has refused a record, that partition refuses messages for this long. */
-const STORE_FULL_MS = 2000;
+/** After NATS has refused a record, its partition refuses messages for this long, and these many loads. */
+const REFUSING_MS = 2000;
+const REFUSING_LOADS = 4;
 
 export interface OwnershipDeps {
   readonly cluster: Cluster;
@@ -25,6 +27,7 @@ export interface OwnershipDeps {
   readonly room: Room;
   readonly cache: RecordCache;
   readonly prepared: Promise<void>;
+  isDiskLow(): boolean;
   onServing(): void;
 }
 
@@ -36,11 +39,12 @@ class Tenure {
   readonly serving = deferred<ServedPartition | undefined>();
   /** Batches that came while we were taking over. The edges' credit bounds them. */
   readonly early = new Queue<[MemberId, Buffer]>();
+  refusingUntilMs = Infinity;
 
-  /** `isRepeat`: it follows one of our own, which ended at a refused record. */
+  /** `refusal`: it follows one of our own, which ended when NATS refused a record with these words. */
   constructor(
     readonly scope: Scope,
-    readonly isRepeat: boolean,
+    readonly refusal?: string,
   ) {
     scope.onEnd(() => this.serving.resolve(undefined));
   }
@@ -50,8 +54,6 @@ class Tenure {
 export class Ownership {
   readonly served = new Map<number, ServedPartition>();
   private readonly tenures = new Map<number, Tenure>();
-  /** For each partition, when NATS last refused one of its records. */
-  private readonly refusedAtMs = new Map<number, number>();
   private readonly claim: (partition: number) => Promise<void>;
 
   constructor(private readonly deps: OwnershipDeps) {
@@ -61,16 +63,31 @@ export class Ownership {
     );
     mesh.takeTraffic({ onJournal: (...batch) => this.receive(...batch) });
     mesh.serve({ followRoster: () => null });
-    membership.onChange(() => this.followRoster());
+    membership.onChange(() => {
+      this.followRoster();
+      for (const [number, { partition }] of this.served)
+        if (partition.journal.stall !== undefined) queueMicrotask(() => this.tellStall(number));
+    });
     membership.onEdgeLoss(() => this.served.forEach((each) => each.onEdgeLoss()));
     scope.onEnd(() => [...this.tenures.keys()].forEach((partition) => this.giveUp(partition)));
     deps.prepared.catch((error: unknown) => this.fail(error));
     this.followRoster();
   }
 
-  /** Whether it serves all that it should. */
+  /** Whether it serves all that it should. One that it reloads is only pausing. */
   get isSettled(): boolean {
-    return this.served.size === this.tenures.size;
+    return [...this.tenures].every(([at, { refusal }]) => this.served.has(at) || refusal);
+  }
+
+  get stalledCount(): number {
+    return [...this.served.values()].filter(({ partition }) => partition.journal.stall).length;
+  }
+
+  /** Why some partition takes no messages, though Dunlin's own limits would let it. */
+  get lackOfRoom(): string | undefined {
+    const causes = [...this.tenures.keys()].map((partition) => this.refusalIn(partition));
+    const ofDisk = this.deps.isDiskLow() ? "the data folder's disk is full" : undefined;
+    return causes.find((cause) => cause !== undefined) ?? ofDisk;
   }
 
   /** Undefined if the partition is not ours, or stops being so first. */
@@ -106,14 +123,18 @@ export class Ownership {
         known === undefined ? !isOwner && heir !== membership.id : !isOwner || known !== term;
       if (isOver) this.giveUp(partition);
       if ((!isOwner && heir !== membership.id) || scope.isOver) return;
-      let tenure = this.tenures.get(partition);
-      if (tenure === undefined) {
-        const own = new Scope({ ...scope, log: scope.log.child({ partition }) });
-        this.tenures.set(partition, (tenure = new Tenure(own, isOwner)));
-        this.takeOver(partition, tenure).catch((error: unknown) => own.isOver || this.fail(error));
-      }
+      const tenure = this.tenures.get(partition) ?? this.begin(partition);
       if (isOwner) tenure.term = term;
     });
+  }
+
+  private begin(partition: number, refusal?: string): Tenure {
+    const { scope } = this.deps.cluster;
+    const own = new Scope({ ...scope, log: scope.log.child({ partition }) });
+    const tenure = new Tenure(own, refusal);
+    this.tenures.set(partition, tenure);
+    this.takeOver(partition, tenure).catch((error: unknown) => own.isOver || this.fail(error));
+    return tenure;
   }
 
   private async takeOver(partition: number, tenure: Tenure): Promise<void> {
@@ -145,17 +166,34 @@ export class Ownership {
         room,
         cache,
         links: this.linksFor(partition, term),
-        isStoreFull: () => this.isStoreFull(partition),
-        onRefused: () => this.onRefused(partition, term),
-        onFailure: (error) => scope.spawn(this.onFailure(scope, error)),
+        isStoreFull: () => this.refusalIn(partition) !== undefined,
+        isDiskLow: () => this.deps.isDiskLow(),
+        onCaughtUp: () => {
+          scope.log.info("NATS has room for a journal again");
+          tenure.refusingUntilMs = -Infinity;
+          this.tellStall(partition);
+        },
+        onFailure: (error) =>
+          error instanceof StoreRefusal
+            ? this.reload(partition, error.message)
+            : scope.spawn(this.onFailure(scope, error)),
       },
       loader,
+      tenure.refusal !== undefined,
     );
     scope.signal.throwIfAborted();
-    // The load may have outlasted the time for which we were to refuse.
-    if (tenure.isRepeat) this.refusedAtMs.set(partition, scope.clock.monotonicMs());
+    const nowMs = scope.clock.monotonicMs();
+    tenure.refusingUntilMs = nowMs + REFUSING_MS + REFUSING_LOADS * (nowMs - startedAtMs);
     const served = new ServedPartition({ scope, membership, mesh }, partition, term, owned);
     this.served.set(partition, served);
+    if (owned.journal.stall !== undefined) {
+      const cause = owned.journal.stall;
+      scope.log.warn(
+        { cause },
+        "NATS has no room for a journal, so only clean sessions are served",
+      );
+      this.tellStall(partition);
+    }
     for (const [edge, batch] of tenure.early.takeAll()) owned.receive(edge, batch);
     tenure.serving.resolve(served);
     this.deps.onServing();
@@ -172,21 +210,42 @@ export class Ownership {
     return Promise.all(membership.roster.matchers.map((id) => mesh.call(id, "followRoster", null)));
   }
 
-  private isStoreFull(partition: number): boolean {
-    const refusedAtMs = this.refusedAtMs.get(partition) ?? -Infinity;
-    return this.deps.cluster.scope.clock.monotonicMs() - refusedAtMs < STORE_FULL_MS;
+  private refusalIn(partition: number): string | undefined {
+    const tenure = this.tenures.get(partition)!;
+    const isRefusing = tenure.scope.clock.monotonicMs() < tenure.refusingUntilMs;
+    return (
+      this.served.get(partition)?.partition.journal.stall ??
+      (isRefusing ? tenure.refusal : undefined)
+    );
   }
 
   /**
-   * Acknowledgements and cleaning, which could make room, wait behind the refused record. So we drop
-   * all that is not stored, and refuse the messages among it when the edges send it again.
+   * Our state is ahead of a journal that takes no more. So we begin again from what is stored, and run
+   * the unanswered batches again, refusing their messages. The roster may be as full, and is left alone.
    */
-  private onRefused(partition: number, term: number): void {
-    const { scope, membership } = this.deps.cluster;
-    const isNews = this.served.has(partition) && !this.isStoreFull(partition);
-    this.refusedAtMs.set(partition, scope.clock.monotonicMs());
-    if (isNews)
-      scope.spawn(membership.changeRoster((roster) => withNextTerm(roster, partition, term)));
+  private reload(partition: number, cause: string): void {
+    const { term, scope } = this.tenures.get(partition)!;
+    const { unanswered } = this.served.get(partition)!.partition;
+    scope.log.warn({ cause }, "NATS has no room for a journal's record, so messages are refused");
+    this.tell(partition, "reloading");
+    this.giveUp(partition);
+    const tenure = this.begin(partition, cause);
+    tenure.term = term;
+    for (const batch of unanswered) tenure.early.push(batch);
+  }
+
+  private tellStall(partition: number): void {
+    const journal = this.served.get(partition)?.partition.journal;
+    if (journal) this.tell(partition, journal.stall === undefined ? "caughtUp" : "stalled");
+  }
+
+  /** It travels on the same links as the partition's answers, and so in order with them. */
+  private tell(partition: number, news: PartitionNews): void {
+    const { scope, membership, mesh } = this.deps.cluster;
+    const { roster } = membership;
+    const request = { partition, term: this.tenures.get(partition)!.term!, news };
+    for (const member of membersOf(roster).filter((id) => !roster.matchers.includes(id)))
+      scope.spawn(mesh.call(member, "partitionNews", request));
   }
 
   private giveUp(partition: number): void {

@@ -3,12 +3,17 @@ import { askPartitions } from "@dunlin/cluster";
 import type { Room } from "@dunlin/store";
 import type { PartitionFigures } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
+import type { Ownership } from "./ownership.ts";
 
 /** Answers questions about the store as a whole. */
-export function serveStoreCalls(cluster: Cluster, room: Room): void {
+export function serveStoreCalls(
+  cluster: Cluster,
+  room: Room,
+  ownership: Pick<Ownership, "lackOfRoom">,
+): void {
   cluster.mesh.serve({
     limitStore: (limits) => (room.setLimits(limits), null),
-    isStoreFull: () => room.fullness >= 1,
+    isStoreFull: () => room.fullness >= 1 || ownership.lackOfRoom !== undefined,
     storeStatus: () => storeStatus(cluster, room),
   });
 }

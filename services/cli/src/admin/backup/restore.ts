@@ -105,7 +105,7 @@ async function beginJournal(access: StoreAccess, partition: number): Promise<Jou
     scope.fail(error instanceof StoreRefusal ? noRoom() : (error as Error));
   const lastSequence = (await log.usage()).lastRevision;
   const journal = new Journal(
-    { scope, log, payloadBytesMax, onFailure, onRefused: () => scope.fail(noRoom()) },
+    { scope, log, payloadBytesMax, onFailure },
     { state: new PartitionState(), lastSequence, tailBytes: 0 },
   );
   if (!(await journal.fence()))
