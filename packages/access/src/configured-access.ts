@@ -22,6 +22,7 @@ import { Acl } from "./rules/acl.ts";
 import { certificateFacts } from "./rules/certificate-facts.ts";
 import { connectionFacts } from "./rules/connection-facts.ts";
 import { permitsNothing, UNRESTRICTED } from "./rules/permits.ts";
+import { PolicyAlarm } from "./rules/policy-alarm.ts";
 import { type Policies, PolicyFolder } from "./rules/policy-folder.ts";
 import { policyPermits } from "./rules/policy.ts";
 import { Tenants } from "./tenants.ts";
@@ -36,6 +37,7 @@ export class ConfiguredAccess implements Access {
   readonly #passwords: Reloading<Map<string, PasswordEntry>> | undefined;
   readonly #acl: Reloading<Acl> | undefined;
   readonly #policies: Reloading<Policies> | undefined;
+  readonly #alarm = new PolicyAlarm(() => this.#announce());
   readonly #tenants: { readonly current: Tenants };
   readonly #authenticator: Authenticator;
 
@@ -49,7 +51,9 @@ export class ConfiguredAccess implements Access {
       const warn = (cause: string): void => log.warn({ cause }, "a part of a policy has no effect");
       this.#policies = this.watch(
         new PolicyFolder(policyFolder, !jwt && !hook, readTextFile, warn),
+        (policies) => this.#alarm.set(policies.changesAtMs()),
       );
+      this.#alarm.set(this.#policies.current.changesAtMs());
     }
 
     this.#authenticator = new Authenticator({
@@ -136,6 +140,7 @@ export class ConfiguredAccess implements Access {
   }
 
   close(): void {
+    this.#alarm.close();
     for (const each of this.reloadables) each.close();
   }
 

@@ -10,7 +10,7 @@ import {
 import { faultAt, type TextFile } from "./files/text-file.ts";
 import { NameIndex } from "./rules/name-index.ts";
 import { ACCOUNT, REGION } from "./rules/policy-resource.ts";
-import type { AwsNamespace } from "./rules/policy.ts";
+import type { AwsNamespace } from "./rules/policy-keys.ts";
 import { ANONYMOUS, userNames } from "./rules/user-names.ts";
 
 export const DEFAULT_TENANT = "default";

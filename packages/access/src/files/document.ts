@@ -1,3 +1,4 @@
+import type { StartupError } from "@dunlin/runtime";
 import * as yaml from "yaml";
 import type { z } from "zod";
 import { faultAt, findLine, refuseUnseen, type TextFile } from "./text-file.ts";
@@ -174,11 +175,26 @@ export type Path = readonly PropertyKey[];
 export function checkShape<T>(file: TextFile, root: DocumentNode, schema: z.ZodType<T>): T {
   const result = schema.safeParse(root.value || {});
   if (result.success) return result.data;
-  const { issues } = result.error;
+  throw faultsOf(file, root, result.error)[0]!;
+}
+
+/** All that `checkShape` could throw. */
+export function shapeFaults(file: TextFile, root: DocumentNode, schema: z.ZodType): StartupError[] {
+  const { error } = schema.safeParse(root.value || {});
+  return error ? faultsOf(file, root, error) : [];
+}
+
+function faultsOf(file: TextFile, root: DocumentNode, { issues }: z.ZodError): StartupError[] {
+  const fault = (issue: z.core.$ZodIssue, path: Path): StartupError =>
+    faultAt(file.path, lineOf(root, path), describe(issue, path));
   // A misspelt key also leaves one missing, and is the more useful of the two to hear about.
-  const issue = issues.find(({ code }) => code === "unrecognized_keys") ?? issues[0]!;
-  const path = issue.code === "unrecognized_keys" ? [...issue.path, issue.keys[0]!] : issue.path;
-  throw faultAt(file.path, lineOf(root, path), describe(issue, path));
+  const unknown = issues.flatMap((issue) =>
+    issue.code === "unrecognized_keys"
+      ? issue.keys.map((key) => fault(issue, [...issue.path, key]))
+      : [],
+  );
+  const others = issues.filter(({ code }) => code !== "unrecognized_keys");
+  return [...unknown, ...others.map((issue) => fault(issue, issue.path))];
 }
 
 /** The line of the value at a path or, if it is absent, of the nearest one around it. */

@@ -37,18 +37,18 @@ const ALTERNATIVE_NAMES: Record<string, [string, (name: GeneralName) => string |
 
 /** With the identifier of the extension that holds its alternative names, in DER. */
 const PARTIES = [
-  ["subject", "551d11"],
-  ["issuer", "551d12"],
+  ["Subject", "551d11"],
+  ["Issuer", "551d12"],
 ] as const;
 
-/** The name of each fact, by what follows `iot:Certificate.` in a policy, in lower case. */
+/** The name of each fact, by what follows `iot:Certificate.` in a policy. */
 export const CERTIFICATE_FIELDS: ReadonlyMap<string, string> = new Map([
-  ["serialnumber", "serial"],
+  ["SerialNumber", "serial"],
   ...PARTIES.flatMap(([party]) =>
     [
       ...Object.entries(NAME_PARTS),
       ...Object.entries(ALTERNATIVE_NAMES).map(([key, [fact]]) => [`AlternativeName.${key}`, fact]),
-    ].map(([key, fact]) => [`${party}.${key}`.toLowerCase(), `${party}.${fact}`] as const),
+    ].map(([key, fact]) => [`${party}.${key}`, `${party.toLowerCase()}.${fact}`] as const),
   ),
 ]);
 
@@ -77,7 +77,8 @@ function readFacts(certificate: X509Certificate): CertificateFacts {
   };
   const parsed = certificate.toLegacyObject();
   const extensions = extensionsOf(certificate);
-  for (const [party, extension] of PARTIES) {
+  for (const [title, extension] of PARTIES) {
+    const party = title.toLowerCase() as Lowercase<typeof title>;
     const name: Partial<Record<string, string | string[]>> = { ...parsed[party] };
     for (const part of Object.values(NAME_PARTS)) add(`${party}.${part}`, [name[part]].flat());
     const bytes = extensions.get(extension);

@@ -18,16 +18,8 @@ test("a glob agrees with a regular expression", () => {
 
 test("many stars cost one pass over the text, not one for each way of placing them", () => {
   let reads = 0;
-  const variables = {
-    get a() {
-      reads++;
-      return "a";
-    },
-  };
-  const glob = [
-    ...Array.from({ length: 20 }, () => [ANY_RUN, { variable: "a" }] as const).flat(),
-    "b",
-  ];
-  expect(globMatches(glob, "a".repeat(10_000), variables)).toBe(false);
+  const variable = () => (reads++, "a");
+  const glob = [...Array.from({ length: 20 }, () => [ANY_RUN, variable] as const).flat(), "b"];
+  expect(globMatches(glob, "a".repeat(10_000))).toBe(false);
   expect(reads).toBeLessThanOrEqual(10_001);
 });

@@ -1,11 +1,10 @@
 export const ANY_RUN = Symbol("*");
 const ANY_ONE = Symbol("?");
 
-export type Variables = Readonly<Record<string, string | undefined>>;
-
 /** Literal text, a wildcard, or a variable whose value counts as literal text. */
-export type GlobPart = string | typeof ANY_RUN | typeof ANY_ONE | { readonly variable: string };
-export type Glob = readonly GlobPart[];
+export type GlobPart<Context = unknown> =
+  string | typeof ANY_RUN | typeof ANY_ONE | ((context: Context) => string | undefined);
+export type Glob<Context = unknown> = readonly GlobPart<Context>[];
 
 export function parseGlob(text: string): Glob {
   return (text.match(/\*+|\?|[^*?]+/g) ?? []).map((part) =>
@@ -17,7 +16,11 @@ export function parseGlob(text: string): Glob {
  * Only the latest `*` is ever tried again, so for one glob the time is linear in the text, which
  * a regular expression would not promise. A variable with no value matches nothing.
  */
-export function globMatches(glob: Glob, text: string, variables: Variables = {}): boolean {
+export function globMatches<Context>(
+  glob: Glob<Context>,
+  text: string,
+  context?: Context,
+): boolean {
   let partAt = 0;
   let textAt = 0;
   let retryPartAt = -1;
@@ -30,7 +33,7 @@ export function globMatches(glob: Glob, text: string, variables: Variables = {})
       retryTextAt = textAt;
       continue;
     }
-    textAt = part === undefined ? -1 : endOfPart(part, text, textAt, variables);
+    textAt = part === undefined ? -1 : endOfPart(part, text, textAt, context!);
     if (textAt >= 0) continue;
     if (retryPartAt < 0 || retryTextAt >= text.length) return false;
     partAt = retryPartAt;
@@ -40,14 +43,14 @@ export function globMatches(glob: Glob, text: string, variables: Variables = {})
 }
 
 /** -1 if the part does not match at `start`. */
-function endOfPart(
-  part: Exclude<GlobPart, typeof ANY_RUN>,
+function endOfPart<Context>(
+  part: Exclude<GlobPart<Context>, typeof ANY_RUN>,
   text: string,
   start: number,
-  variables: Variables,
+  context: Context,
 ): number {
   if (part === ANY_ONE) return start < text.length ? endOfCharacter(text, start) : -1;
-  const literal = typeof part === "string" ? part : variables[part.variable];
+  const literal = typeof part === "string" ? part : part(context);
   return literal !== undefined && text.startsWith(literal, start) ? start + literal.length : -1;
 }
 

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { StartupError } from "@dunlin/runtime";
 import type { Identity } from "../access.ts";
 import { parseDocument, withoutTemplates } from "../files/document.ts";
+import { Faults } from "../files/faults.ts";
 import type { Source } from "../files/reloading.ts";
 import { stampOf } from "../files/snapshot.ts";
 import { faultAt, reading, refuseEmpty, type TextFile } from "../files/text-file.ts";
@@ -39,6 +40,11 @@ export class Policies {
     return [...new Set([...policies, ...(attached ?? [])])];
   }
 
+  /** When the passing of time alone may change a verdict. */
+  changesAtMs(): number[] {
+    return [...this.byName.values()].flatMap((policy) => policy.changesAtMs);
+  }
+
   get(name: string): Policy | undefined {
     return this.byName.get(name);
   }
@@ -73,42 +79,53 @@ export class PolicyFolder implements Source<Policies> {
     return [...names.filter(isRead).map(pathOf), ...(stray === undefined ? [] : [stray])];
   }
 
+  /** Throws all the faults of all the files at once. */
   load(): Policies {
     const names = this.#list();
+    const faults = new Faults();
     const stray = findStray(this.folder, names);
-    if (stray) throw new StartupError(`${stray.path} would not be read: ${stray.advice}.`);
+    if (stray) faults.add(new StartupError(`${stray.path} would not be read: ${stray.advice}.`));
 
-    const parsed = this.#parseAll(names.filter((name) => isRead(name) && name !== ATTACHMENTS));
-    const byName = new Map([...parsed].map(([name, { policy }]) => [name, policy]));
+    const fileNames = names.filter((name) => isRead(name) && name !== ATTACHMENTS);
+    const parsed = this.#parseAll(fileNames, faults);
     const path = join(this.folder, ATTACHMENTS);
-    if (!names.includes(ATTACHMENTS)) {
-      if (!this.needsAttachments) return new Policies(byName, undefined);
-      throw new StartupError(`${path} is missing: it says which users each policy is for.`);
+    let attachments: Attachments | undefined;
+    if (names.includes(ATTACHMENTS)) {
+      const present = new Set(fileNames.map(policyNameOf));
+      attachments = faults.attempt(() => parseAttachments(this.read(path), present, faults));
+    } else if (this.needsAttachments) {
+      faults.add(new StartupError(`${path} is missing: it says which users each policy is for.`));
     }
 
-    const attachments = parseAttachments(this.read(path), byName);
     for (const [name, { file, hasDeny }] of this.needsAttachments ? parsed : []) {
-      if (!hasDeny || attachments.listed.has(name)) continue;
+      if (!hasDeny || attachments?.listed.has(name) !== false) continue;
       const advice = `attach it in ${path}, or write "${name}: []" there if it is for nobody`;
-      throw faultAt(file.path, 1, `this policy has a Deny, and no users; ${advice}`);
+      faults.add(faultAt(file.path, 1, `this policy has a Deny, and no users; ${advice}`));
     }
-    return new Policies(byName, attachments);
+    faults.throwIfAny();
+    return new Policies(
+      new Map([...parsed].map(([name, { policy }]) => [name, policy])),
+      attachments,
+    );
   }
 
   #list(): string[] {
     return reading(this.folder, () => readdirSync(this.folder));
   }
 
-  #parseAll(fileNames: readonly string[]): Map<string, ParsedPolicy> {
+  /** Leaves out those with a fault. */
+  #parseAll(fileNames: readonly string[], faults: Faults): Map<string, ParsedPolicy> {
     const parsed = new Map<string, ParsedPolicy>();
     for (const fileName of fileNames) {
-      const name = fileName.replace(POLICY_EXTENSION, "");
-      const file = this.read(join(this.folder, fileName));
-      const twin = parsed.get(name)?.file.path;
-      if (twin) throw new StartupError(`${twin} and ${file.path} name one policy: keep one.`);
-      const earlier = this.#parsed.get(name);
-      const isSame = earlier?.file.path === file.path && earlier.file.text === file.text;
-      parsed.set(name, isSame ? earlier : this.#parse(file));
+      faults.attempt(() => {
+        const name = policyNameOf(fileName);
+        const file = this.read(join(this.folder, fileName));
+        const twin = parsed.get(name)?.file.path;
+        if (twin) throw new StartupError(`${twin} and ${file.path} name one policy: keep one.`);
+        const earlier = this.#parsed.get(name);
+        const isSame = earlier?.file.path === file.path && earlier.file.text === file.text;
+        parsed.set(name, isSame ? earlier : this.#parse(file));
+      });
     }
     return (this.#parsed = parsed);
   }
@@ -120,7 +137,15 @@ export class PolicyFolder implements Source<Policies> {
   }
 }
 
-function parseAttachments(file: TextFile, policies: ReadonlyMap<string, Policy>): Attachments {
+function policyNameOf(fileName: string): string {
+  return fileName.replace(POLICY_EXTENSION, "");
+}
+
+function parseAttachments(
+  file: TextFile,
+  policies: ReadonlySet<string>,
+  faults: Faults,
+): Attachments {
   const advice = 'to attach no policy to anyone, write "{}"';
   refuseEmpty(file, advice);
   const { entries, line } = withoutTemplates(parseDocument(file), (name) => policies.has(name));
@@ -134,9 +159,9 @@ function parseAttachments(file: TextFile, policies: ReadonlyMap<string, Policy>)
       const cause = POLICY_EXTENSION.test(policy)
         ? 'name a policy without its ".json"'
         : `there is no ${JSON.stringify(`${policy}.json`)} beside it`;
-      throw faultAt(file.path, line, cause);
+      faults.add(faultAt(file.path, line, cause));
     }
-    for (const { name } of userNames(file, policy, node)) {
+    for (const { name } of faults.attempt(() => userNames(file, policy, node)) ?? []) {
       if (name === ANONYMOUS) anonymous.push(policy);
       else byUser.add(name, policy);
     }

@@ -1,6 +1,7 @@
 import type { Action } from "../access.ts";
 import { IOT_RESOURCE_TYPES } from "./aws-names.ts";
 import { ANY_RUN, type Glob, globMatches, parseGlob } from "./glob.ts";
+import { type Fault, parseTemplate, type Request, VARIABLE } from "./policy-keys.ts";
 import { findSlip, NAME_SLIPS, type Slip } from "./slips.ts";
 
 /** What an ARN of a policy stands for. */
@@ -8,7 +9,7 @@ export interface Resource {
   readonly region: Glob;
   readonly account: Glob;
   /** Its type and name, as in `topic/sensors/*`. */
-  readonly resource: Glob;
+  readonly resource: Glob<Request>;
 }
 
 export const TYPES: Readonly<Record<Action, string>> = {
@@ -19,18 +20,13 @@ export const TYPES: Readonly<Record<Action, string>> = {
   receive: "topic/",
 };
 
-export const VARIABLES = {
-  clientId: "iot:clientid",
-  thingName: "iot:connection.thing.thingname",
-  commonName: "iot:certificate.subject.commonname",
-} as const;
+export const EVERYTHING: Resource = { region: [ANY_RUN], account: [ANY_RUN], resource: [ANY_RUN] };
 
 export const REGION = /^[a-z]{2,4}(-[a-z]+)?-(central|(north|south)(east|west)?|east|west)-\d+$/;
 export const ACCOUNT = /^\d{12}$/;
 
 /** A "*" at the end stands for all the parts that would follow. */
 const ARN = /^(?:\*|arn:[\w*-]+:iot:(?:\*|([\w*?-]*):(?:\*|([\w*?-]*):(.+))))$/s;
-const VARIABLE = /(\$\{[^}]*\}?)/;
 
 const DENIED_NAME_SLIPS: readonly Slip[] = [
   [/^$/, "no name follows the type"],
@@ -39,30 +35,35 @@ const DENIED_NAME_SLIPS: readonly Slip[] = [
   ...NAME_SLIPS,
 ];
 
-export function parseResource(
-  arn: string,
-  isDeny: boolean,
-  fault: (cause: string) => Error,
-): Resource {
+/** `forbidder` names what the ARN is a part of, if that is there to forbid. It is then read strictly. */
+export function parseResource(arn: string, forbidder: string | undefined, fault: Fault): Resource {
   const match = ARN.exec(arn);
   if (match === null) {
     throw fault(`${JSON.stringify(arn)} must be "*" or like arn:aws:iot:REGION:ACCOUNT:topic/NAME`);
   }
   const [, region = "", account = "", name = "*"] = match;
-  const resource = name.split(VARIABLE).flatMap((part, index): Glob => {
-    if (index % 2 === 0) return parseGlob(part);
-    const variable = /^\$\{(.*)\}$/.exec(part)?.[1]?.toLowerCase() ?? "";
-    if (["*", "?", "$"].includes(variable)) return [variable];
-    if (Object.values<string>(VARIABLES).includes(variable)) return [{ variable }];
-    throw fault(`${JSON.stringify(part)} is not a variable that Dunlin supports`);
-  });
-  const slip = isDeny ? deniedNameSlip(name) : undefined;
-  if (slip !== undefined) throw fault(`a Deny on ${JSON.stringify(arn)} would not apply: ${slip}`);
+  const resource = parseTemplate(name, fault);
+  const slip = forbidder && deniedNameSlip(name);
+  if (slip) throw fault(`this ${forbidder} on ${JSON.stringify(arn)} would not apply: ${slip}`);
 
   // Samples have "REGION" and the like. No tenant can, so a Deny with one is for all of them.
   const place = (text: string, shape: RegExp): Glob =>
-    parseGlob(text === "" || (isDeny && !shape.test(text) && !/[*?]/.test(text)) ? "*" : text);
+    parseGlob(text === "" || (forbidder && !shape.test(text) && !/[*?]/.test(text)) ? "*" : text);
   return { region: place(region, REGION), account: place(account, ACCOUNT), resource };
+}
+
+/** `name` has its type before it, as in `topic/a/b`. */
+export function covers(
+  { region, account, resource }: Resource,
+  name: string,
+  request: Request,
+): boolean {
+  const { awsRegion, awsAccount } = request.namespace;
+  return (
+    (awsRegion === undefined || globMatches(region, awsRegion)) &&
+    (awsAccount === undefined || globMatches(account, awsAccount)) &&
+    globMatches(resource, name, request)
+  );
 }
 
 function deniedNameSlip(resource: string): string | undefined {
@@ -77,7 +78,7 @@ function deniedNameSlip(resource: string): string | undefined {
 export function canBeOfType({ resource }: Resource, type: string): boolean {
   let start = "";
   for (const part of resource) {
-    if (part === ANY_RUN || typeof part === "object" || start.length >= type.length) {
+    if (part === ANY_RUN || typeof part === "function" || start.length >= type.length) {
       return globMatches(parseGlob(`${start.slice(0, type.length)}*`), type);
     }
     start += typeof part === "string" ? part : "?";

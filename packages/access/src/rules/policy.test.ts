@@ -90,9 +90,10 @@ test("an action that is not MQTT's is warned about", () => {
 });
 
 test.for([
-  [{ ...allow("*", "*"), Condition: { Bool: {} } }, 'p.json:7: "Condition" is not a key'],
-  [[{ Effect: "Deny", NotAction: "a", Resource: "*" }], 'p.json:6: "NotAction" is not a key'],
-  [allow("*", `${ARN}:topic/\${aws:userid}`), 'p.json:6: "${aws:userid}" is not a variable'],
+  [{ ...allow("*", "*"), Conditions: {} }, 'p.json:7: "Conditions" is not a key'],
+  [{ ...allow("*", "*"), NotAction: "a" }, 'p.json:7: give "Action" or "NotAction", not both'],
+  [{ ...allow("*", "*"), Principal: "*" }, 'p.json:7: "Principal" needs AWS IAM identities'],
+  [allow("*", `${ARN}:topic/\${iot:Client}`), 'p.json:6: "${iot:Client}" is not a variable'],
   [allow("*", "topic/a"), 'p.json:6: "topic/a" must be "*" or like arn:aws:iot:'],
   [{ ...allow("*", "*"), Effect: "deny" }, 'p.json:4: "Effect" must be "Allow" or "Deny".'],
   [allow("*", undefined), 'p.json:3: "Resource" must be given'],

@@ -1,14 +1,8 @@
 import type { Action, Identity, Permits, Verdict } from "../access.ts";
-import { globMatches, type Variables } from "./glob.ts";
 import { denied, permitsNothing, RulePermits } from "./permits.ts";
-import type { PolicyRule } from "./policy-file.ts";
-import { TYPES, VARIABLES } from "./policy-resource.ts";
-
-/** The namespace that a tenant stands for. A part that is unset matches whatever an ARN says. */
-export interface AwsNamespace {
-  readonly awsRegion?: string;
-  readonly awsAccount?: string;
-}
+import type { AwsNamespace, Request } from "./policy-keys.ts";
+import { covers, TYPES } from "./policy-resource.ts";
+import type { PolicyRule } from "./policy-statement.ts";
 
 /** Twice what AWS allows. It bounds the cost of matching `${iot:ClientId}` after a `*`. */
 const CLIENT_ID_LENGTH_MAX = 256;
@@ -19,6 +13,8 @@ const NO_STATEMENT = denied("no statement of the client's policies allows it");
 
 /** A policy's rules by the literal text that each resource starts with, to keep checks short. */
 export class Policy {
+  /** When the passing of time alone may change a verdict. */
+  readonly changesAtMs: readonly number[];
   readonly #byPrefix = new Map<string, PolicyRule[]>();
   readonly #prefixLengths: number[];
 
@@ -29,6 +25,8 @@ export class Policy {
       if (others) others.push(rule);
       else this.#byPrefix.set(prefix, [rule]);
     }
+    const conditions = new Set(rules.flatMap(({ conditions }) => conditions));
+    this.changesAtMs = [...conditions].flatMap(({ changesAtMs }) => changesAtMs);
     this.#prefixLengths = [...new Set([...this.#byPrefix.keys()].map(({ length }) => length))];
   }
 
@@ -42,17 +40,12 @@ export class Policy {
 
 export function policyPermits(
   policies: readonly Policy[],
-  { username, commonName }: Identity,
+  identity: Identity,
   clientId: string,
   namespace: AwsNamespace,
 ): Permits {
   if (clientId.length > CLIENT_ID_LENGTH_MAX) return LONG_CLIENT_ID;
-  return new PolicyPermits(policies, namespace, {
-    [VARIABLES.clientId]: clientId || undefined,
-    // There is no registry of things, and a name that the client chose would prove nothing.
-    [VARIABLES.thingName]: username,
-    [VARIABLES.commonName]: commonName,
-  });
+  return new PolicyPermits(policies, identity, clientId, namespace);
 }
 
 class PolicyPermits extends RulePermits {
@@ -60,31 +53,30 @@ class PolicyPermits extends RulePermits {
 
   constructor(
     private readonly policies: readonly Policy[],
+    private readonly identity: Identity,
+    private readonly clientId: string,
     private readonly namespace: AwsNamespace,
-    private readonly variables: Variables,
   ) {
     super();
   }
 
   explain(action: Action, name: string): Verdict {
+    const { identity, clientId, namespace } = this;
+    const request: Request = { action, identity, clientId, namespace };
     const resource = TYPES[action] + name;
     let grant: Verdict | undefined;
+    let nearMiss: Verdict | undefined;
     for (const policy of this.policies) {
       for (const rule of policy.candidates(resource)) {
-        if (!rule.actions.includes(action) || !this.#covers(rule, resource)) continue;
-        if (!rule.isAllowed) return rule;
-        grant ??= rule;
+        if ((grant && rule.isAllowed) || !rule.actions.includes(action)) continue;
+        if (!covers(rule, resource, request)) continue;
+        if (rule.exceptions.some((each) => covers(each, resource, request))) continue;
+        const unmet = rule.conditions.find((each) => !each.holds(request));
+        if (unmet === undefined && !rule.isAllowed) return rule;
+        if (unmet === undefined) grant = rule;
+        else if (rule.isAllowed) nearMiss ??= unmet.refusal;
       }
     }
-    return grant ?? NO_STATEMENT;
-  }
-
-  #covers(rule: PolicyRule, resource: string): boolean {
-    const { awsRegion, awsAccount } = this.namespace;
-    return (
-      (awsRegion === undefined || globMatches(rule.region, awsRegion)) &&
-      (awsAccount === undefined || globMatches(rule.account, awsAccount)) &&
-      globMatches(rule.resource, resource, this.variables)
-    );
+    return grant ?? nearMiss ?? NO_STATEMENT;
   }
 }
