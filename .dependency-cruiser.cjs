@@ -17,6 +17,7 @@ const packages = [
 const edgeLayers = [
   "listeners",
   "admin",
+  "connectors",
   "mqtt",
   "session",
   "subscribe",
@@ -51,7 +52,7 @@ module.exports = {
     forbid("packages-never-import-services", { path: "^packages/" }, { path: "^services/" }),
     forbid(
       "services-meet-only-over-the-wire",
-      { path: "^services/(edge|matcher)/" },
+      { path: "^services/(edge|matcher|connector)/" },
       { path: "^(services|packages/nats)/", pathNot: "^services/$1/" },
     ),
     forbid(

@@ -1,6 +1,7 @@
 import { afterAll, expect } from "vitest";
 import { as, passwordFile } from "../access/helpers.ts";
 import { call, command, openStream, refused, scrape } from "../operations/admin.ts";
+import { startCollector } from "../operations/collector.ts";
 import { sharingCluster } from "../support/fixtures.ts";
 import { numbered, padded, texts } from "../support/messages.ts";
 import { LOOPBACK } from "../support/ports.ts";
@@ -15,6 +16,7 @@ import {
 
 const endpoint = await startEndpoint();
 const { hook, received, answers } = endpoint;
+const collector = await startCollector();
 const files = scratchFolder();
 const LASTING = {
   ...hook("plain", ["plain/#", "plain/+/twice"]),
@@ -23,6 +25,7 @@ const LASTING = {
   ...hook("picky", ["picky/#"]),
   ...hook("everyone", ["shared/#"], { tenant: "*" }),
   ...hook("acme", ["shared/#", "$aws/events/presence/+/lamp", "$aws/rules/#"], { tenant: "acme" }),
+  ...hook("figures", ["$SYS/broker/version"]),
   ...hook("traced", ["traced/#"]),
 };
 /** At the top, since a file that loses its end looks half written, and is read later. */
@@ -30,6 +33,7 @@ const declare = (more: object = {}) => files.write("connectors.yaml", { ...more,
 
 const test = sharingCluster({
   connectors: 1,
+  env: { OTEL_EXPORTER_OTLP_ENDPOINT: collector.url },
   flags: {
     "connectors-file": declare(),
     "max-inbox-bytes": "64KiB",
@@ -37,7 +41,7 @@ const test = sharingCluster({
     "tenants-file": files.write("tenants", "acme: { users: bob }\nfar: { users: far }"),
   },
 });
-afterAll(() => [endpoint.close(), files.remove()]);
+afterAll(() => [endpoint.close(), collector.close(), files.remove()]);
 
 const payloads = (messages: readonly Posted[]) => messages.map(({ payload }) => payload);
 
@@ -72,6 +76,7 @@ test("a message says who published it, whatever it claims, and every QoS keeps i
 });
 
 test("an outage shows as a backlog that no client can reach, and ends with nothing lost", async ({
+  cluster,
   e1,
   e2,
   connect,
@@ -98,6 +103,7 @@ test("an outage shows as a backlog that no client can reach, and ends with nothi
     lastError: { message: "the endpoint answered 503" },
     counts: { sent: 0, expired: 1 },
   });
+  expect(await scrape(cluster.matchers[0]!)).toMatchObject({ dunlin_group_backlog_messages: 0 });
   const metrics = await scrape(e2);
   expect(metrics).toMatchObject({
     'dunlin_connector_up{connector="outage"}': 0,
@@ -220,18 +226,22 @@ test("a trace goes on through a connector, and only a valid traceparent is passe
   const device = await connect(e1, as("ann"));
   const carrying = (value: string) => ({ properties: { userProperties: { traceparent: value } } });
   await device.publish("traced/watched", "", carrying(traceparent));
-  await device.publish("traced/other", "", carrying(`${traceparent} and more`));
+  const unsampled = traceparent.replace(/1$/, "0");
+  await device.publish("traced/other", "", carrying(unsampled));
+  await device.publish("traced/other", "", carrying(`${unsampled}-and more`));
 
-  expect((await received("traced", 2)).map((each) => each.traceparent)).toEqual([
-    traceparent,
-    undefined,
-  ]);
   const spans = [];
   while (!["store", "send"].every((name) => spans.some((span) => span.name === name))) {
     const event = await traces.next();
     if (event.type === "trace") spans.push(...event.spans);
   }
-  expect(spans.find(({ name }) => name === "send")).toMatchObject({
+  const send = spans.find(({ name }) => name === "send")!;
+  expect((await received("traced", 3)).map((each) => each.traceparent)).toEqual([
+    `00-${send.traceId}-${send.spanId}-01`,
+    unsampled,
+    undefined,
+  ]);
+  expect(send).toMatchObject({
     traceId: "a".repeat(32),
     parentSpanId: spans.find(({ name }) => name === "store")!.spanId,
     attributes: { "messaging.mqtt.connector_name": "traced" },
@@ -294,5 +304,6 @@ test("a backlog outlasts a change of filters and a removal, but never crosses te
   await e2.logged({ connector: "deleted", reason: "connector_deleted", count: 1 });
   declare({ ...changed, ...hooks("returning") });
   expect(payloads(await received("returning", 1))).toEqual(["returning"]);
+  expect((await received("figures", 1))[0]!.payload).toMatch(/^dunlin version/);
   expect([...endpoint.of("moved"), ...endpoint.of("deleted"), ...far.messages]).toEqual([]);
 });

@@ -16,6 +16,7 @@ export {
   type Topics,
   type TraceWatch,
 } from "./calls.ts";
+export * from "./connectors.ts";
 export * from "./format.ts";
 export {
   decodeFrame,

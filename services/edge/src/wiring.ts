@@ -217,13 +217,14 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
   // admin/
   const connectorAdmin = new ConnectorAdmin({ cluster, stored, keeper, journals, drops });
   const tendConnectors = (): void => {
+    sys.askForConnectors();
     if (catalog.connectors.length > 0) scope.spawn(keeper.tend());
     if (catalog.connectors.length > 0 || connectorAdmin.hasMetrics)
       scope.spawn(connectorAdmin.measure());
   };
   scope.every(CONNECTORS_POLL_MS, tendConnectors);
   const observing = { tenants, history, drops, tracer };
-  const sys = new Sys({ cluster, sessions, tenants, topics, lookups, publisher });
+  const sys = new Sys({ cluster, sessions, tenants, topics, lookups, connectorRoutes, publisher });
   const operations = new Operations({
     ...ports,
     ...observing,

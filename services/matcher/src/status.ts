@@ -1,6 +1,7 @@
 import { hostname } from "node:os";
 import type { Partition, Room } from "@dunlin/store";
 import { gauge, type Metric } from "@dunlin/telemetry";
+import { isConnectorGroup } from "@dunlin/wire";
 import type { Cluster } from "./cluster.ts";
 import type { Ownership } from "./journal/ownership.ts";
 import { roomMetrics } from "./journal/room-metrics.ts";
@@ -42,7 +43,9 @@ export class Status {
     const sum = (of: (partition: Partition) => number): number =>
       partitions.reduce((all, each) => all + of(each), 0);
     const backlogs = partitions.flatMap(({ state }) =>
-      [...state.groups.values()].map(({ inbox }) => inbox!.count),
+      [...state.groups.values()]
+        .filter(({ record }) => !isConnectorGroup(record))
+        .map(({ inbox }) => inbox!.count),
     );
     const counter = (name: string, help: string, value: number): Metric => ({
       name,

@@ -132,4 +132,3 @@ type Calls = typeof partitionCalls;
 export type PartitionCall = keyof Calls;
 export type PartitionQuery<Name extends PartitionCall> = Calls[Name]["request"]["query"];
 export type PartitionAnswer<Name extends PartitionCall> = Exclude<Calls[Name]["answer"], Moved>;
-export * from "../connectors.ts";

@@ -1,4 +1,4 @@
-import type { FeedReader } from "../../../../packages/cluster/src/journal/partition-link.ts";
+import type { InboxReader } from "@dunlin/cluster";
 import { createMessage } from "@dunlin/protocol";
 import { deferred } from "@dunlin/runtime";
 import { deliveryOptions, DONE, Status, type Flow, type Stamp } from "@dunlin/wire";
@@ -23,7 +23,7 @@ function setUp(count: number, cost = 200) {
     finished: [] as number[],
     setAside: [] as Stamp[],
   };
-  let [reader, credit] = [undefined as FeedReader | undefined, 0];
+  let [reader, credit] = [undefined as InboxReader | undefined, 0];
   function feed() {
     for (; credit > 0 && world.fedCount < count; credit -= cost) {
       const index = world.fedCount++;
@@ -36,7 +36,7 @@ function setUp(count: number, cost = 200) {
     reader!.onFed();
   }
   const partition = {
-    addReader: (added: FeedReader) => ((reader = added), 1),
+    addReader: (added: InboxReader) => ((reader = added), 1),
     removeReader() {},
     flow(flow: Flow) {
       if (flow.name !== "detach") credit += flow.credit;

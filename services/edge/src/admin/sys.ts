@@ -6,6 +6,7 @@ import manifest from "../../../../package.json" with { type: "json" };
 import { askPartitions } from "@dunlin/cluster";
 import type { Cluster } from "../cluster.ts";
 import type { Publisher } from "../publish/publisher.ts";
+import type { ConnectorRoutes } from "../routing/connector-routes.ts";
 import type { Lookups } from "../routing/lookups.ts";
 import { isSubscribed } from "../routing/taps.ts";
 import type { TopicCache } from "../routing/topic-cache.ts";
@@ -52,6 +53,7 @@ export interface SysDeps {
   readonly tenants: Pick<Tenants, "all" | "get">;
   readonly topics: TopicCache;
   readonly lookups: Lookups;
+  readonly connectorRoutes: Pick<ConnectorRoutes, "isLoaded" | "hasFilterUnder" | "match">;
   readonly publisher: Pick<Publisher, "publishOwn">;
 }
 
@@ -62,6 +64,8 @@ export interface SysDeps {
 export class Sys {
   private readonly joinedAtMs: number;
   private readonly reporters = new Map<string, Reporter>();
+  /** The tenants whose topics we have asked the oldest edge for, on behalf of connectors. */
+  private askedForConnectors = new Set<string>();
   private readonly ask: (tenant: string) => Promise<unknown>;
 
   constructor(private readonly deps: SysDeps) {
@@ -73,6 +77,7 @@ export class Sys {
     mesh.serve({ reportSys: (tenant) => this.want(tenant) });
     membership.onChange((roster, previous) => {
       if (roster.edges[0] === previous.edges[0]) return;
+      this.askedForConnectors.clear();
       for (const { tenant, subscriptions } of deps.sessions.values()) {
         for (const { filter } of subscriptions.all()) this.onSubscribed(tenant, filter);
       }
@@ -81,6 +86,18 @@ export class Sys {
 
   onSubscribed(tenant: string, filter: string): void {
     if (filter.startsWith("$SYS/")) this.deps.cluster.scope.spawn(this.ask(tenant));
+  }
+
+  /** Call periodically. A connector counts as a subscriber in each tenant that is in use here. */
+  askForConnectors(): void {
+    const { tenants, connectorRoutes, cluster } = this.deps;
+    if (!connectorRoutes.isLoaded) return;
+    const wanted = [...tenants.all.keys()].filter((tenant) =>
+      connectorRoutes.hasFilterUnder(tenant, "$SYS"),
+    );
+    for (const tenant of wanted)
+      if (!this.askedForConnectors.has(tenant)) cluster.scope.spawn(this.ask(tenant));
+    this.askedForConnectors = new Set(wanted);
   }
 
   private want(tenant: string): null {
@@ -116,7 +133,9 @@ export class Sys {
     const areSubscribed = await Promise.all(
       TOPICS.map(({ topic }) => isSubscribed(deps, tenant, topic)),
     );
-    const topics = TOPICS.filter((_, at) => areSubscribed[at]);
+    const topics = TOPICS.filter(
+      ({ topic }, at) => areSubscribed[at] || deps.connectorRoutes.match(tenant, topic).length > 0,
+    );
     if (topics.length === 0) return false;
     const reading = await this.read(tenant);
     if (reading === undefined) return true;
