@@ -1,3 +1,4 @@
+import { Bans } from "@dunlin/access";
 import { inspect } from "node:util";
 import type { Access } from "@dunlin/access";
 import { runMember } from "@dunlin/cluster";
@@ -20,8 +21,13 @@ const REBOOT_MS = 6000;
 /** Believes every user name, and allows everything. */
 const ACCESS = {
   authenticate: ({ username }) =>
-    Promise.resolve({ identity: { tenant: "default", username }, problem: () => undefined }),
+    Promise.resolve({
+      identity: { tenant: "default", username },
+      isBanned: false,
+      problem: () => undefined,
+    }),
   permitsOf: () => UNRESTRICTED,
+  bans: new Bans(),
   tenant: () => ({ hashMatchesParent: true }),
   tenants: () => ({ listed: [], others: { hashMatchesParent: true } }),
   onRulesChanged: () => () => {},

@@ -1,5 +1,7 @@
 import type { X509Certificate } from "node:crypto";
 import type { Reloadable, Source } from "./files/reloading.ts";
+import type { Bans } from "./registry/bans.ts";
+import type { Devices } from "./registry/devices.ts";
 
 /** What a client presents. */
 export interface Credentials extends ConnectionFacts {
@@ -10,6 +12,12 @@ export interface Credentials extends ConnectionFacts {
   readonly bearerToken?: string;
   /** Already verified against the clients' CA. */
   readonly certificate?: X509Certificate;
+  /** One that no authority vouches for. The handshake has proved only that the client has its key. */
+  readonly unverifiedCertificate?: X509Certificate;
+  /** Of its certificate, even where that may not identify it, as in a request from a web page. */
+  readonly fingerprint?: string;
+  /** Whether the handshake would have failed, were there no registry to ask. */
+  readonly mustBeRegistered?: boolean;
   readonly address: string | undefined;
 }
 
@@ -62,11 +70,12 @@ export function userOf({ username, commonName }: Identity): string | undefined {
 /** A client that has proved who it is. It is kept only in memory, beside the connection. */
 export interface Login {
   readonly identity: Identity;
+  readonly isBanned: boolean;
   /** Why the credential that the client presented is no longer good, if it is not. */
   problem(): string | undefined;
 }
 
-export type RefusalKind = "bad-credentials" | "not-authorized" | "unavailable" | "busy";
+export type RefusalKind = "bad-credentials" | "not-authorized" | "banned" | "unavailable" | "busy";
 
 /** Its message holds no secret, so it may be logged and sent to the client. */
 export class AccessRefusal extends Error {
@@ -109,9 +118,14 @@ export interface TenantSettings {
 }
 
 export interface Access {
+  /** Unset if the registry is off. */
+  readonly devices: Devices | undefined;
+  readonly bans: Bans;
   /** Rejects with an AccessRefusal. */
   authenticate(credentials: Credentials): Promise<Login>;
   permitsOf(identity: Identity, clientId: string): Permits;
+  /** Why a device cannot be given this policy, if it cannot. */
+  policyProblem(name: string): string | undefined;
   tenant(name: string): TenantSettings;
   /** The settings of the tenants that are listed by name, and those of all others. */
   tenants(): { listed: [name: string, TenantSettings][]; others: TenantSettings };

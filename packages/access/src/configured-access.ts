@@ -10,13 +10,16 @@ import {
 import { type Reloadable, Reloading, type Source } from "./files/reloading.ts";
 import { readTextFile, type TextFile } from "./files/text-file.ts";
 import { Authenticator } from "./identity/authenticator.ts";
-import { CheckedLogin, type Claims } from "./identity/claims.ts";
+import { BANNED, CheckedLogin, type Claims } from "./identity/claims.ts";
+import { FailedLogins } from "./identity/failed-logins.ts";
 import { Hook } from "./identity/hook.ts";
 import { sharedKey, type SigningKeys, TokenVerifier } from "./identity/jwt.ts";
 import { readKeyFile } from "./identity/key-file.ts";
 import { type PasswordEntry, parsePasswordFile } from "./identity/password-file.ts";
 import { RemoteKeys } from "./identity/remote-keys.ts";
 import type { AccessOptions, JwtKeys, Secret } from "./options.ts";
+import { Bans } from "./registry/bans.ts";
+import { Devices } from "./registry/devices.ts";
 import { parseAclFile } from "./rules/acl-file.ts";
 import { Acl } from "./rules/acl.ts";
 import { certificateFacts } from "./rules/certificate-facts.ts";
@@ -28,11 +31,15 @@ import { policyPermits } from "./rules/policy.ts";
 import { Tenants } from "./tenants.ts";
 
 const NO_POLICY = permitsNothing("no policy is attached to this client");
+const NO_POLICY_FOLDER = permitsNothing("the device has policies, and there is no policy-dir");
 const REMOVED_USER = permitsNothing("the user is no longer in the password file");
 
 /** Access as the settings describe it. Making one throws a StartupError if a file is not good. */
 export class ConfiguredAccess implements Access {
   readonly reloadables: (Reloadable & { close(): void })[] = [];
+  readonly bans = new Bans();
+  readonly devices: Devices | undefined;
+  readonly #failedLogins = new FailedLogins();
   readonly #listeners = new Set<() => void>();
   readonly #passwords: Reloading<Map<string, PasswordEntry>> | undefined;
   readonly #acl: Reloading<Acl> | undefined;
@@ -50,13 +57,16 @@ export class ConfiguredAccess implements Access {
     if (policyFolder !== undefined) {
       const warn = (cause: string): void => log.warn({ cause }, "a part of a policy has no effect");
       this.#policies = this.watch(
-        new PolicyFolder(policyFolder, !jwt && !hook, readTextFile, warn),
+        new PolicyFolder(policyFolder, !jwt && !hook && !options.registry, readTextFile, warn),
         (policies) => this.#alarm.set(policies.changesAtMs()),
       );
       this.#alarm.set(this.#policies.current.changesAtMs());
     }
 
+    this.devices = options.registry && new Devices();
     this.#authenticator = new Authenticator({
+      registry: options.registry,
+      devices: this.devices,
       allowsAnonymous: options.allowsAnonymous,
       trustsCommonName: options.trustsCommonName,
       user: user && {
@@ -70,9 +80,17 @@ export class ConfiguredAccess implements Access {
   }
 
   async authenticate(credentials: Credentials): Promise<Login> {
-    const claims = await this.#authenticator.identify(credentials);
+    const { bans } = this;
+    if (bans.whenRead) await bans.whenRead();
+    // Also before its credentials are checked, so that a banned client costs no hash and can guess nothing.
+    if (bans.has(credentials)) throw new AccessRefusal("banned", BANNED);
+    const claims = await this.#failedLogins.attempt(credentials, () =>
+      this.#authenticator.identify(credentials),
+    );
     const tenants = claims.tenant === undefined ? this.#tenants : undefined;
-    const login = new CheckedLogin(this.identityOf(claims, credentials), claims.proof, tenants);
+    const identity = this.identityOf(claims, credentials);
+    const login = new CheckedLogin(identity, claims.proof, tenants, bans, credentials);
+    if (login.isBanned) throw new AccessRefusal("banned", BANNED);
     // A reload that came during the check was announced before there was a login to ask.
     const problem = login.problem();
     if (problem !== undefined) throw new AccessRefusal("bad-credentials", problem);
@@ -89,7 +107,8 @@ export class ConfiguredAccess implements Access {
     const { username, commonName, policies, expiresAtMs, isFromPasswordFile } = claims;
     const { thing } = claims;
     const presented = this.#policies && credentials;
-    const certificate = presented?.certificate && certificateFacts(presented.certificate);
+    const proven = presented && (claims.registered ?? presented.certificate);
+    const certificate = proven && certificateFacts(proven);
     const connection = presented && connectionFacts(presented);
     return {
       tenant,
@@ -105,7 +124,10 @@ export class ConfiguredAccess implements Access {
   }
 
   /** A client with a policy is judged by its policies alone, and any other by the ACL file. */
-  permitsOf(identity: Identity, clientId: string): Permits {
+  permitsOf(given: Identity, clientId: string): Permits {
+    const identity = this.devices?.current(given) ?? given;
+    if (typeof identity === "string") return permitsNothing(identity);
+    if (identity.thing && identity.policies?.length && !this.#policies) return NO_POLICY_FOLDER;
     const { username, isFromPasswordFile } = identity;
     if (isFromPasswordFile && this.#passwords?.current.has(username!) === false)
       return REMOVED_USER;
@@ -124,6 +146,11 @@ export class ConfiguredAccess implements Access {
     const found = names.map((name) => policies.get(name)!);
     const namespace = this.#tenants.current.settingsOf(identity.tenant);
     return policyPermits(found, identity, clientId, namespace);
+  }
+
+  policyProblem(name: string): string | undefined {
+    if (this.#policies === undefined) return "policies need the setting policy-dir";
+    return this.#policies.current.get(name) ? undefined : `policy-dir has no ${name}.json`;
   }
 
   tenant(name: string): TenantSettings {

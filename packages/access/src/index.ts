@@ -10,6 +10,11 @@ export {
   type Thing,
   userOf,
 } from "./access.ts";
+export { CERTIFICATE, readAll } from "./files/tls-formats.ts";
+export { type Ban, BAN_KINDS, type BanKind, Bans, banSchema, banValueOf } from "./registry/bans.ts";
+export * from "./registry/device.ts";
+export type { DeviceSource } from "./registry/devices.ts";
+export { generatePassword, passwordIdOf } from "./registry/generated-password.ts";
 export { ConfiguredAccess } from "./configured-access.ts";
 export { toBytes } from "./files/byte-size.ts";
 export { toSeconds } from "./files/duration.ts";

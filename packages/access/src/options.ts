@@ -19,6 +19,11 @@ export interface AccessOptions {
   readonly allowsAnonymous: boolean;
   /** Whether a client certificate's common name is the user's name. */
   readonly trustsCommonName: boolean;
+  /** Set if devices are looked up in the registry. */
+  readonly registry?: {
+    /** False if a certificate only opens the connection. */
+    readonly trustsCertificates: boolean;
+  };
   /** One user with a plain password. */
   readonly user?: { readonly name: string; readonly password: Secret };
   readonly passwordFile?: string;

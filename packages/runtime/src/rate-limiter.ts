@@ -72,8 +72,20 @@ export class RateLimiters {
 
   constructor(private readonly rates: Rates) {}
 
-  of(publisher: string): RateLimiter | undefined {
-    const limiter = this.limiters.get(publisher) ?? rateLimiterFor(this.rates);
+  /** A device's own rates take the place of the common ones, and hold for all its clients together. */
+  of(publisher: string, device?: Rates & { readonly name: string }): RateLimiter | undefined {
+    if (device === undefined || (device.messageRateMax ?? device.byteRateMax) === undefined)
+      return this.keep(publisher, this.rates);
+    const { messageRateMax = this.rates.messageRateMax, byteRateMax = this.rates.byteRateMax } =
+      device;
+    return this.keep(`${messageRateMax} ${byteRateMax} ${device.name}`, {
+      messageRateMax,
+      byteRateMax,
+    });
+  }
+
+  private keep(publisher: string, rates: Rates): RateLimiter | undefined {
+    const limiter = this.limiters.get(publisher) ?? rateLimiterFor(rates);
     if (limiter !== undefined) this.limiters.set(publisher, limiter);
     return limiter;
   }

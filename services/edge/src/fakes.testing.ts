@@ -1,4 +1,5 @@
 // Stand-ins for what surrounds the edge's core, so that its tests need no NATS, socket or real time.
+import { Bans } from "@dunlin/access";
 import type { Access, Action } from "@dunlin/access";
 import type { Link, Traffic } from "@dunlin/cluster";
 import { createMessage, type Message, type MessageFields, type QoS } from "@dunlin/protocol";
@@ -75,6 +76,8 @@ export function fakeAccess(
   allows: (action: Action, resource: string, clientId: string) => boolean = () => true,
 ) {
   return partial<Access>({
+    devices: undefined,
+    bans: new Bans(),
     tenant: () => ({ hashMatchesParent: true }),
     permitsOf: (_identity, clientId) =>
       partial({ allows: (action: Action, resource: string) => allows(action, resource, clientId) }),

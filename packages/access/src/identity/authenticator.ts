@@ -1,6 +1,8 @@
 import type { X509Certificate } from "node:crypto";
 import { AccessRefusal, type Credentials } from "../access.ts";
 import type { AccessOptions } from "../options.ts";
+import { DeviceLogins } from "../registry/device-logins.ts";
+import type { Devices } from "../registry/devices.ts";
 import type { Claims } from "./claims.ts";
 import type { Hook } from "./hook.ts";
 import { looksLikeJwt, type TokenVerifier } from "./jwt.ts";
@@ -9,7 +11,8 @@ import { PasswordProof, PlainPasswordProof } from "./password-proof.ts";
 import { isSameSecret, PasswordChecker } from "./passwords.ts";
 
 /** The ways of authenticating that are configured. */
-interface Methods extends Pick<AccessOptions, "allowsAnonymous" | "trustsCommonName"> {
+interface Methods extends Pick<AccessOptions, "allowsAnonymous" | "trustsCommonName" | "registry"> {
+  readonly devices?: Devices;
   readonly user?: { readonly name: string; readonly password: { readonly current: string } };
   readonly passwordFile?: { readonly current: ReadonlyMap<string, PasswordHash> };
   readonly tokens?: TokenVerifier;
@@ -22,11 +25,26 @@ const wrongPassword = (): AccessRefusal =>
 /** The first method that knows the client decides. Its refusal is never passed on to the next. */
 export class Authenticator {
   readonly #passwords = new PasswordChecker();
+  readonly #devices: DeviceLogins | undefined;
 
-  constructor(private readonly methods: Methods) {}
+  constructor(private readonly methods: Methods) {
+    this.#devices = methods.devices && new DeviceLogins(methods.devices, this.#passwords);
+  }
 
   async identify(credentials: Credentials): Promise<Claims> {
-    const commonName = credentials.certificate && commonNameOf(credentials.certificate);
+    const { fingerprint, certificate, unverifiedCertificate } = credentials;
+    const registered = certificate ?? unverifiedCertificate;
+    const device =
+      fingerprint === undefined
+        ? undefined
+        : await this.#devices?.byCertificate(fingerprint, registered);
+    if (device && registered && this.methods.registry!.trustsCertificates)
+      return { commonName: commonNameOf(registered), registered, ...device };
+    if (!device && credentials.mustBeRegistered) {
+      const cause = `the certificate ${fingerprint} is not registered, nor from a known authority`;
+      throw new AccessRefusal("not-authorized", cause);
+    }
+    const commonName = certificate && commonNameOf(certificate);
     if (commonName !== undefined && this.methods.trustsCommonName) {
       return { username: commonName, commonName };
     }
@@ -40,7 +58,7 @@ export class Authenticator {
     const { username, password = Buffer.alloc(0), bearerToken } = credentials;
     const isOffered = username !== undefined || password.length > 0 || bearerToken !== undefined;
     // A name that nothing can check proves nothing, so its client is anonymous.
-    const canCheck = (user ?? passwordFile ?? tokens ?? hook) !== undefined;
+    const canCheck = (user ?? passwordFile ?? tokens ?? hook ?? this.#devices) !== undefined;
     if (allowsAnonymous && !(isOffered && canCheck)) return {};
 
     if (user && username === user.name) {
@@ -51,6 +69,10 @@ export class Authenticator {
     if (username === undefined || !entries?.has(username)) {
       const token = bearerToken ?? password.toString("latin1");
       if (tokens && looksLikeJwt(token)) return tokens.verify(token);
+      const device =
+        username === undefined ? undefined : await this.#devices?.byPassword(username, password);
+      if (device === "wrong") throw wrongPassword();
+      if (device) return device;
       if (hook) return hook.ask(credentials, commonName);
     }
     if (entries && username !== undefined) {

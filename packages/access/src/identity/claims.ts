@@ -1,5 +1,7 @@
+import type { X509Certificate } from "node:crypto";
 import { z } from "zod";
-import type { Identity, Login } from "../access.ts";
+import { userOf, type Identity, type Login } from "../access.ts";
+import type { Bans, Suspect } from "../registry/bans.ts";
 import { TENANT_NAME, type Tenants } from "../tenants.ts";
 
 /** What a client's credential was checked against, which the operator may withdraw. */
@@ -9,7 +11,13 @@ export interface Proof {
 }
 
 /** What one way of authenticating found out. With no tenant, the user's name decides it. */
-export type Claims = Partial<Identity> & { readonly proof?: Proof };
+export type Claims = Partial<Identity> & {
+  readonly proof?: Proof;
+  /** A certificate that the registry vouches for, whether or not an authority does. */
+  readonly registered?: X509Certificate;
+};
+
+export const BANNED = "this client is banned";
 
 /** What a token or the hook may say. The bounds keep a session's record small. */
 export const claimFields = {
@@ -18,16 +26,29 @@ export const claimFields = {
   policies: z.array(z.string().max(128)).max(32),
 };
 
-/** A class, so that a connection holds three fields and no closure. */
-export class CheckedLogin implements Login {
+/** A class, so that a connection holds a few fields and no closure. */
+export class CheckedLogin implements Login, Suspect {
+  readonly clientId: string;
+  readonly address: string | undefined;
+  readonly fingerprint: string | undefined;
+
   constructor(
     readonly identity: Identity,
     private readonly proof: Proof | undefined,
     /** Unset if a token or the hook named the tenant, for then the file has no say. */
     private readonly tenants: { readonly current: Tenants } | undefined,
-  ) {}
+    private readonly bans: Bans,
+    { clientId, address, fingerprint }: Suspect,
+  ) {
+    [this.clientId, this.address, this.fingerprint] = [clientId, address, fingerprint];
+  }
+
+  get isBanned(): boolean {
+    return this.bans.has(this, this.identity.tenant, userOf(this.identity));
+  }
 
   problem(): string | undefined {
+    if (this.isBanned) return BANNED;
     const { tenant, username } = this.identity;
     const hasMoved = this.tenants && this.tenants.current.tenantOf(username) !== tenant;
     return this.proof?.problem() ?? (hasMoved ? "the user has moved to another tenant" : undefined);

@@ -74,7 +74,13 @@ function question(credentials: Credentials, commonName: string | undefined): str
     password && !isUtf8(password)
       ? { passwordBase64: password.toString("base64") }
       : { password: password?.toString() };
-  return JSON.stringify({ clientId, username, ...secret, token, commonName, address });
+  const sent = credentials.certificate ?? credentials.unverifiedCertificate;
+  const certificate = sent && {
+    pem: sent.toString(),
+    fingerprint: credentials.fingerprint,
+    isVerified: sent === credentials.certificate,
+  };
+  return JSON.stringify({ clientId, username, ...secret, token, commonName, certificate, address });
 }
 
 /** Its faults quote no value: a hook may echo the password. */

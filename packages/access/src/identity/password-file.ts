@@ -1,6 +1,7 @@
-import { pbkdf2, randomBytes, subtle, timingSafeEqual } from "node:crypto";
+import { hash as digest, pbkdf2, randomBytes, subtle, timingSafeEqual } from "node:crypto";
 import { promisify } from "node:util";
 import { hashRaw } from "@node-rs/argon2";
+import { StartupError } from "@dunlin/runtime";
 import {
   eachLine,
   faultAt,
@@ -17,6 +18,7 @@ export const ITERATIONS_MAX = 10_000_000;
 /** The only length that Mosquitto 2.0 reads. */
 const SALT_BYTES = 12;
 const HASH_BYTES = 64;
+const HASH_CHARACTERS_MAX = 512;
 const HASH = /^\$(?:6|7\$(\d+))\$([A-Za-z0-9+/]+={0,2})\$([A-Za-z0-9+/]{86}==)$/;
 
 export interface PasswordHash {
@@ -44,13 +46,26 @@ export function parsePasswordFile(file: TextFile): Map<string, PasswordEntry> {
     const earlier = entries.get(username);
     if (earlier) throw fault(`this user is on line ${earlier.line} too`);
 
-    const hashText = text.slice(colon + 1).trim();
-    const parse = hashText.startsWith("$argon2") ? parseArgon2 : parseSha512;
-    const hash = parse(hashText, fault);
-    if (hash === undefined) throw fault(describeBadHash(hashText));
-    entries.set(username, { line, ...hash });
+    entries.set(username, { line, ...parseHash(text.slice(colon + 1).trim(), fault) });
   }
   return entries;
+}
+
+export function parseHash(
+  text: string,
+  fault = (cause: string): Error => new StartupError(cause),
+): PasswordHash {
+  const hash = (text.startsWith("$argon2") ? parseArgon2 : parseSha512)(text, fault);
+  if (hash === undefined) throw fault(describeBadHash(text));
+  return hash;
+}
+
+export function hashProblem(text: string): string | undefined {
+  try {
+    return void parseHash(text.length > HASH_CHARACTERS_MAX ? "" : text);
+  } catch (error) {
+    return (error as Error).message;
+  }
 }
 
 function parseSha512(text: string, fault: (cause: string) => Error): PasswordHash | undefined {
@@ -90,6 +105,15 @@ export async function hashPassword(password: Buffer, iterations: number): Promis
 
 export async function isPassword(password: Buffer, known: PasswordHash): Promise<boolean> {
   return timingSafeEqual(await derive(password, known), known.hash);
+}
+
+/** For `$6$`, which costs less than a turn on the thread pool. Undefined for any other. */
+export function isQuickPassword(password: Buffer, known: PasswordHash): boolean | undefined {
+  if (known.iterations !== undefined || known.argon2) return undefined;
+  return timingSafeEqual(
+    digest("sha512", Buffer.concat([password, known.salt]), "buffer"),
+    known.hash,
+  );
 }
 
 /** The work of one check, in iterations of PBKDF2. Argon2 takes about one for each KiB of a pass. */

@@ -90,7 +90,10 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   addMember(edge: MemberId, member: GroupMember): boolean {
     if (this.closed !== undefined) return false;
     const { cluster, access } = this.deps;
+    // Until its device has been read, the member's own edge hands back what it may not have.
+    const read = access.devices?.follow(member.identity);
     const rights = new MemberRights(access, member, this.name);
+    if (read) cluster.scope.spawn(read.then(() => this.reloadRights([{ rights }])));
     if (cluster.membership.has(edge)) this.rotation.add(edge, member, rights);
     this.queue.unpark();
     this.onChange();
@@ -104,7 +107,12 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   }
 
   onRulesChanged(): void {
-    for (const member of this.rotation.members) member.rights.reload();
+    this.reloadRights(this.rotation.members);
+  }
+
+  private reloadRights(members: Iterable<{ readonly rights: Pick<MemberRights, "reload"> }>): void {
+    if (this.closed !== undefined) return;
+    for (const { rights } of members) rights.reload();
     this.queue.unpark();
     this.onChange();
   }

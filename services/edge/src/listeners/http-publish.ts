@@ -91,6 +91,7 @@ export class HttpPublisher {
       if (!(error instanceof AccessRefusal)) throw error;
       const { kind, message } = error;
       if (kind === "busy" || kind === "unavailable") throw new HttpError(kind, message);
+      if (kind === "banned") throw new HttpError("forbidden", message);
       const isKnown = kind === "not-authorized" && Object.keys(offered).length > 0;
       throw new HttpError(isKnown ? "forbidden" : "unauthenticated", message);
     }

@@ -130,8 +130,20 @@ export class HttpService {
  */
 function withRequest(peer: Peer, fromRequest: Partial<Peer>): Peer {
   const { address, isSecure, domain, certificateProblem } = peer;
-  const certificate = fromRequest.originProblem === undefined ? peer.certificate : undefined;
-  return { address, isSecure, domain, certificate, certificateProblem, ...fromRequest };
+  const { fingerprint, mustBeRegistered } = peer;
+  const { certificate, unverifiedCertificate }: Partial<Peer> =
+    fromRequest.originProblem === undefined ? peer : {};
+  return {
+    address,
+    isSecure,
+    domain,
+    certificate,
+    unverifiedCertificate,
+    fingerprint,
+    mustBeRegistered,
+    certificateProblem,
+    ...fromRequest,
+  };
 }
 
 /** Asked for Basic, a browser would ask its user, and then send that password for any page. */

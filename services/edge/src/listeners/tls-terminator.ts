@@ -2,6 +2,7 @@ import { hash, type X509Certificate } from "node:crypto";
 import type { Socket } from "node:net";
 import { createServer, type SecureContextOptions, type Server, type TLSSocket } from "node:tls";
 import {
+  fingerprintOf,
   oneLine,
   ServerTlsFiles,
   type Access,
@@ -24,6 +25,9 @@ const RECORD_BYTES_MAX = 1900;
 /** Anyone can send a certificate, with names of any length. */
 const LOGGED_CHARACTERS_MAX = 256;
 
+/** What OpenSSL says of a certificate whose only fault is that we do not know who signed it. */
+const UNKNOWN_AUTHORITY = /^(UNABLE_TO_(VERIFY_LEAF|GET_ISSUER|GET_CRL)|(DEPTH_ZERO_)?SELF_SIGNED)/;
+
 interface Handshake {
   readonly peer: Peer;
   readonly next: Stage;
@@ -37,7 +41,7 @@ function addressesOf({ remoteAddress, remotePort, localAddress, localPort }: Soc
 }
 
 export interface TlsTerminatorOptions {
-  readonly access: Pick<Access, "watch">;
+  readonly access: Pick<Access, "watch" | "devices">;
   readonly limits: Pick<EdgeLimits, "connectTimeoutMs">;
   readonly log: Logger;
 }
@@ -61,7 +65,7 @@ export class TlsTerminator {
     this.sessions = new TlsSessions(this.#files.pems.key!);
     this.#server = createServer({
       ...contextOf(this.#files),
-      requestCert: tls.ca !== undefined,
+      requestCert: (tls.ca ?? options.access.devices) !== undefined,
       // #onSecure refuses bad certificates instead, so that it can log why.
       rejectUnauthorized: false,
       ALPNCallback: chooseProtocol,
@@ -125,9 +129,12 @@ export class TlsTerminator {
     const certificate = socket.getPeerX509Certificate();
     let certificateProblem: Peer["certificateProblem"];
     let cause: string | undefined;
+    // With no authorities of ours, Node has asked the public ones, whose word counts for nothing here.
+    const hasAuthorities = this.tls.ca !== undefined;
+    const isVerified = hasAuthorities && socket.authorized;
     if (certificate === undefined) {
       if (this.tls.requiresClientCertificate) cause = "it sent no certificate";
-    } else if (socket.authorized) {
+    } else if (isVerified) {
       try {
         certificateProblem = this.#certificateCheck(
           handshake.trust.chainOf(certificate, Date.now()),
@@ -137,8 +144,9 @@ export class TlsTerminator {
         // OpenSSL takes some encodings that DER forbids.
         cause = `its certificates cannot be read: ${(error as Error).message}`;
       }
-    } else {
+    } else if (hasAuthorities) {
       cause = String(socket.authorizationError);
+      if (this.options.access.devices && UNKNOWN_AUTHORITY.test(cause)) cause = undefined;
     }
     if (cause !== undefined) {
       const facts = { address, cause, ...(certificate && logFieldsOf(certificate)) };
@@ -148,7 +156,18 @@ export class TlsTerminator {
     socket.disableRenegotiation();
     socket.setMaxSendFragment(RECORD_BYTES_MAX);
     const domain = socket.servername || undefined;
-    const peer = { address, isSecure: true, domain, certificate, certificateProblem };
+    const unverifiedCertificate = isVerified ? undefined : certificate;
+    const peer = {
+      address,
+      isSecure: true,
+      domain,
+      certificate: isVerified ? certificate : undefined,
+      unverifiedCertificate,
+      fingerprint: certificate && fingerprintOf(certificate),
+      mustBeRegistered:
+        unverifiedCertificate && (hasAuthorities || this.tls.requiresClientCertificate),
+      certificateProblem,
+    };
     handshake.next(socket.on("error", destroy), peer);
   }
 

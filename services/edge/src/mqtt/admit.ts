@@ -1,5 +1,5 @@
 import type { X509Certificate } from "node:crypto";
-import { AccessRefusal, userOf, type Access, type Login } from "@dunlin/access";
+import { AccessRefusal, userOf, type Access, type Credentials, type Login } from "@dunlin/access";
 import { encodeMessage, ProtocolError, ReasonCode, type Connect } from "@dunlin/protocol";
 import type { Random } from "@dunlin/runtime";
 import { isBrokerTopic } from "@dunlin/topic";
@@ -20,7 +20,10 @@ import type { Tenants } from "../tenants/tenants.ts";
 import type { Outbox } from "./outbox.ts";
 
 /** What a listener knows of a client before it has said anything. */
-export interface Peer {
+export interface Peer extends Pick<
+  Credentials,
+  "unverifiedCertificate" | "fingerprint" | "mustBeRegistered"
+> {
   readonly address: string | undefined;
   readonly isSecure?: boolean;
   /** The server name that it asked for in its TLS handshake. */
@@ -64,6 +67,7 @@ const EVICTIONS: Record<ReleaseCause, [ReasonCode, string]> = {
 const REFUSALS: Record<AccessRefusal["kind"], ReasonCode> = {
   "bad-credentials": ReasonCode.BadUserNameOrPassword,
   "not-authorized": ReasonCode.NotAuthorized,
+  banned: ReasonCode.Banned,
   unavailable: ReasonCode.ServerUnavailable,
   busy: ReasonCode.ServerBusy,
 };

@@ -70,7 +70,7 @@ export class Ingress implements PipelineOwner {
     private readonly sink: AcknowledgementSink,
     stored: ReceivedState | undefined,
   ) {
-    const rateLimiter = deps.rateLimiters.of(session.sessionKey);
+    const rateLimiter = deps.rateLimiters.of(session.sessionKey, session.rights.device);
     this.pipeline = new Pipeline(deps.pipeline, this, session, session.tenantState, rateLimiter);
     if (stored !== undefined) this.exactlyOnce = new ExactlyOnce(deps.origins, stored);
   }

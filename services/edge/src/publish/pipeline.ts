@@ -88,7 +88,7 @@ export class Pipeline implements RoutedSender, PublicationOwner {
     private readonly owner: PipelineOwner,
     readonly sender: Sender,
     private readonly tenant: Pick<Tenant, "stats" | "rateLimiter">,
-    private readonly rateLimiter?: RateLimiter,
+    public rateLimiter?: RateLimiter,
   ) {
     this.sessionKey = sender.sessionKey;
     // A session's key is already a hash.

@@ -38,7 +38,8 @@ export class Publisher {
     const refusal = topicRefusal(access, identity, message);
     if (refusal !== undefined) return refusal;
     if (!pipeline.lease.hasLease()) return "unavailable";
-    for (const limiter of [rateLimiters.of(sender.sessionKey), tenant.rateLimiter]) {
+    const own = rateLimiters.of(sender.sessionKey, access.devices?.deviceOf(identity));
+    for (const limiter of [own, tenant.rateLimiter]) {
       if (limiter?.admit(message.size, pipeline.scope.clock.monotonicMs())) return "rate-limited";
     }
     tenant.stats.messagesReceived++;
@@ -62,7 +63,10 @@ export class Publisher {
     const stored = decodeMessage(Buffer.from(will!.message, "base64"));
     const message = stored.restartedAt(pipeline.scope.clock.nowMs());
     // It was allowed at CONNECT, but the rules may have changed since.
+    await access.devices?.follow(identity);
     const rights = new Rights(access, identity, clientId);
+    if (access.bans.has({ clientId }, tenant, sender.user))
+      return drops.count("not_authorized", sender);
     if (!rights.mayPublish(message)) {
       denials.logPublish(rights, message, "a will is void");
       return drops.count("not_authorized", sender);

@@ -1,5 +1,5 @@
 import type { Span, Spans } from "@dunlin/telemetry";
-import type { ScopedFilter } from "@dunlin/wire";
+import type { ScopedFilter, Targets } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import { Attribute } from "../observe/attributes.ts";
 import { ChangeLog } from "./change-log.ts";
@@ -22,6 +22,8 @@ export class Lookups {
     private readonly matchers: Pick<Matchers, "lookUp">,
     private readonly cache: TopicCache,
     private readonly onChange: (tenant: string, filter: string) => void,
+    /** Resolves once the rights of their stored subscribers are known. */
+    private readonly prepare?: (filters: Iterable<Targets>) => Promise<unknown>,
   ) {
     cluster.mesh.serve({ invalidate: (filters) => this.invalidate(filters) });
   }
@@ -71,6 +73,7 @@ export class Lookups {
       this.waitSpans.size === 0 ? [] : topics.flatMap((each) => this.waitSpans.get(each) ?? []);
     const traces = spans.map(({ trace }) => trace);
     const answers = await this.matchers.lookUp(topics, traces);
+    if (this.prepare) await this.prepare(new Set(answers.flat()));
     const builder = new RouteBuilder();
     const stale: CachedTopic[] = [];
     const waiters = new Set<Waiter>();

@@ -183,6 +183,8 @@ export class Session {
     this.rights.reload();
     this.mayConnect = this.rights.mayConnect();
     this.subscriptions.onRulesChanged();
+    const { rateLimiters } = this.deps.ingress;
+    this.ingress.pipeline.rateLimiter = rateLimiters.of(this.sessionKey, this.rights.device);
   }
 
   /** Why its client would be refused if it connected now, if it would. */
@@ -236,7 +238,7 @@ export class Session {
     const offline = {
       ...record,
       offlineSinceMs: scope.clock.nowMs(),
-      will: keepsWill ? record.will : undefined,
+      will: keepsWill && !this.login.isBanned ? record.will : undefined,
       state: final && { ...final.state, expirySeconds },
     };
     await sessionStore.letGo(claim, offline, reason);

@@ -1,4 +1,4 @@
-import type { Access, Identity, Permits } from "@dunlin/access";
+import type { Access, Device, Identity, Permits } from "@dunlin/access";
 import type { Message } from "@dunlin/protocol";
 
 /** What one client may do. It remembers its last verdicts, since messages come in runs. */
@@ -21,6 +21,11 @@ export class Rights {
 
   get tenant(): string {
     return this.identity.tenant;
+  }
+
+  /** Unset unless the client is a registered device. */
+  get device(): Device | undefined {
+    return this.access.devices?.deviceOf(this.identity);
   }
 
   reload(): void {

@@ -1,0 +1,101 @@
+import type { X509Certificate } from "node:crypto";
+import QuickLRU from "quick-lru";
+import { AccessRefusal } from "../access.ts";
+import type { Claims, Proof } from "../identity/claims.ts";
+import { isQuickPassword, parseHash, type PasswordHash } from "../identity/password-file.ts";
+import type { PasswordChecker } from "../identity/passwords.ts";
+import { nameProblem } from "./device.ts";
+import { standingProblem, type Devices, type Followed } from "./devices.ts";
+
+/** Up to twice as many are kept. With each goes the memory that its password was right. */
+const SLOW_HASHES_KEPT = 20_000;
+
+/** Finds out which registered device a client is. */
+export class DeviceLogins {
+  readonly #slowHashes = new QuickLRU<string, PasswordHash>({ maxSize: SLOW_HASHES_KEPT });
+
+  constructor(
+    private readonly devices: Devices,
+    private readonly passwords: PasswordChecker,
+  ) {}
+
+  /** Undefined if no device has it. Throws if its device is disabled. */
+  async byCertificate(
+    fingerprint: string,
+    certificate: X509Certificate | undefined,
+  ): Promise<Claims | undefined> {
+    const followed = await this.#promptly(async () => {
+      const name = await this.devices.source!.holderOf(fingerprint);
+      return name === undefined ? undefined : this.devices.find(name);
+    });
+    if (!followed?.device?.certificates?.includes(fingerprint)) return undefined;
+    // With no authority, nothing else has looked at its dates.
+    if (certificate && Date.now() < Date.parse(certificate.validFrom))
+      throw new AccessRefusal("not-authorized", "the certificate is not valid yet");
+    const validToMs = certificate ? Date.parse(certificate.validTo) : Infinity;
+    return this.#claimsOf(new DeviceProof(followed, "certificates", fingerprint, validToMs));
+  }
+
+  /** Undefined if no device has the name, and "wrong" if the password is none of its own. */
+  async byPassword(name: string, password: Buffer): Promise<Claims | "wrong" | undefined> {
+    if (nameProblem(name) !== undefined) return undefined;
+    const followed = await this.#promptly(() => this.devices.find(name));
+    if (followed.device === undefined) return undefined;
+    // The newest first, since that is the one which a rotation leaves.
+    for (const text of followed.device.passwordHashes?.toReversed() ?? []) {
+      const known = this.#slowHashes.get(text) ?? parseHash(text);
+      if (
+        isQuickPassword(password, known) ??
+        (await this.#checkSlowly(text, known, name, password))
+      )
+        return this.#claimsOf(new DeviceProof(followed, "passwordHashes", text, Infinity));
+    }
+    return "wrong";
+  }
+
+  #checkSlowly(
+    text: string,
+    known: PasswordHash,
+    name: string,
+    password: Buffer,
+  ): Promise<boolean> {
+    this.#slowHashes.set(text, known);
+    return this.passwords.check(new Map([[name, known]]), name, password);
+  }
+
+  #claimsOf(proof: DeviceProof): Claims {
+    const problem = proof.problem();
+    if (problem !== undefined) throw new AccessRefusal("not-authorized", problem);
+    const { name, tenant, policies } = proof.followed.device!;
+    return { username: name, tenant, policies, thing: this.devices.thingOf(proof.followed), proof };
+  }
+
+  #promptly<T>(read: () => Promise<T>): Promise<T> {
+    const { source } = this.devices;
+    if (source === undefined) throw new AccessRefusal("unavailable", "the store is not answering");
+    return source.promptly(read);
+  }
+}
+
+/** Good for as long as the device is enabled, and has the credential that it presented. */
+class DeviceProof implements Proof {
+  readonly #tenant: string;
+
+  constructor(
+    readonly followed: Followed,
+    private readonly kind: "certificates" | "passwordHashes",
+    private readonly credential: string,
+    private readonly validToMs: number,
+  ) {
+    this.#tenant = followed.device?.tenant ?? "";
+  }
+
+  problem(): string | undefined {
+    const { device } = this.followed;
+    const problem = standingProblem(device, this.#tenant);
+    if (problem !== undefined) return problem;
+    if (Date.now() > this.validToMs) return "the certificate has expired";
+    if (device![this.kind]?.includes(this.credential)) return undefined;
+    return `the device no longer has this ${this.kind === "certificates" ? "certificate" : "password"}`;
+  }
+}
