@@ -131,6 +131,7 @@ test("each alert fires on its own trouble, and none on a healthy cluster", async
     ["DunlinShardsMissing", { [series("shards", "matcher")]: steady(SHARD_COUNT - 1) }],
     ["DunlinStoreFull", { [series("store_full", "edge")]: steady(1) }],
     ["DunlinDiskFull", { [series("disk_full", "matcher")]: steady(1) }],
+    ["DunlinStoreDamaged", { [series("damaged_partitions", "matcher")]: steady(1) }],
     ["DunlinStoreLost", { [series("store_losses_total", "matcher")]: "0+0x10 1+0x19" }],
     ["DunlinMatcherMemoryNearLimit", { [series("journal_memory_bytes", "matcher")]: steady(85) }],
     ["DunlinDropsMessages", { [drops("queue_full")]: rising }],

@@ -65,7 +65,9 @@ test.for([
   expect(await lastWords(launchOn(nats))).toMatch(sentence);
 });
 
-test("a journal that has been purged ends in a sentence", async ({ connect }) => {
+test("a journal that has been purged is reported as damaged, and left as it is", async ({
+  connect,
+}) => {
   const nats = await startServer();
   const broker = await launchOn(nats).ready();
   await storeSomething(broker, connect);
@@ -73,7 +75,9 @@ test("a journal that has been purged ends in a sentence", async ({ connect }) =>
 
   await (await nats.store.manager()).streams.purge(STREAMS.journal);
 
-  expect(await lastWords(launchOn(nats))).toContain(`${STREAMS.journal} lacks record 1`);
+  const restarted = await launchOn(nats).ready();
+  expect(await restarted.text("/readyz")).toContain(`${STREAMS.journal} lacks record 1`);
+  expect(await nats.store.count("journal")).toBe(0);
 });
 
 test.skipIf(isInContainer)("more replicas than servers end in a sentence", async () => {

@@ -35,6 +35,12 @@
   annotations:
     summary: NATS has lost stored data, and Dunlin serves without it. Restore a backup if you need what was there.
 
+- alert: DunlinStoreDamaged
+  expr: max by (namespace, job) (dunlin_damaged_partitions{MATCHERS}) > 0
+  labels: { severity: critical }
+  annotations:
+    summary: Something that is stored cannot be read. Run dunlin store check to see what it affects.
+
 - alert: DunlinMatcherMemoryNearLimit
   expr: dunlin_journal_memory_bytes{MATCHERS} / dunlin_journal_memory_limit_bytes{MATCHERS} > 0.8
   for: 5m

@@ -39,7 +39,7 @@ export class Upgrade {
   readonly prepareStore = async (member: Member): Promise<void> => {
     const { id, membership, storage, scope } = member;
     const catalog = this.catalogs.get(storage)!;
-    while (!(await isCommitted(storage.journals[0]))) {
+    while (!(await isCommitted(storage.journals[0])) && !(await hasLostCommit(member, catalog))) {
       if (membership.roster.matchers[0] === id) await commit(member, catalog);
       else await scope.sleep(POLL_MS);
     }
@@ -47,6 +47,14 @@ export class Upgrade {
     await Promise.all([streams.retained, streams.groups].map((each) => catalog.raiseHistory(each)));
     await Promise.all(OLD_STREAMS.map((stream) => catalog.remove(stream)));
   };
+}
+
+/** A first journal that has lost its manifest to damage must be neither migrated into nor begun anew. */
+async function hasLostCommit({ storage, endMarks }: Member, catalog: Catalog): Promise<boolean> {
+  if ((await endMarks.read(0)) > 0) return true; // only an owner writes one
+  if ((await findOldStore(catalog)) !== undefined) return false;
+  const log = storage.journals[0]!;
+  return !((await Loader.ifWhole(log, (await log.usage()).lastRevision)) instanceof Loader);
 }
 
 /** One attempt. It has a scope of its own, so that all it holds is let go afterwards. */

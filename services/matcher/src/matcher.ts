@@ -3,6 +3,7 @@ import { RecordCache, Room } from "@dunlin/store";
 import type { Service } from "@dunlin/telemetry";
 import { BucketWatch } from "./journal/bucket-watch.ts";
 import { servePartitionCalls } from "./journal/calls.ts";
+import { Integrity } from "./journal/integrity.ts";
 import { Ownership } from "./journal/ownership.ts";
 import { serveStoreCalls } from "./journal/store-calls.ts";
 import { WritePause } from "./journal/write-pause.ts";
@@ -43,11 +44,13 @@ export function startMatcher(options: MatcherOptions): Service {
     const pause = new WritePause(scope, transport);
     let isDiskLow = options.isDiskLow?.() ?? false;
     scope.every(DISK_POLL_MS, () => (isDiskLow = options.isDiskLow?.() ?? false));
+    const integrity = new Integrity(scope, member.endMarks, () => ownership.served.values());
     const ownership: Ownership = new Ownership({
       cluster,
       storage: { ...storage, journals: storage.journals.map((log) => pause.around(log)) },
       payloadBytesMax: transport.payloadBytesMax,
       room,
+      integrity,
       cache: new RecordCache(Math.min(memoryBytesMax * CACHE_SHARE, CACHE_BYTES_MAX)),
       prepared: options.prepareStore?.(member) ?? Promise.resolve(),
       isDiskLow: () => isDiskLow,
@@ -61,9 +64,10 @@ export function startMatcher(options: MatcherOptions): Service {
       isReady: () => shards.isLoaded && ownership.isSettled,
       problems: () => {
         const cause = ownership.lackOfRoom;
-        return cause === undefined ? [] : [`NATS has no room for messages (${cause})`];
+        const ofRoom = cause === undefined ? [] : [`NATS has no room for messages (${cause})`];
+        return [...ofRoom, ...integrity.problems()];
       },
-      metrics: () => [...shards.metrics(), ...status.metrics()],
+      metrics: () => [...shards.metrics(), ...status.metrics(), ...integrity.metrics()],
       windDownMs: () => 0,
       // The shards are soft state: for them, leaving the roster is the handover.
       windDown: () => ownership.handOver(),

@@ -44,7 +44,7 @@ export class Salvage {
     const newest = survey.snapshots.at(-1) ?? base;
     const salvage = new Salvage(base === newest && survey.unlisted === undefined);
     const from = base.coveredThrough + 1;
-    await walkRecords(log, from, {
+    await walkRecords(log, [from, base.end], {
       onHole: (hole) => hole.from <= base.end && salvage.onHole(hole),
       onRecord(kind, record, bytes) {
         if (kind === RecordKind.Snapshot && record <= base.end) salvage.apply(record, bytes);
@@ -52,7 +52,7 @@ export class Salvage {
     });
     salvage.isInTail = true;
     // A hole among the snapshot's parts is met again, since it may have been a record between them.
-    const last = await walkRecords(log, from, {
+    const last = await walkRecords(log, [from, survey.last], {
       onHole: (hole) => salvage.onHole(hole),
       onRecord: (kind, record, bytes) =>
         kind === RecordKind.Entries && salvage.apply(record, bytes),

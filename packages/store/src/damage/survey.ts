@@ -17,10 +17,10 @@ export interface RecordVisitor {
   onHole(hole: Hole): void;
 }
 
-/** Reads all that can be read from a sequence on, and resolves with the last that it saw. */
+/** Reads all that can be read from one sequence to at least another, and resolves with the last that it saw. */
 export async function walkRecords(
   log: ReadableLog,
-  from: number,
+  [from, end]: [from: number, end: number],
   visitor: RecordVisitor,
 ): Promise<number> {
   let last = from - 1;
@@ -52,8 +52,11 @@ export async function walkRecords(
       failures.push(error);
     }
   };
-  await log.scan({ from, onEntry });
-  if (failures.length > 0) throw failures[0];
+  // A scan may end at the head of a replica that lags, so the leader is asked too.
+  do {
+    await log.scan({ from: last + 1, onEntry });
+    if (failures.length > 0) throw failures[0];
+  } while (last < end && (await log.next(">", last + 1)));
   return last;
 }
 
@@ -83,7 +86,7 @@ export class Survey {
   ): Promise<Survey> {
     const survey = new Survey();
     const { holes } = survey;
-    const last = await walkRecords(log, 1, {
+    const last = await walkRecords(log, [1, end], {
       onHole: (hole) => holes.push(hole),
       onRecord(kind, record, bytes) {
         onBytes(bytes.length);

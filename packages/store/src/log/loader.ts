@@ -36,7 +36,9 @@ export class Loader implements Position {
   static async ifWhole(log: ReadableLog, end: number): Promise<Loader | FormatError> {
     const loader = new Loader(log);
     try {
-      await loader.catchUp();
+      // A scan may end at the head of a replica that lags, so the leader is asked too.
+      do await loader.catchUp();
+      while (loader.lastSequence < end && (await log.next(">", loader.lastSequence + 1)));
     } catch (error) {
       if (isDamage(error)) return error;
       throw error;

@@ -1,16 +1,17 @@
 import { membersOf, withLeaver, withOwner } from "@dunlin/cluster";
 import { batched, deferred, Queue, Scope, StartupError } from "@dunlin/runtime";
 import {
-  Loader,
   Partition,
   StoreRefusal,
   type EdgeLinks,
+  type Log,
   type RecordCache,
   type Room,
   type Storage,
 } from "@dunlin/store";
-import { FormatError, type MemberId, type PartitionNews } from "@dunlin/wire";
+import { FormatError, isDamage, type MemberId, type PartitionNews } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
+import type { Integrity } from "./integrity.ts";
 import { ServedPartition } from "./served.ts";
 
 /** Processes that are stopped together get their signals within this time. */
@@ -26,6 +27,7 @@ export interface OwnershipDeps {
   readonly payloadBytesMax: number;
   readonly room: Room;
   readonly cache: RecordCache;
+  readonly integrity: Integrity;
   readonly prepared: Promise<void>;
   isDiskLow(): boolean;
   onServing(): void;
@@ -74,9 +76,14 @@ export class Ownership {
     this.followRoster();
   }
 
-  /** Whether it serves all that it should. One that it reloads is only pausing. */
+  /** Whether it serves all that it can. One that it reloads is only pausing. */
   get isSettled(): boolean {
-    return [...this.tenures].every(([at, { refusal }]) => this.served.has(at) || refusal);
+    return [...this.tenures].every(
+      ([at, { refusal, term }]) =>
+        this.served.has(at) ||
+        refusal ||
+        (term === undefined && this.deps.integrity.isUnloadable(at)),
+    );
   }
 
   get stalledCount(): number {
@@ -138,14 +145,14 @@ export class Ownership {
   }
 
   private async takeOver(partition: number, tenure: Tenure): Promise<void> {
-    const { cluster, storage, payloadBytesMax, room, cache, prepared } = this.deps;
+    const { cluster, storage, integrity, prepared } = this.deps;
     const { membership, mesh } = cluster;
     const { scope } = tenure;
     await prepared;
     const log = storage.journals[partition]!;
-    const loader = new Loader(log);
     const startedAtMs = scope.clock.monotonicMs();
-    await loader.catchUp();
+    const loader = await integrity.load(partition, log, scope);
+    if (loader === undefined) await this.onDamage(partition, log, tenure);
     // A matcher that is silent would hold us up below, by when the owner has stopped serving.
     if (tenure.term === undefined) await this.tellMatchers();
     while (tenure.term === undefined) {
@@ -156,31 +163,10 @@ export class Ownership {
     // The fence stops an earlier owner's writes. This stops its answers to questions.
     await this.tellMatchers();
     const { term } = tenure;
-    const owned = await Partition.takeOver(
-      {
-        scope,
-        log,
-        payloadBytesMax,
-        buckets: storage,
-        number: partition,
-        room,
-        cache,
-        links: this.linksFor(partition, term),
-        isStoreFull: () => this.refusalIn(partition) !== undefined,
-        isDiskLow: () => this.deps.isDiskLow(),
-        onCaughtUp: () => {
-          scope.log.info("NATS has room for a journal again");
-          tenure.refusingUntilMs = -Infinity;
-          this.tellStall(partition);
-        },
-        onFailure: (error) =>
-          error instanceof StoreRefusal
-            ? this.reload(partition, error.message)
-            : scope.spawn(this.onFailure(scope, error)),
-      },
-      loader,
-      tenure.refusal !== undefined,
-    );
+    const deps = this.depsOf(partition, term, tenure);
+    const owned = loader
+      ? await Partition.takeOver(deps, loader, tenure.refusal !== undefined)
+      : await Partition.readOnly(deps, await integrity.salvage(partition, log));
     scope.signal.throwIfAborted();
     const nowMs = scope.clock.monotonicMs();
     tenure.refusingUntilMs = nowMs + REFUSING_MS + REFUSING_LOADS * (nowMs - startedAtMs);
@@ -203,6 +189,56 @@ export class Ownership {
       { term, sessions: owned.state.sessions.size, loadedMs, pausedMs },
       "a partition is served",
     );
+  }
+
+  private depsOf(
+    partition: number,
+    term: number,
+    tenure: Tenure,
+  ): Parameters<typeof Partition.takeOver>[0] {
+    const { storage, payloadBytesMax, room, cache } = this.deps;
+    const { scope } = tenure;
+    return {
+      scope,
+      log: storage.journals[partition]!,
+      payloadBytesMax,
+      buckets: storage,
+      number: partition,
+      room,
+      cache,
+      links: this.linksFor(partition, term),
+      isStoreFull: () => this.refusalIn(partition) !== undefined,
+      isDiskLow: () => this.deps.isDiskLow(),
+      onCaughtUp: () => {
+        scope.log.info("NATS has room for a journal again");
+        tenure.refusingUntilMs = -Infinity;
+        this.tellStall(partition);
+      },
+      onFailure: (error) =>
+        error instanceof StoreRefusal
+          ? this.reload(partition, error.message)
+          : scope.spawn(this.onFailure(partition, scope, error)),
+    };
+  }
+
+  /** Resolves when the partition is ours to hold. An owner that stays may have it whole in memory. */
+  private async onDamage(partition: number, log: Log, tenure: Tenure): Promise<void> {
+    const { scope, membership } = this.deps.cluster;
+    const healed = this.deps.integrity.whenHealed(partition, log, tenure.scope).then(() => {
+      tenure.scope.log.info("a damaged journal can be loaded again");
+      // The shards have the routes of the salvaged state, and only a rejoin has them ask afresh.
+      if (tenure.term !== undefined) return scope.end();
+      this.giveUp(partition);
+      this.followRoster();
+    });
+    tenure.scope.spawn(healed);
+    for (;;) {
+      const { partitions, leaving } = membership.roster;
+      const { owner } = partitions[partition]!;
+      if (owner === undefined || owner === membership.id || leaving.includes(owner)) return;
+      await membership.nextChange();
+      tenure.scope.signal.throwIfAborted();
+    }
   }
 
   private tellMatchers(): Promise<unknown> {
@@ -273,8 +309,11 @@ export class Ownership {
   }
 
   /** It is no fault if a successor has fenced us out, which the roster then shows. */
-  private async onFailure(tenure: Scope, error: unknown): Promise<void> {
+  private async onFailure(partition: number, tenure: Scope, error: unknown): Promise<void> {
     await this.deps.cluster.membership.refresh();
+    // If NATS has cut the journal short under us, this is how the next owner will know.
+    const served = tenure.isOver ? undefined : this.served.get(partition);
+    if (served !== undefined) await this.deps.integrity.markEnd(served);
     if (!tenure.isOver) this.fail(error);
   }
 
@@ -282,7 +321,8 @@ export class Ownership {
   private fail(error: unknown): void {
     const { scope } = this.deps.cluster;
     if (error instanceof StartupError) return scope.fail(error);
-    if (error instanceof FormatError)
+    // Damage is met again by the next load, which then holds the partition read-only.
+    if (!isDamage(error) && error instanceof FormatError)
       return scope.fail(new StartupError(`The store cannot be opened: ${error.message}.`));
     if (scope.isOver) return;
     scope.log.error({ err: error }, "a partition failed; this process rejoins under a new id");
