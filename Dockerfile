@@ -24,6 +24,7 @@ RUN ln -s /app/dist/dunlin.js /usr/local/bin/dunlin && mkdir /data && chown 1000
 USER 1000:1000
 ENV NODE_ENV=production DUNLIN_HOST=0.0.0.0 DUNLIN_DATA_DIR=/data
 EXPOSE 1883 8080 8883 8443 9080
-HEALTHCHECK --start-period=30s CMD ["node", "--eval", "fetch(`http://127.0.0.1:${process.env.DUNLIN_ADMIN_PORT || 9080}/readyz`).then(({ ok }) => process.exit(ok ? 0 : 1))"]
+# Like the kubelet, it does not check the certificate, which would not name this address.
+HEALTHCHECK --start-period=30s CMD ["node", "--eval", "require(process.env.DUNLIN_ADMIN_TLS_CERT ? 'https' : 'http').get({ host: '127.0.0.1', port: process.env.DUNLIN_ADMIN_PORT || 9080, path: '/readyz', rejectUnauthorized: false }, ({ statusCode }) => process.exit(statusCode === 200 ? 0 : 1))"]
 ENTRYPOINT ["dunlin"]
 CMD ["start"]

@@ -53,6 +53,7 @@ const natsFiles = [
 const decided: readonly SettingName[] = [
   ...natsFiles,
   ...(["config", "nats-user", "mqtt-user", "mqtt-password-file", "admin-token-file"] as const),
+  ...(["operators-file", "admin-tls-cert", "admin-tls-key", "admin-tls-ca"] as const),
   ...(["port", "http-port", "tls-port", "https-port", "admin-port"] as const),
   ...(["listeners", "proxy-protocol", "tls-cert", "tls-key", "connectors-file"] as const),
   ...(["edges", "matchers", "data-dir", "nats-server"] as const),
@@ -81,7 +82,7 @@ const values = z.strictObject({
   imagePullSecrets: z.array(z.strictObject({ name: nonEmpty })),
   settings,
   auth: z.strictObject({ user: text, ...fromSecret, filesSecret: text }),
-  admin: z.strictObject(fromSecret),
+  admin: z.strictObject({ ...fromSecret, operatorsSecret: text, tlsSecret: text }),
   tls: z.strictObject({ existingSecret: text, keepPlainPorts: flag }),
   service: z.strictObject({
     type: z.enum(["ClusterIP", "NodePort", "LoadBalancer"]),
@@ -153,6 +154,8 @@ const values = z.strictObject({
     enabled: flag,
     interval: text.regex(/^\d+[sm]$/),
     labels: textMap,
+    tlsConfig: kubernetes,
+    tokenSecret: text,
   }),
   alerts: z.strictObject({ enabled: flag, labels: textMap }),
   dashboard: z.strictObject({ enabled: flag, labels: textMap }),

@@ -36,6 +36,10 @@ admin:
   # A Secret that holds the token of the admin API and the console. Without one, it is generated.
   existingSecret: ""
   key: admin-token
+  # A Secret with operators.yaml, which gives named operators their tokens and roles.
+  operatorsSecret: ""
+  # A Secret with tls.crt and tls.key. With it, the admin port of every pod speaks only TLS.
+  tlsSecret: ""
 
 tls:
   # A Secret with tls.crt and tls.key. With it, clients use ports 8883 and 8443.
@@ -215,6 +219,10 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+  # Needed with admin.tlsSecret, such as { serverName: NAME, ca: { secret: { name: S, key: ca.crt } } }.
+  tlsConfig: {}
+  # A Secret whose key `token` is a viewer's. Edges ask for it once a tenant has an operator.
+  tokenSecret: ""
 
 alerts:
   enabled: false

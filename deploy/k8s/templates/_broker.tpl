@@ -9,6 +9,7 @@ strategy:
 {{- end }}
 
 {{- define "dunlin.probes" -}}
+{{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.admin.tlsSecret) -}}
 # Has Node loaded, and bound its port? NATS may still be starting.
 startupProbe:
   tcpSocket: { port: admin }
@@ -16,13 +17,13 @@ startupProbe:
   failureThreshold: 120
 # Can it do its job now? Not without NATS, nor once it is stopping.
 readinessProbe:
-  httpGet: { path: /readyz, port: admin }
+  httpGet: { path: /readyz, port: admin, scheme: {{ $scheme }} }
   periodSeconds: 2
   timeoutSeconds: 2
   failureThreshold: 3
 # Has the event loop been stuck for a minute? A restart would cure nothing else.
 livenessProbe:
-  httpGet: { path: /healthz, port: admin }
+  httpGet: { path: /healthz, port: admin, scheme: {{ $scheme }} }
   periodSeconds: 10
   timeoutSeconds: 5
   failureThreshold: 6

@@ -90,6 +90,13 @@ proxy-protocol: {{ keys $listeners.served | sortAlpha | toJson }}
 tls-cert: /etc/dunlin/tls/tls.crt
 tls-key: /etc/dunlin/tls/tls.key
 {{- end }}
+{{- if .Values.admin.tlsSecret }}
+admin-tls-cert: /etc/dunlin/admin-tls/tls.crt
+admin-tls-key: /etc/dunlin/admin-tls/tls.key
+{{- end }}
+{{- if .Values.admin.operatorsSecret }}
+operators-file: /etc/dunlin/operators/operators.yaml
+{{- end }}
 {{- with .Values.auth.user }}
 mqtt-user: {{ quote . }}
 {{- end }}

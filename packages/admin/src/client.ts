@@ -1,6 +1,6 @@
+import type { IncomingMessage } from "node:http";
 import { createInterface } from "node:readline";
-import { Readable } from "node:stream";
-import type { ReadableStream } from "node:stream/web";
+import { json } from "node:stream/consumers";
 import { describeSystemError } from "@dunlin/access";
 import {
   API_PATH,
@@ -14,6 +14,7 @@ import {
   type Output,
   type StreamName,
 } from "./endpoints.ts";
+import { sendRequest, type Trust } from "./request.ts";
 import type { Page } from "./views.ts";
 
 /** The edge itself gives up after 30 s. */
@@ -23,6 +24,7 @@ export interface Target {
   /** The admin port's URL, with no slash at its end. */
   readonly base: string;
   readonly token: string | undefined;
+  readonly trust?: Trust | undefined;
 }
 
 /** A call failed. The message is a sentence, which may quote a client's text. */
@@ -47,7 +49,7 @@ export class ApiClient {
     input: Input<Name>,
   ): Promise<Output<Name>> {
     const response = await this.send(name, input, JSON_TYPE);
-    return (await response.json().catch((cause: unknown) => {
+    return (await json(response).catch((cause: unknown) => {
       throw new ApiError(0, `The answer from ${this.target.base} was cut short.`, { cause });
     })) as Output<Name>;
   }
@@ -78,48 +80,57 @@ export class ApiClient {
     const response = await this.send(name, input, STREAM_TYPE);
     const ended = new ApiError(0, "The edge ended the stream.");
     try {
-      const body = Readable.fromWeb(response.body as ReadableStream);
-      for await (const line of createInterface(body)) {
+      for await (const line of createInterface(response)) {
         yield JSON.parse(line) as Output<Name>;
       }
     } catch (cause) {
       ended.cause = cause;
+    } finally {
+      response.destroy();
     }
     throw ended;
   }
 
-  private async send(name: EndpointName, input: object, expectedType: string): Promise<Response> {
+  private async send(
+    name: EndpointName,
+    input: object,
+    expectedType: string,
+  ): Promise<IncomingMessage> {
     const { method, path } = endpoints[name];
     const given = Object.entries(input).filter(([, value]) => value !== undefined);
     const query = method === "POST" ? "" : `?${new URLSearchParams(given).toString()}`;
-    const { base, token } = this.target;
-    const patience = new AbortController();
-    const timer = setTimeout(() => patience.abort(new Error("no answer came")), ANSWER_MS_MAX);
-    const response = await fetch(base + API_PATH + path + query, {
-      method,
-      headers: {
-        "content-type": JSON_TYPE,
-        ...(token && { authorization: `Bearer ${token}` }),
-      },
-      body: method === "POST" ? JSON.stringify(input) : undefined,
-      redirect: "manual",
-      signal: patience.signal,
-    })
-      .catch((error: Error) => {
-        const cause = describeSystemError(error.cause ?? error);
-        throw new ApiError(
-          0,
-          `Cannot reach ${base} (${cause}): is Dunlin running, and is that its admin port?`,
-        );
-      })
-      .finally(() => clearTimeout(timer));
-    if (response.ok && response.headers.get("content-type") === expectedType) return response;
+    const { base, token, trust } = this.target;
+    const headers = {
+      "content-type": JSON_TYPE,
+      ...(token && { authorization: `Bearer ${token}` }),
+    };
+    const response = await sendRequest(
+      base + API_PATH + path + query,
+      { method, headers, ...trust },
+      ANSWER_MS_MAX,
+      method === "POST" ? JSON.stringify(input) : undefined,
+    ).catch((error: NodeJS.ErrnoException) => {
+      throw new ApiError(0, whyUnreachable(base, error));
+    });
+    const status = response.statusCode!;
+    if (status === 200 && response.headers["content-type"] === expectedType) return response;
 
-    const { data } = failure.safeParse(await response.json().catch(() => undefined));
-    const { status } = response;
+    const { data } = failure.safeParse(await json(response).catch(() => undefined));
     throw new ApiError(
       status,
       data?.error ?? `${base} is not the admin port of an edge (HTTP ${status}).`,
     );
   }
+}
+
+function whyUnreachable(base: string, error: NodeJS.ErrnoException): string {
+  const cause = describeSystemError(error);
+  if (/certificate/i.test(cause))
+    return `Cannot trust ${base} (${cause}): check the name in --url, and --admin-tls-ca.`;
+  if (error.code === "EPROTO") return `${base} does not speak TLS: is its URL http://?`;
+  const mayWantTls = error.code === "ECONNRESET" && base.startsWith("http:");
+  const question = mayWantTls
+    ? "does it need https://?"
+    : "is Dunlin running, and is that its admin port?";
+  return `Cannot reach ${base} (${cause}): ${question}`;
 }

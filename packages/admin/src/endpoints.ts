@@ -4,6 +4,7 @@ import { z } from "zod";
 import { DEFAULT_TENANT, TENANT_NAME } from "@dunlin/access";
 import { filterProblem, parseSubscriptionFilter, topicProblem } from "@dunlin/topic";
 import type { Endpoint } from "./endpoint.ts";
+import { AUDIT_KINDS, auditRecord } from "./operators.ts";
 import * as views from "./views.ts";
 
 export const API_PATH = "/api/v1";
@@ -305,6 +306,26 @@ export const endpoints = {
         .describe("Spans that end later, as a slow client's do, follow under the same traceId."),
     ]),
     isStream: true,
+  },
+  listAudit: {
+    method: "GET",
+    path: "/audit",
+    summary: "Who changed, published, read payloads or was refused, in the order stored.",
+    role: "admin",
+    scope: "tenant",
+    audit: "refusals",
+    request: z.strictObject({
+      tenant: tenant.unwrap().optional().describe("Absent for all that the operator may see."),
+      operator: z.string().optional(),
+      kind: z.enum(AUDIT_KINDS).optional(),
+      sinceMs: between(0, Number.MAX_SAFE_INTEGER).default(0),
+      ...paging,
+      after: z
+        .string()
+        .regex(/^\d{1,15}\.\d{1,4}$/, "it is not the `next` of a page")
+        .optional(),
+    }),
+    response: views.pageOf(auditRecord),
   },
   rebalance: {
     method: "POST",

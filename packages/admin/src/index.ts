@@ -15,6 +15,9 @@ export {
   STREAM_TYPE,
   type StreamName,
 } from "./endpoints.ts";
+export { AUDIT_KINDS, type AuditRecord, BUILT_IN_OPERATORS, type Operator } from "./operators.ts";
+export { digestOf, operatorNameProblem, parseOperatorsFile } from "./operators-file.ts";
+export { sendRequest, type Trust } from "./request.ts";
 export { mergePages, type Paging, takePage } from "./paging.ts";
 export { Refusal } from "./refusal.ts";
 export { CHALLENGE_HEADER, PROOF_HEADER, PROOF_PATH, proofOf } from "./token-proof.ts";

@@ -1,6 +1,7 @@
 // What an operator is shown of a cluster. Members answer each other in these shapes, and the admin
 // API's OpenAPI document is generated from them.
 import { z } from "zod";
+import { operator } from "./operators.ts";
 
 const count = z.int().nonnegative();
 const timeMs = z.number().describe("Milliseconds since the epoch.");
@@ -102,10 +103,15 @@ export type Store = z.infer<typeof store>;
 export const status = z.object({
   version: z.string(),
   atMs: timeMs,
-  edges: z.array(edgeStatus),
-  matchers: z.array(matcherStatus),
+  operator: operator.optional().describe("Who has asked. Absent from an edge of release 0.1."),
+  edges: z
+    .array(edgeStatus.partial({ memoryBytes: true }))
+    .describe("A tenant's operator gets that tenant's figures, and no memory, drops or reloads."),
+  matchers: z.array(matcherStatus).describe("Empty for a tenant's operator."),
   connectorProcesses: z.array(connectorStatus).optional().describe("Absent if there are none."),
-  store: store.optional().describe("Absent while a partition has no owner that answers."),
+  store: store
+    .optional()
+    .describe("Absent for a tenant's operator, and while a partition has no owner that answers."),
   silent: z
     .array(z.object({ id: z.string(), role: z.enum(["edge", "matcher", "connector"]) }))
     .describe("Members that did not answer in time, and are missing from the lists."),
@@ -131,6 +137,10 @@ export const message = z.object({
   encoding: z.enum(["utf8", "base64"]),
   payloadBytes: count,
   isTruncated: z.boolean().describe("Whether `payload` is only the start of the payload."),
+  isHidden: z
+    .literal(true)
+    .optional()
+    .describe("The operator may not see payloads, so `payload` and `properties` are empty."),
   qos,
   retain: z.boolean(),
   properties: messageProperties,

@@ -1,5 +1,5 @@
 import { deferred, Scope, StartupError, type Runtime } from "@dunlin/runtime";
-import { EndMarks, StoreRefusal, type Storage } from "@dunlin/store";
+import { EndMarks, StoreRefusal, type AuditStore, type Storage } from "@dunlin/store";
 import {
   Spans,
   type Logger,
@@ -40,6 +40,7 @@ export interface Member {
   readonly transport: Transport;
   readonly storage: Storage;
   readonly endMarks: EndMarks;
+  readonly audit: AuditStore;
 }
 
 /** A service's work under one member id. It stops abruptly when the member's scope ends. */
@@ -93,7 +94,7 @@ export function runMember(
     const own = scope;
     const lease = await options.connect(`${role} ${id}`, own, isFirst);
     const membership = (joining = new Membership(id, own, lease, options.leaseMs));
-    const { transport, storage, storeId } = await lease.connectData(id, () =>
+    const { transport, storage, audit, storeId } = await lease.connectData(id, () =>
       membership.hasLease(),
     );
     const profile = { release: options.release, formats: FORMATS };
@@ -108,7 +109,18 @@ export function runMember(
     const commonAttributes = { "messaging.system": "mqtt", [`messaging.mqtt.${role}`]: id };
     const spans = new Spans(own, options.spanExport, commonAttributes, reportingOver(mesh));
     const endMarks = new EndMarks(lease.members, storeId);
-    return { id, scope: own, log: own.log, membership, mesh, spans, transport, storage, endMarks };
+    return {
+      id,
+      scope: own,
+      log: own.log,
+      membership,
+      mesh,
+      spans,
+      transport,
+      storage,
+      endMarks,
+      audit,
+    };
   }
 
   async function run(): Promise<never> {

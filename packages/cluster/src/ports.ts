@@ -1,5 +1,5 @@
 import { StartupError, type Scope } from "@dunlin/runtime";
-import type { Bucket, Entry, Storage, Stream } from "@dunlin/store";
+import type { AuditStore, Bucket, Entry, Storage, Stream } from "@dunlin/store";
 import type { MemberId, StreamName } from "@dunlin/wire";
 
 /** Fails a scope that has found one of our streams gone. A member goes on without what it held. */
@@ -55,6 +55,7 @@ export interface DataConnection {
   readonly transport: Transport;
   readonly storage: Storage;
   readonly catalog: Catalog;
+  readonly audit: AuditStore;
   /** Changes when any journal has been deleted and made anew. */
   readonly storeId: string;
 }

@@ -2,6 +2,7 @@ import type { Connector, LeaseConnection, Transport } from "@dunlin/cluster";
 import type { Scope } from "@dunlin/runtime";
 import type { Storage } from "@dunlin/store";
 import { journalStream, LEASES, streams, subjects } from "@dunlin/wire";
+import { AuditStream } from "./audit-stream.ts";
 import { allowanceOf, hasSpaceFor } from "./capacity.ts";
 import { NatsCatalog } from "./catalog.ts";
 import type { Dial } from "./client.ts";
@@ -50,6 +51,7 @@ export function natsConnector(
         transport: transportOn(nats, scope),
         storage: storageOn(ofJournals, ofBuckets, partitionCount),
         catalog: new NatsCatalog(ofBuckets),
+        audit: new AuditStream(ofBuckets),
         storeId: await readStoreId(setUp, partitionCount),
       };
     };

@@ -10,9 +10,10 @@ const PARTS = new Map<StreamName, number>([
   [streams.members, 1],
   [streams.groups, 3],
   [streams.retained, 32],
+  [streams.audit, 2],
 ]);
 /** For all the journals together. */
-const JOURNAL_PARTS = 92;
+const JOURNAL_PARTS = 90;
 const PART_COUNT = [...PARTS.values()].reduce((a, b) => a + b, JOURNAL_PARTS);
 
 /** Of what the account has free. */

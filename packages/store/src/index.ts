@@ -1,3 +1,4 @@
+export { AUDIT_BATCH_BYTES_MAX, type AuditBatch, type AuditStore } from "./audit-store.ts";
 export { type Copied, copyLive, type StreamCopy, type Tail } from "./backup/live-copy.ts";
 export { Rebuild } from "./backup/rebuild.ts";
 export { EndMarks } from "./damage/end-marks.ts";

@@ -1,4 +1,7 @@
-import { createServer } from "node:http";
+import { createServer, type RequestListener } from "node:http";
+import { createServer as createSecureServer, Server as SecureServer } from "node:https";
+import type { Socket } from "node:net";
+import type { SecureContextOptions } from "node:tls";
 import type { HttpBindings } from "@hono/node-server";
 import { Hono } from "hono";
 import { methodNotAllowed } from "hono/method-not-allowed";
@@ -8,6 +11,7 @@ import type { Logger } from "./logger.ts";
 /** A query may hold a topic and a client id of 64 KiB each, which percent-encoding triples. */
 const HEADER_BYTES_MAX = 512 * 1024;
 const CONNECTIONS_MAX = 512;
+const HANDSHAKE_MS_MAX = 10_000;
 
 /** Routes of the admin port. Their `context.env` holds Node's own request and response. */
 export class Routes extends Hono<{ Bindings: HttpBindings }> {}
@@ -15,6 +19,8 @@ export class Routes extends Hono<{ Bindings: HttpBindings }> {}
 export interface AdminOptions {
   readonly host: string;
   readonly port: number;
+  /** With it, the port speaks only TLS. */
+  readonly tls?: SecureContextOptions | undefined;
   readonly log: Logger;
   readonly isReady: () => boolean;
   /** Both probes give these, a line each, after their verdict. */
@@ -25,11 +31,13 @@ export interface AdminOptions {
 
 export interface Admin {
   readonly port: number;
+  /** For the connections that follow, on a port that has TLS. */
+  renewTls(tls: SecureContextOptions): void;
   stop(): Promise<void>;
 }
 
 export async function startAdmin(options: AdminOptions): Promise<Admin> {
-  const { host, log, isReady } = options;
+  const { host, tls, log, isReady } = options;
   const app = new Routes();
   app.use(methodNotAllowed({ app }));
   const report = (verdict: string): string =>
@@ -56,20 +64,32 @@ export async function startAdmin(options: AdminOptions): Promise<Admin> {
     // Or a client that is still sending a refused body would be cut off before it read why.
     autoCleanupIncoming: false,
   });
-  const server = createServer({ maxHeaderSize: HEADER_BYTES_MAX }, (request, response) => {
+  const onRequest: RequestListener = (request, response) => {
     response.setHeader("cache-control", "no-store").setHeader("x-content-type-options", "nosniff");
     void answer(request, response);
-  });
+  };
+  const limits = { maxHeaderSize: HEADER_BYTES_MAX, handshakeTimeout: HANDSHAKE_MS_MAX };
+  const server = tls
+    ? createSecureServer({ ...limits, ...tls }, onRequest)
+    : createServer(limits, onRequest);
+  // `closeAllConnections` does not know of those that are still in their handshake.
+  const sockets = new Set<Socket>();
+  server.on("connection", (socket: Socket) =>
+    sockets.add(socket.once("close", () => sockets.delete(socket))),
+  );
   server.maxConnections = CONNECTIONS_MAX;
   const port = await listen(server, host, options.port, "admin-port");
   server.on("error", (err) => log.warn({ err }, "the admin port could not accept a connection"));
 
   return {
     port,
+    renewTls(renewed) {
+      if (server instanceof SecureServer) server.setSecureContext(renewed);
+    },
     stop: () =>
       new Promise((resolve) => {
         server.close(() => resolve());
-        server.closeAllConnections();
+        for (const socket of sockets) socket.destroy();
       }),
   };
 }

@@ -49,6 +49,8 @@ export const streams = {
   members: bucket("members"),
   retained: bucket("retained"),
   groups: bucket("groups"),
+  /** Made when the first record is due, and no part of a backup. */
+  audit: { name: "dunlin_audit", prefix: "dunlin.v1.audit.", kind: "log" },
 } as const satisfies Record<string, StreamName>;
 
 /** Apart from the store, since nothing in it need outlast a restart of NATS. */

@@ -1,12 +1,14 @@
 import { Command } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
 import { addBackupCommands } from "./admin/backup/commands.ts";
+import { addAuditCommand } from "./admin/commands/audit.ts";
 import { addClientCommands } from "./admin/commands/clients.ts";
 import { addClusterCommands } from "./admin/commands/cluster.ts";
 import { addConnectorCommands } from "./admin/commands/connectors.ts";
 import { addExplainCommand } from "./admin/commands/explain.ts";
 import { addRetainedCommands } from "./admin/commands/retained.ts";
 import { addTraceCommand } from "./admin/commands/trace.ts";
+import { addOperatorCommands } from "./admin/token/operators.ts";
 import { addCheckCommands } from "./commands/check.ts";
 import { addPasswdCommand } from "./commands/passwd.ts";
 import { addRunCommands } from "./commands/run.ts";
@@ -23,8 +25,10 @@ const modules: readonly ((program: Command) => void)[] = [
   addClientCommands,
   addRetainedCommands,
   addConnectorCommands,
+  addAuditCommand,
   addBackupCommands,
   addPasswdCommand,
+  addOperatorCommands,
   addCheckCommands,
 ];
 

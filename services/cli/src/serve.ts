@@ -1,5 +1,6 @@
+import { Reloading, type ConfiguredAccess, type TlsPems } from "@dunlin/access";
 import { startConnectors } from "@dunlin/connector";
-import { operatorRoutes, startEdge, type Edge } from "@dunlin/edge";
+import { AuditLog, operatorRoutes, startEdge, type Edge } from "@dunlin/edge";
 import { startMatcher } from "@dunlin/matcher";
 import {
   metricsRoutes,
@@ -10,12 +11,14 @@ import {
   type Service,
 } from "@dunlin/telemetry";
 import manifest from "../../../package.json" with { type: "json" };
+import { adminTlsFiles } from "./admin/tls.ts";
 import { keepToken, makeToken, needsOwnToken } from "./admin/token/own-token.ts";
 import { announce, type Ports } from "./announce.ts";
 import type { Context } from "./context.ts";
 import { limitHeapGrowth } from "./heap-growth.ts";
 import type { Member } from "./settings/layout.ts";
 import { connectorOptions, edgeOptions, matcherOptions } from "./settings/options.ts";
+import { readOperators } from "./settings/security-options.ts";
 
 /** Runs one role in this process, or (a broker) all of them, and resolves when they are ready. */
 export async function serve(role: Member["role"] | "broker", context: Context): Promise<Ports> {
@@ -38,6 +41,7 @@ export async function serve(role: Member["role"] | "broker", context: Context): 
   const readMetrics = (): Metric[] => [
     ...processMetrics(),
     ...services.flatMap((service) => service.metrics()),
+    ...(api?.audit.metrics() ?? []),
     {
       name: "store_losses_total",
       help: "Times that this process found stored data gone from NATS.",
@@ -46,24 +50,31 @@ export async function serve(role: Member["role"] | "broker", context: Context): 
     },
   ];
   const ownToken = runs("edge") && needsOwnToken(settings) ? makeToken() : undefined;
-  const api = {
-    host: settings.host,
-    token: settings["admin-token"] ?? ownToken,
-    isOwnToken: ownToken !== undefined,
-    version,
-    packetBytesMax: settings["max-packet-size"],
-    log,
-    operations: () => edge?.operations(),
-  };
+  const storeBytesMax = settings["max-store-bytes"];
+  const api = !runs("edge")
+    ? undefined
+    : {
+        host: settings.host,
+        operators: readOperators(settings, log, ownToken),
+        audit: new AuditLog({ log, storeBytesMax, store: () => edge?.auditStore() }),
+        version,
+        packetBytesMax: settings["max-packet-size"],
+        log,
+        operations: () => edge?.operations(),
+      };
+  const tlsFiles = adminTlsFiles(settings);
+  const tls: Reloading<TlsPems> | undefined =
+    tlsFiles && new Reloading(tlsFiles, log, (renewed) => admin.renewTls(renewed));
   // First up and last down, so that probes are answered while clients drain.
   const admin = await startAdmin({
     host: settings.host,
     port: settings["admin-port"],
+    tls: tls?.current,
     log,
     isReady: () =>
       isStarted && !lifecycle.signal.aborted && services.every((service) => service.isReady()),
     problems: () => [...new Set(services.flatMap((service) => service.problems()))],
-    routes: [metricsRoutes(readMetrics), ...(runs("edge") ? operatorRoutes(api) : [])],
+    routes: [...(api ? operatorRoutes(api, ownToken) : []), metricsRoutes(readMetrics)],
   });
   lifecycle.onStop(() => admin.stop());
   if (ownToken !== undefined) await keepToken(ownToken, admin.port, { settings, lifecycle, log });
@@ -74,8 +85,14 @@ export async function serve(role: Member["role"] | "broker", context: Context): 
 
   let ports: Ports = { adminPort: admin.port };
   if (runs("matcher")) add(startMatcher({ ...matcherOptions(settings, log), spanExport }));
-  if (runs("edge")) {
-    edge = await startEdge({ ...edgeOptions(settings, log), spanExport });
+  if (api !== undefined) {
+    const options = edgeOptions(settings, log);
+    // So that status and the metrics report their failures, too.
+    (options.access as ConfiguredAccess).reloadables.push(
+      ...api.operators.reloadables,
+      ...(tls ? [tls] : []),
+    );
+    edge = await startEdge({ ...options, spanExport }, () => api.audit.flush());
     add(edge);
     const { port, tlsPort, httpPort, httpsPort } = edge;
     ports = { port, tlsPort, httpPort, httpsPort, ...ports };

@@ -1,6 +1,7 @@
 import { fstatSync } from "node:fs";
 import { LISTENERS } from "@dunlin/edge";
 import { consoleLink, reachableAt, urlOf } from "./addresses.ts";
+import { adminScheme, trustInOwnPort } from "./admin/tls.ts";
 import { needsOwnToken, tokenFolders } from "./admin/token/own-token.ts";
 import { findOwnEdge } from "./admin/token/proof.ts";
 import { announce, type Ports } from "./announce.ts";
@@ -21,12 +22,13 @@ export async function welcome(
     among.flatMap((member) => member[field] ?? []).map((port) => urlOf(scheme, host, port) + path);
   const mqtt = [...urlsOf("mqtt", "port"), ...urlsOf("mqtts", "tlsPort")];
   const webSocket = [...urlsOf("ws", "httpPort", "/mqtt"), ...urlsOf("wss", "httpsPort", "/mqtt")];
-  const health = urlsOf("http", "adminPort", "/readyz");
+  const admin = adminScheme(settings);
+  const health = urlsOf(admin, "adminPort", "/readyz");
   const listeners = Object.values(LISTENERS);
   const edges = members.filter((member) =>
     listeners.some(({ field }) => member[field] !== undefined),
   );
-  const console = urlsOf("http", "adminPort", "/", edges.slice(0, 1));
+  const console = urlsOf(admin, "adminPort", "/", edges.slice(0, 1));
   if (edges.length === 0) return;
   const commands = commandsToTry(settings, host, members);
 
@@ -37,7 +39,7 @@ export async function welcome(
   const rows = Object.entries({
     MQTT: mqtt,
     WebSocket: webSocket,
-    Console: [await signedInLink(settings, urlOf("http", host, edges[0]!.adminPort))],
+    Console: [await signedInLink(settings, urlOf(admin, host, edges[0]!.adminPort))],
     Health: health,
   })
     .filter(([, urls]) => urls.length > 0)
@@ -53,7 +55,7 @@ export async function welcome(
 async function signedInLink(settings: Settings, base: string): Promise<string> {
   if (!needsOwnToken(settings)) return consoleLink(base, undefined);
   if (fstatSync(process.stdout.fd).isFile()) return `run "dunlin console" for a link to ${base}/`;
-  const edge = await findOwnEdge(base, tokenFolders(settings));
+  const edge = await findOwnEdge(base, tokenFolders(settings), trustInOwnPort(settings));
   return consoleLink(edge.base, edge.token);
 }
 

@@ -1,4 +1,5 @@
 import { runMember } from "@dunlin/cluster";
+import type { AuditStore } from "@dunlin/store";
 import type { Metric, Service } from "@dunlin/telemetry";
 import type { Operations } from "./admin/operations.ts";
 import type { ListenerPorts } from "./listener-names.ts";
@@ -9,12 +10,21 @@ import { wireEdge, type WiredEdge } from "./wiring.ts";
 export interface Edge extends Service, Readonly<ListenerPorts> {
   /** Unset while the edge is not a member of the cluster. */
   operations(): Operations | undefined;
+  /** So is this. */
+  auditStore(): AuditStore | undefined;
 }
 
-/** Binds the ports, then joins the cluster. Until it has, clients wait. */
-export async function startEdge(options: EdgeOptions): Promise<Edge> {
+/**
+ * Binds the ports, then joins the cluster. Until it has, clients wait. At a stop, `beforeLeaving`
+ * runs once the clients have gone, while the store can still be reached.
+ */
+export async function startEdge(
+  options: EdgeOptions,
+  beforeLeaving?: () => Promise<void>,
+): Promise<Edge> {
   /** Unset while the edge is not a member of the cluster. */
   let wired: WiredEdge | undefined;
+  let auditStore: AuditStore | undefined;
   const listeners = new Listeners(options, () => wired);
   const close = (): void => {
     listeners.close();
@@ -24,10 +34,11 @@ export async function startEdge(options: EdgeOptions): Promise<Edge> {
   try {
     const ports = await listeners.open();
     const member = runMember("edge", options, (joined) => {
-      joined.scope.onEnd(() => (wired = undefined));
+      joined.scope.onEnd(() => (wired = auditStore = undefined));
       const edge = (wired = wireEdge(joined, options));
+      auditStore = joined.audit;
       listeners.onJoined(joined.transport, joined.scope);
-      return edge;
+      return { ...edge, windDown: () => edge.windDown().then(beforeLeaving) };
     });
     const metrics = (): Metric[] => [...member.metrics(), ...listeners.metrics()];
     const stop = async (): Promise<void> => {
@@ -38,7 +49,14 @@ export async function startEdge(options: EdgeOptions): Promise<Edge> {
         close();
       });
     };
-    return { ...member, ...ports, operations: () => wired?.operations, metrics, stop };
+    return {
+      ...member,
+      ...ports,
+      operations: () => wired?.operations,
+      auditStore: () => auditStore,
+      metrics,
+      stop,
+    };
   } catch (error) {
     close();
     throw error;

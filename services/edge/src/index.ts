@@ -1,3 +1,5 @@
+export { Operators } from "./admin/api/operators.ts";
+export { AuditLog } from "./admin/audit/audit-log.ts";
 export { operatorRoutes } from "./admin/api/routes.ts";
 export { startEdge, type Edge } from "./edge.ts";
 export { type ListenerName, type ListenerPorts, LISTENERS } from "./listener-names.ts";

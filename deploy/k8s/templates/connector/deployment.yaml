@@ -1,6 +1,7 @@
 {{- if .Values.connectors }}
 {{- $connector := list . "connector" }}
 {{- $secrets := dict
+  "admin-tls" (list .Values.admin.tlsSecret)
   "connectors" (list .Values.connector.filesSecret)
   "nats" (list .Values.externalNats.existingSecret) -}}
 apiVersion: apps/v1

@@ -2,6 +2,8 @@
 {{- $generated := include "dunlin.name" . }}
 {{- $secrets := dict
   "admin-token" (list (.Values.admin.existingSecret | default $generated) .Values.admin.key)
+  "admin-tls" (list .Values.admin.tlsSecret)
+  "operators" (list .Values.admin.operatorsSecret)
   "mqtt-password" (list (and .Values.auth.user (.Values.auth.existingSecret | default $generated)) .Values.auth.key)
   "access" (list .Values.auth.filesSecret)
   "nats" (list .Values.externalNats.existingSecret)

@@ -1,5 +1,7 @@
 {{- $matcher := list . "matcher" }}
-{{- $secrets := dict "nats" (list .Values.externalNats.existingSecret) -}}
+{{- $secrets := dict
+  "admin-tls" (list .Values.admin.tlsSecret)
+  "nats" (list .Values.externalNats.existingSecret) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -8,7 +8,9 @@ import { anonymousReach, hasAuthentication } from "./security-options.ts";
 /** If the first is set, so must one of the rest be. Half a set-up could pass for protection. */
 type Need = readonly [SettingName, ...SettingName[]];
 
-const natsNeeds: readonly Need[] = [
+const commonNeeds: readonly Need[] = [
+  ["admin-tls-cert", "admin-tls-key"],
+  ["admin-tls-key", "admin-tls-cert"],
   ["nats-user", "nats-password"],
   ["nats-password", "nats-user"],
   ["nats-cert", "nats-key"],
@@ -34,7 +36,7 @@ const edgeNeeds: readonly Need[] = [
 /** Refuses settings that are each valid, but not together or not for this command. */
 export function checkTogether(command: CommandName, settings: Settings): void {
   if (settings["nats-url"] === undefined) checkEmbedded(command, settings);
-  checkNeeds(natsNeeds, settings);
+  checkNeeds(commonNeeds, settings);
   checkAtMostOne(["nats-token", "nats-user", "nats-creds"], settings);
   if (command === "connector" && settings["connectors-file"] === undefined)
     throw new StartupError('"dunlin connector" needs --connectors-file.');

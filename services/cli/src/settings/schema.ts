@@ -23,9 +23,20 @@ const listeners = {
   "admin-token": {
     kind: kinds.bearerToken,
     unset: "with authentication or rules, each edge makes one",
-    description: "Bearer token for the admin API and the console.",
+    description: "Bearer token for the admin API and the console. It has the role admin.",
   },
   "admin-token-file": secretFile("admin-token"),
+  "operators-file": optional(kinds.path, "YAML file of operators, with their tokens and roles."),
+  "admin-tls-cert": optional(
+    kinds.path,
+    "PEM or DER certificate of admin-port, then those that signed it. The port then speaks only TLS.",
+  ),
+  "admin-tls-key": optional(kinds.path, "PEM or DER private key of admin-tls-cert."),
+  "admin-tls-ca": {
+    kind: kinds.path,
+    unset: "those that Node trusts",
+    description: "For commands: PEM or DER authorities that sign the admin port's certificate.",
+  },
 } satisfies Record<string, Setting>;
 
 const clients = {

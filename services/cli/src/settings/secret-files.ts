@@ -7,8 +7,8 @@ import { isSettingName, schema, type SettingName } from "./schema.ts";
 
 const jwtSecretBytesMin = 32;
 
-/** Clients log in by these, so an edge follows their files, as it does a password file. */
-export const RELOADED_SECRETS = ["mqtt-password", "jwt-secret"] as const;
+/** Clients and operators log in by these, so an edge follows their files, as it does a password file. */
+export const RELOADED_SECRETS = ["mqtt-password", "jwt-secret", "admin-token"] as const;
 
 /**
  * Replaces each `NAME-file` of one source, for the names given, by the secret that it holds.
@@ -57,6 +57,11 @@ export function readSecret(file: Given): string {
     throw new StartupError(`Cannot read ${text}, named by ${origin}: ${reason}.`, { cause });
   }
   return toSecret(bytes, `${text}, named by ${origin},`);
+}
+
+export function checkAdminToken(token: string): void {
+  const { type, expected } = kinds.bearerToken;
+  if (!type.safeParse(token).success) throw new StartupError(`--admin-token must be ${expected}.`);
 }
 
 export function checkJwtSecret(secret: string): void {

@@ -1,10 +1,15 @@
 import { readTextFile, readTlsFiles, type AccessOptions, type Secret } from "@dunlin/access";
-import type { EdgeOptions } from "@dunlin/edge";
+import { Operators, type EdgeOptions } from "@dunlin/edge";
 import type { NatsOptions } from "@dunlin/nats";
 import { isLoopback, StartupError } from "@dunlin/runtime";
 import type { Logger } from "@dunlin/telemetry";
 import type { Settings } from "./schema.ts";
-import { checkJwtSecret, readSecret, type RELOADED_SECRETS } from "./secret-files.ts";
+import {
+  checkAdminToken,
+  checkJwtSecret,
+  readSecret,
+  type RELOADED_SECRETS,
+} from "./secret-files.ts";
 
 function trustsCommonName(settings: Settings): boolean {
   return settings["tls-client-ca"] !== undefined && settings["tls-client-identity"] !== "none";
@@ -76,6 +81,11 @@ export function accessOptions(settings: Settings, log: Logger): AccessOptions {
     tenantsFile: settings["tenants-file"],
     log,
   };
+}
+
+export function readOperators(settings: Settings, log: Logger, ownToken?: string): Operators {
+  const adminToken = secretOf(settings, "admin-token", checkAdminToken);
+  return new Operators({ adminToken, ownToken, operatorsFile: settings["operators-file"], log });
 }
 
 export function tlsOptions(settings: Settings): EdgeOptions["tls"] {

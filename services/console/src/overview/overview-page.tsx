@@ -32,7 +32,7 @@ export function OverviewPage({ status, history }: Props): JSX.Element {
       <Totals {...status} />
       <Charts status={status} history={history} />
       <Edges status={status} history={history} />
-      <Matchers {...status} />
+      {status.operator?.tenant === undefined && <Matchers {...status} />}
     </div>
   );
 }
@@ -87,7 +87,9 @@ function Charts({ status, history }: Props): JSX.Element {
         samples={history}
         lines={inAndOut("bytesReceived", "bytesSent")}
       />
-      <Chart title="Drops a second" samples={history} lines={drops} colours={WARM_COLOURS} />
+      {status.operator?.tenant === undefined && (
+        <Chart title="Drops a second" samples={history} lines={drops} colours={WARM_COLOURS} />
+      )}
     </div>
   );
 }
@@ -112,7 +114,7 @@ function Edges({ status: { edges, atMs }, history }: Props): JSX.Element {
           "In/s": ({ id }) => rate(id, "messagesReceived"),
           "Out/s": ({ id }) => rate(id, "messagesSent"),
           Dropped: ({ figures }) => number(figures.messagesDropped),
-          Memory: ({ memoryBytes }) => size(memoryBytes),
+          Memory: ({ memoryBytes }) => (memoryBytes === undefined ? "–" : size(memoryBytes)),
           Up: ({ joinedAtMs }) => duration(atMs - joinedAtMs),
         }}
       />

@@ -9,7 +9,8 @@ export const PREVIEW_CHARACTERS = 120;
 const USER_PROPERTIES_SHOWN = 50;
 
 /** The start of a payload, for a table's cell. */
-export function Preview({ payload, encoding, isTruncated }: views.Message): JSX.Element {
+export function Preview({ payload, encoding, isTruncated, isHidden }: views.Message): JSX.Element {
+  if (isHidden) return <i class="muted">Hidden from viewers</i>;
   return (
     <>
       {encoding === "base64" && <span class="badge">base64</span>}{" "}
@@ -20,7 +21,7 @@ export function Preview({ payload, encoding, isTruncated }: views.Message): JSX.
 }
 
 export function MessageDetail({ message }: { message: views.Message }): JSX.Element {
-  const { payload, encoding, isTruncated, expiresAtMs, properties } = message;
+  const { payload, encoding, isTruncated, isHidden, expiresAtMs, properties } = message;
   const { contentType, responseTopic, correlationData, userProperties = [] } = properties;
   const unlisted = userProperties.length - USER_PROPERTIES_SHOWN;
   return (
@@ -47,9 +48,13 @@ export function MessageDetail({ message }: { message: views.Message }): JSX.Elem
           {unlisted > 0 && <li class="muted">and {unlisted} more</li>}
         </ul>
       )}
-      <pre class="payload">{visible(payload) || <i class="muted">No payload</i>}</pre>
+      {isHidden ? (
+        <p class="aside">Your role is viewer, so the payload and the properties are hidden.</p>
+      ) : (
+        <pre class="payload">{visible(payload) || <i class="muted">No payload</i>}</pre>
+      )}
       {encoding === "base64" && <p class="aside">This is not UTF-8, so it is shown in base64.</p>}
-      {isTruncated && <p class="aside">Only the start of the payload is shown.</p>}
+      {isTruncated && !isHidden && <p class="aside">Only the start of the payload is shown.</p>}
     </>
   );
 }

@@ -27,6 +27,8 @@ export function App(): JSX.Element {
 
   if (status.error?.status === 401) return <SignIn error={status.error} retry={status.reload} />;
 
+  const ownTenant = status.data?.operator?.tenant;
+  const isNarrowed = page?.name === "overview" && ownTenant !== undefined;
   const views: Record<PageName, JSX.Element> = {
     overview: (
       <Loaded query={status}>{(data) => <OverviewPage status={data} history={history} />}</Loaded>
@@ -46,7 +48,7 @@ export function App(): JSX.Element {
       <main ref={main} tabIndex={-1}>
         <header>
           <h1>{title}</h1>
-          <p>{page?.purpose}</p>
+          <p>{isNarrowed ? `The tenant ${ownTenant}, on every edge.` : page?.purpose}</p>
         </header>
         <div class="stack" key={`${place.page} ${place.tenant}`}>
           {page ? views[page.name] : <Empty title="There is no such page" />}

@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/admin";
+import type { Operator, views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { token } from "../api/client.ts";
 import { type Query, useQuery } from "../api/use-query.ts";
@@ -22,6 +22,7 @@ export const pages: readonly { name: PageName; title: string; purpose: string }[
 
 export function Sidebar(props: { place: Place; status: Query<views.Status> }): JSX.Element {
   const { place, status } = props;
+  const operator = status.data?.operator;
   function signOut(): void {
     token.forget();
     location.reload();
@@ -41,8 +42,9 @@ export function Sidebar(props: { place: Place; status: Query<views.Status> }): J
         ))}
       </nav>
       <footer>
-        {status.data && <TenantPicker {...place} />}
+        {status.data && operator?.tenant === undefined && <TenantPicker {...place} />}
         <ThemePicker />
+        {token.get() !== null && operator && <SignedIn {...operator} />}
         {token.get() !== null && <button onClick={signOut}>Sign out</button>}
         <Health {...status} />
       </footer>
@@ -67,11 +69,23 @@ function TenantPicker({ page, tenant = DEFAULT_TENANT }: Place): JSX.Element | n
   );
 }
 
+function SignedIn({ name, role, tenant }: Operator): JSX.Element {
+  return (
+    <p class="muted">
+      {name}: {role}
+      {tenant !== undefined && ` of ${tenant}`}
+    </p>
+  );
+}
+
 function Health({ data, error }: Query<views.Status>): JSX.Element {
   if (error) return <p class="light bad">No status</p>;
   if (!data) return <p class="light">Connecting…</p>;
   const { edges, matchers, silent } = data;
   if (silent.length > 0) return <p class="light warn">{counted(silent.length, "silent member")}</p>;
+  // A tenant's operator is not shown the matchers.
+  if (data.operator?.tenant !== undefined)
+    return <p class="light good">{counted(edges.length, "edge")}</p>;
   return (
     <p class={matchers.length > 0 ? "light good" : "light warn"}>
       {counted(edges.length, "edge")}, {counted(matchers.length, "matcher")}

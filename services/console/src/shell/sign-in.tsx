@@ -16,8 +16,9 @@ export function SignIn({ error, retry }: { error: ApiError; retry: () => void })
           Dunlin
         </h1>
         <p class="muted">
-          This cluster asks for its <code>admin-token</code>. It is kept until this tab closes. If
-          you have set none, run <code>dunlin console</code> beside the broker, and follow its link.
+          This cluster asks for its <code>admin-token</code>, or an operator’s token. It is kept
+          until this tab closes. If you have set none, run <code>dunlin console</code> beside the
+          broker, and follow its link.
         </p>
         <label class="field">
           Admin token

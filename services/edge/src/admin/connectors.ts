@@ -50,9 +50,11 @@ export class ConnectorAdmin {
     return connectors;
   });
 
-  async list(paging: Paging): Promise<views.Page<views.Connector>> {
+  /** With `tenant`, only those that serve it alone: the figures of any other are not its own. */
+  async list(paging: Paging, tenant: string | undefined): Promise<views.Page<views.Connector>> {
     needMatcher(this.deps.cluster);
-    return takePage([...(await this.measure())], ({ name }) => name, paging);
+    const shown = (await this.measure()).filter((each) => isWithin(tenant, each));
+    return takePage(shown, ({ name }) => name, paging);
   }
 
   async delete(name: string): Promise<Output<"deleteConnector">> {
@@ -71,9 +73,12 @@ export class ConnectorAdmin {
     throw new Refusal("unavailable", "A process is still running it. Try again shortly.");
   }
 
-  async listSetAside(request: Parsed<"listSetAside">): Promise<Output<"listSetAside">> {
+  async listSetAside(
+    request: Parsed<"listSetAside">,
+    tenant: string | undefined,
+  ): Promise<Output<"listSetAside">> {
     const { connector, after, limit, payloadBytes } = request;
-    await this.find(connector);
+    await this.find(connector, tenant);
     const from = after === undefined ? 0 : Number(after) + 1;
     const { items } = await readSetAside(this.deps.journals, connector, from, limit);
     const last = items.at(-1)?.index;
@@ -81,8 +86,10 @@ export class ConnectorAdmin {
       last === undefined
         ? undefined
         : await readSetAside(this.deps.journals, connector, last + 1, 1);
+    // A connector that was given another tenant has set aside what it held for the former one.
+    const shown = items.filter(({ stamp }) => isWithin(tenant, stamp));
     return {
-      items: items.map(({ message, stamp: { atMs, refusal, ...names } }) => ({
+      items: shown.map(({ message, stamp: { atMs, refusal, ...names } }) => ({
         ...names,
         ...viewOf(message, payloadBytes),
         publishedAtMs: atMs,
@@ -135,10 +142,11 @@ export class ConnectorAdmin {
     ];
   }
 
-  private async find(name: string): Promise<StoredConnector> {
+  private async find(name: string, tenant?: string): Promise<StoredConnector> {
     needMatcher(this.deps.cluster);
     const connector = (await this.deps.stored.list()).find((each) => each.name === name);
-    if (connector === undefined) throw new Refusal("missing", "There is no such connector.");
+    if (connector === undefined || !isWithin(tenant, connector.record))
+      throw new Refusal("missing", "There is no such connector.");
     return connector;
   }
 
@@ -171,6 +179,10 @@ export class ConnectorAdmin {
         .then(() => timer.cancel());
     });
   }
+}
+
+function isWithin(tenant: string | undefined, owner: { readonly tenant: string }): boolean {
+  return tenant === undefined || owner.tenant === tenant;
 }
 
 function found(messages: number, id: string | undefined): { messages: number } {

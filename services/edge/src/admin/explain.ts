@@ -54,6 +54,7 @@ export function serveExplanations(deps: ExplainDeps): void {
 export async function explain(
   deps: ExplainDeps,
   question: Parsed<"explain">,
+  seesOtherTenants: boolean,
 ): Promise<views.Explanation> {
   const { tenant, topic, clientId, limit } = question;
   const { mesh } = deps.cluster;
@@ -82,7 +83,10 @@ export async function explain(
     connectors: deps.connectorRoutes
       .match(tenant, topic)
       .map(({ name, type, filter }) => ({ name, type, filter })),
-    client: clientId === undefined ? undefined : await verdictOn(deps, { ...question, clientId }),
+    client:
+      clientId === undefined
+        ? undefined
+        : await verdictOn(deps, { ...question, clientId }, seesOtherTenants),
   };
 }
 
@@ -102,28 +106,29 @@ async function explainGroup(
 async function verdictOn(
   deps: ExplainDeps,
   question: Hypothesis & ClientName,
+  seesOtherTenants: boolean,
 ): Promise<views.Verdict> {
   const [[live], history] = await Promise.all([
     deps.cluster.mesh.callEdges("judgeClient", question),
     historyOf(deps, question),
   ]);
-  return { ...(live ?? (await judgeAbsent(deps, question, history))), ...history };
+  return {
+    ...(live ?? (await judgeAbsent(deps, question, history, seesOtherTenants))),
+    ...history,
+  };
 }
 
 async function judgeAbsent(
   deps: ExplainDeps,
   question: Hypothesis & ClientName,
   history: views.History,
+  seesOtherTenants: boolean,
 ): Promise<Judgement> {
   const { tenant, clientId } = question;
   const record = await deps.journals.session(keys.session(tenant, clientId));
   if (record?.state !== undefined) return judge(await offlineCandidate(deps, record), question);
 
-  const found = await Promise.all([
-    deps.cluster.mesh.callEdges("findConnected", clientId),
-    deps.journals.askAll("findOffline", clientId),
-  ]);
-  const tenants = [...new Set(found.flat(2))].filter((each) => each !== tenant).sort();
+  const tenants = seesOtherTenants ? await otherTenantsOf(deps, question) : [];
   if (tenants.length > 0) {
     const summary = `It is in another tenant, which shares no topics with this one: ${tenants.join(", ")}.`;
     return { clientId, outcome: "other_tenant", summary, tenants };
@@ -132,6 +137,17 @@ async function judgeAbsent(
     return { clientId, outcome: "offline", summary: "It is offline, and its session has ended." };
   const summary = "No client with this id is connected or has a session.";
   return { clientId, outcome: "unknown", summary };
+}
+
+async function otherTenantsOf(
+  deps: ExplainDeps,
+  { tenant, clientId }: ClientName,
+): Promise<string[]> {
+  const found = await Promise.all([
+    deps.cluster.mesh.callEdges("findConnected", clientId),
+    deps.journals.askAll("findOffline", clientId),
+  ]);
+  return [...new Set(found.flat(2))].filter((each) => each !== tenant).sort();
 }
 
 async function offlineCandidate(deps: ExplainDeps, record: SessionRecord): Promise<Candidate> {

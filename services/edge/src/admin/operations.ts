@@ -1,6 +1,7 @@
 import {
   Refusal,
   type EndpointName,
+  type Operator,
   type Output,
   type Parsed,
   type StreamName,
@@ -35,9 +36,9 @@ import type { Sys } from "./sys.ts";
 
 /** What answers each endpoint. That of a stream resolves, with the way to stop, once it is feeding. */
 type Handlers = {
-  readonly [Name in EndpointName]: Name extends StreamName
+  readonly [Name in Exclude<EndpointName, "listAudit">]: Name extends StreamName
     ? (request: Parsed<Name>, feed: Feed) => Promise<() => void>
-    : (request: Parsed<Name>) => Promise<Output<Name>>;
+    : (request: Parsed<Name>, caller: Operator) => Promise<Output<Name>>;
 };
 
 export interface OperationsDeps
@@ -69,8 +70,8 @@ export class Operations {
     for (const serve of [serveStatus, serveClients, serveExplanations, serveGroups]) serve(deps);
     serveRebalancing(cluster, connections);
     this.handlers = {
-      status: () => status(deps),
-      listTenants: (paging) => listTenants(deps, paging),
+      status: (_, caller) => status(deps, caller),
+      listTenants: (paging, { tenant }) => listTenants(deps, paging, tenant),
       listClients: (request) => listClients(deps, inLowerCase(request)),
       showClient: (name) => showClient(deps, name),
       kickClient: (name) => kickClient(deps, name).then(done),
@@ -82,12 +83,12 @@ export class Operations {
         viewOf(await getRetained(deps, tenant, topic), payloadBytes),
       deleteRetained: ({ tenant, topic }) => this.deleteRetained(tenant, topic).then(done),
       listGroups: (request) => listGroups(deps, request),
-      listConnectors: (paging) => connectorAdmin.list(paging),
+      listConnectors: (paging, { tenant }) => connectorAdmin.list(paging, tenant),
       deleteConnector: ({ connector }) => connectorAdmin.delete(connector),
-      listSetAside: (request) => connectorAdmin.listSetAside(request),
+      listSetAside: (request, { tenant }) => connectorAdmin.listSetAside(request, tenant),
       retrySetAside: (request) => connectorAdmin.retry(request),
       discardSetAside: (request) => connectorAdmin.discard(request),
-      explain: (question) => explain(deps, question),
+      explain: (question, caller) => explain(deps, question, caller.tenant === undefined),
       rebalance: async ({ countMax }) => ({ edges: await rebalance(cluster, countMax) }),
       publish: async ({ tenant, messages, isDryRun }) => {
         if (isDryRun) this.check(messages);

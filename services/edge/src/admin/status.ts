@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
 import type { Access } from "@dunlin/access";
-import { mergePages, takePage, views, type Paging } from "@dunlin/admin";
+import { mergePages, takePage, views, type Operator, type Paging } from "@dunlin/admin";
 import type { Answer, MemberId } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import type { Drops } from "../observe/drops.ts";
@@ -56,7 +56,7 @@ export function sumOf(parts: readonly views.Figures[]): views.Figures {
   return Object.fromEntries(sums) as views.Figures;
 }
 
-export async function status({ cluster }: StatusDeps): Promise<views.Status> {
+export async function status({ cluster }: StatusDeps, operator: Operator): Promise<views.Status> {
   const { roster } = cluster.membership;
   const late = new Promise<undefined>((resolve) =>
     cluster.scope.clock.after(TIMEOUT_MS, () => resolve(undefined)),
@@ -74,6 +74,25 @@ export async function status({ cluster }: StatusDeps): Promise<views.Status> {
     return answers.filter((answer) => answer !== undefined);
   }
   const atMs = cluster.scope.clock.nowMs();
+  const common = { version: cluster.membership.release, atMs, operator, silent };
+  const { tenant } = operator;
+  if (tenant !== undefined) {
+    // Whatever else a member reports is a sum over all tenants, or may quote another's settings.
+    const figuresByEdge = new Map(
+      roster.edges.map((id) => [
+        id,
+        Promise.race([cluster.mesh.call(id, "tenantFigures", tenant), late]),
+      ]),
+    );
+    const [all] = await Promise.all([ask("edge", roster.edges), ...figuresByEdge.values()]);
+    const edges: views.Status["edges"] = [];
+    for (const { id, release, host, joinedAtMs } of all) {
+      const figures = await figuresByEdge.get(id);
+      if (figures === undefined) silent.push({ id, role: "edge" });
+      else edges.push({ id, release, host, joinedAtMs, figures, drops: [] });
+    }
+    return { ...common, edges, matchers: [] };
+  }
   const askStore = async (): Promise<views.Store | undefined> => {
     const [matcher] = roster.matchers;
     if (matcher === undefined) return undefined;
@@ -86,21 +105,18 @@ export async function status({ cluster }: StatusDeps): Promise<views.Status> {
     ask("connector", roster.connectors ?? []),
   ]);
   const connectorProcesses = processes.length > 0 ? processes : undefined;
-  return {
-    version: cluster.membership.release,
-    atMs,
-    edges,
-    matchers,
-    connectorProcesses,
-    store,
-    silent,
-  };
+  return { ...common, edges, matchers, connectorProcesses, store };
 }
 
 export async function listTenants(
   deps: StatusDeps,
   paging: Paging,
+  onlyTenant: string | undefined,
 ): Promise<views.Page<views.Tenant>> {
+  if (onlyTenant !== undefined) {
+    const { connections } = sumOf(await deps.cluster.mesh.callEdges("tenantFigures", onlyTenant));
+    return takePage([{ name: onlyTenant, connections }], nameOf, paging);
+  }
   const pages = await deps.cluster.mesh.callEdges("listTenants", paging);
   const totals = new Map<string, number>();
   for (const { name, connections } of pages.flatMap(({ items }) => items)) {

@@ -2,6 +2,7 @@ import { ApiClient, ApiError } from "@dunlin/admin";
 import { StartupError } from "@dunlin/runtime";
 import { reachableAt, urlOf } from "../../addresses.ts";
 import type { Settings } from "../../settings/schema.ts";
+import { adminScheme, trustInAuthorities, trustInOwnPort } from "../tls.ts";
 import { tokenFolders } from "../token/own-token.ts";
 import { findOwnEdge } from "../token/proof.ts";
 import { printable } from "./terminal.ts";
@@ -15,15 +16,18 @@ export async function connectToApi(
   settings: Settings,
   url: string | undefined,
 ): Promise<ApiClient> {
-  const given = url ?? urlOf("http", reachableAt(settings.host), settings["admin-port"]);
+  const authorities = trustInAuthorities(settings);
+  const scheme = authorities === undefined ? adminScheme(settings) : "https";
+  const given = url ?? urlOf(scheme, reachableAt(settings.host), settings["admin-port"]);
   if (!/^https?:\/\/[^@]+$/.test(given) || !URL.canParse(given)) {
     throw new StartupError("--url must be like http://127.0.0.1:9080, with no user or password.");
   }
   const base = given.replace(/\/+$/, "");
+  const own = url === undefined ? trustInOwnPort(settings) : undefined;
+  const trust = own ?? authorities;
   const token = settings["admin-token"];
-  return new ApiClient(
-    token === undefined ? await findOwnEdge(base, tokenFolders(settings)) : { base, token },
-  );
+  if (token !== undefined) return new ApiClient({ base, token, trust });
+  return new ApiClient({ ...(await findOwnEdge(base, tokenFolders(settings), own)), trust });
 }
 
 /** Turns a failed call into the sentence that ends the command. Any other error is left as it is. */

@@ -73,8 +73,13 @@ function renderStatus(status: views.Status): string[] {
   const connections = sum(edges.map(({ figures }) => figures.connections));
   const drops = edges.flatMap(({ id, drops }) => drops.map((drop) => ({ id, ...drop })));
   const dropped = drops.filter(({ count }) => count > 0);
+  const tenant = status.operator?.tenant;
+  const totals =
+    tenant === undefined
+      ? `${counted(matchers.length, "matcher")}, ${counted(connections, "connection")}`
+      : `${counted(connections, "connection")} in the tenant ${tenant}`;
   return [
-    `Dunlin ${version}: ${counted(edges.length, "edge")}, ${counted(matchers.length, "matcher")}, ${counted(connections, "connection")}`,
+    `Dunlin ${version}: ${counted(edges.length, "edge")}, ${totals}`,
     ...silent.map(({ id, role }) => `The ${role} ${id} is not answering.`),
     ...edges.flatMap((each) => failedReloadLines("edge", each)),
     ...connectorProcesses.flatMap((each) => failedReloadLines("connector process", each)),
@@ -86,7 +91,7 @@ function renderStatus(status: views.Status): string[] {
       SUBSCRIPTIONS: (each) => each.figures.subscriptions,
       RECEIVED: (each) => each.figures.messagesReceived,
       SENT: (each) => each.figures.messagesSent,
-      MEMORY: (each) => size(each.memoryBytes),
+      MEMORY: ({ memoryBytes }) => memoryBytes && size(memoryBytes),
       SINCE: (each) => time(each.joinedAtMs),
     }),
     ...section(matchers, {

@@ -32,6 +32,8 @@ export function usingApi<Options>(
     "admin-port",
     "admin-token",
     "admin-token-file",
+    "admin-tls-cert",
+    "admin-tls-ca",
     "data-dir",
     "config",
   ]);
@@ -59,7 +61,7 @@ export function inTenant(
   return parent
     .command(usage, { isDefault })
     .description(description)
-    .option("--tenant <name>", "The tenant. (default: default)");
+    .option("--tenant <name>", "The tenant. (default: the operator's own, or default)");
 }
 
 export function wholeNumber(text: string): number {

@@ -11,7 +11,8 @@ export function backlogText({
   return missed === 0 ? held : `${held}; ${missed} missed`;
 }
 
-export function payloadText({ payload, encoding, isTruncated }: views.Message): string {
+export function payloadText({ payload, encoding, isTruncated, isHidden }: views.Message): string {
+  if (isHidden) return "(hidden)";
   return `${encoding === "base64" ? "base64:" : ""}${payload}${isTruncated ? "…" : ""}`;
 }
 

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { ApiClient } from "@dunlin/admin";
+import type { ApiClient, views } from "@dunlin/admin";
 import { StartupError } from "@dunlin/runtime";
 import { forTerminal } from "./api-access.ts";
 import { inTenant, printList, usingApi, withLimit } from "./command.ts";
@@ -34,6 +34,7 @@ export function addRetainedCommands(program: Command): void {
   const get = inTenant(retained, "get <topic>", getHelp);
   usingApi(get, async ({ api, tenant, args, options, show }) => {
     const message = await api.call("getRetained", { tenant, topic: args[0]! });
+    refuseHidden(message);
     if (options.json || process.stdout.isTTY)
       await show(message, () => payloadText(message).split("\n"));
     else await printBytes(Buffer.from(message.payload, message.encoding));
@@ -50,6 +51,7 @@ export function addRetainedCommands(program: Command): void {
     const request = { tenant, filter: args[0], payloadBytes: WHOLE_BYTES };
     let count = 0;
     for await (const { items } of api.pages("listRetained", request)) {
+      items.forEach(refuseHidden);
       await print(items.map((item) => JSON.stringify(item)));
       count += items.length;
     }
@@ -63,6 +65,11 @@ export function addRetainedCommands(program: Command): void {
     const rest = counts.expired === 0 ? "" : `, and left out ${counts.expired} that had expired`;
     await show(counts, () => [`Imported ${counted(counts.imported, "retained message")}${rest}.`]);
   });
+}
+
+/** An empty output would pass for the payload. */
+function refuseHidden({ isHidden }: views.Message): void {
+  if (isHidden) throw new StartupError("This token is a viewer's, who may not see payloads.");
 }
 
 /** Has the edge check every message before it publishes any, so that a bad file imports nothing. */

@@ -9,8 +9,14 @@ import { userFolders } from "../../folders.ts";
 import type { Settings } from "../../settings/schema.ts";
 import { hasAuthentication } from "../../settings/security-options.ts";
 
-/** Each limits clients without having to name them. */
-const RESTRICTIONS = ["acl-file", "policy-dir", "tenants-file", "tls-client-ca"] as const;
+/** Each limits clients or operators, and is no authentication of clients. */
+const RESTRICTIONS = [
+  "acl-file",
+  "policy-dir",
+  "tenants-file",
+  "tls-client-ca",
+  "operators-file",
+] as const;
 
 export function needsOwnToken(settings: Settings): boolean {
   if (settings["admin-token"] !== undefined) return false;

@@ -1,40 +1,59 @@
 import { randomBytes } from "node:crypto";
 import { lookup } from "node:dns/promises";
-import { CHALLENGE_HEADER, PROOF_HEADER, PROOF_PATH, proofOf, type Target } from "@dunlin/admin";
+import {
+  CHALLENGE_HEADER,
+  PROOF_HEADER,
+  PROOF_PATH,
+  proofOf,
+  sendRequest,
+  type Target,
+  type Trust,
+} from "@dunlin/admin";
 import { urlOf } from "../../addresses.ts";
 import { readTokens } from "./own-token.ts";
 
 const ANSWER_MS_MAX = 10_000;
 
-/** The token that the edge at `base` made, if this user has it, and the address that proved it. */
-export async function findOwnEdge(base: string, folders: readonly string[]): Promise<Target> {
+/**
+ * The token that the edge at `base` made, if this user has it, and the address that proved it.
+ * `trust` must not depend on the name in the URL.
+ */
+export async function findOwnEdge(
+  base: string,
+  folders: readonly string[],
+  trust: Trust | undefined,
+): Promise<Target> {
   const url = new URL(base);
-  const port = Number(url.port || 80);
-  // With TLS or a path, it is a proxy that listens.
-  const isDirect = url.protocol === "http:" && url.pathname === "/";
+  const scheme = url.protocol.slice(0, -1);
+  const port = Number(url.port || (scheme === "http" ? 80 : 443));
+  // With a path, or TLS that is not the broker's own, it is a proxy that listens.
+  const isDirect = (scheme === "http" || trust !== undefined) && url.pathname === "/";
   const tokens = isDirect ? await readTokens(folders, port) : [];
-  if (tokens.length === 0) return { base, token: undefined };
+  if (tokens.length === 0) return { base, token: undefined, trust };
 
   const host = url.hostname.replace(/^\[|]$/g, "");
   for (const { address } of await lookup(host, { all: true }).catch(() => [])) {
-    const direct = urlOf("http", address, port);
+    const direct = urlOf(scheme, address, port);
     const challenge = randomBytes(16).toString("hex");
-    const proof = await askForProof(direct, challenge);
+    const proof = await askForProof(direct, challenge, trust);
     const token = tokens.find((each) => proofOf(each, address, port, challenge) === proof);
-    if (token !== undefined) return { base: direct, token };
+    if (token !== undefined) return { base: direct, token, trust };
   }
-  return { base, token: undefined };
+  return { base, token: undefined, trust };
 }
 
-async function askForProof(base: string, challenge: string): Promise<string | null> {
+async function askForProof(
+  base: string,
+  challenge: string,
+  trust: Trust | undefined,
+): Promise<unknown> {
   try {
-    const response = await fetch(base + PROOF_PATH, {
-      headers: { [CHALLENGE_HEADER]: challenge },
-      redirect: "manual",
-      signal: AbortSignal.timeout(ANSWER_MS_MAX),
-    });
-    await response.body?.cancel();
-    return response.headers.get(PROOF_HEADER);
+    const headers = { [CHALLENGE_HEADER]: challenge };
+    const response = await sendRequest(base + PROOF_PATH, { headers, ...trust }, ANSWER_MS_MAX);
+    // Only an answer with no body is a proof, and only that leaves the connection fit for more.
+    if (response.statusCode === 204) return response.resume().headers[PROOF_HEADER];
+    response.destroy();
+    return null;
   } catch {
     // The request that follows, with no token, says what is wrong with the address.
     return null;

@@ -12,8 +12,11 @@ export class Feed extends Readable {
   private eventsThisSecond = 0;
   private seconds = 0;
 
-  /** It ends when the signal aborts. */
-  constructor(signal: AbortSignal) {
+  /** It ends when the signal aborts. `censor` gives what the reader may see of an event. */
+  constructor(
+    signal: AbortSignal,
+    private readonly censor = (event: object): unknown => event,
+  ) {
     super({ signal });
     this.on("error", () => {}); // only that abort, which may come before there is a reader
     const timer = setInterval(() => this.tick(), 1000).unref();
@@ -56,6 +59,6 @@ export class Feed extends Readable {
   }
 
   private pushLine(event: object): void {
-    this.push(`${JSON.stringify(event)}\n`);
+    this.push(`${JSON.stringify(this.censor(event))}\n`);
   }
 }

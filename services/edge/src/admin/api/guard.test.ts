@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import type { HttpError } from "../../http-error.ts";
 import { guard } from "./guard.ts";
+import { Operators } from "./operators.ts";
 
 const [local, open, bearer] = ["127.0.0.1:9080", "0.0.0.0", "Bearer secret"];
 
@@ -53,7 +54,7 @@ test.for([
 ] as const)("%s", ([, host, token, headers, expected]) => {
   let status = 200;
   try {
-    guard({ host, token, isOwnToken: false }, headers, {});
+    guard({ host, operators: new Operators({ adminToken: token }) }, headers, {});
   } catch (error) {
     status = (error as HttpError).status;
   }
@@ -67,9 +68,22 @@ test.for([
   ["192.0.2.7", "192.0.2.1", false],
   [undefined, undefined, false],
 ] as const)("an edge's own token from %s to %s: %s", ([remoteAddress, localAddress, isGood]) => {
-  const exposure = { host: open, token: "secret", isOwnToken: true };
+  const exposure = { host: open, operators: new Operators({ ownToken: "secret" }) };
   const ask = (): void =>
     guard(exposure, { authorization: bearer }, { remoteAddress, localAddress });
   if (isGood) expect(ask).not.toThrow();
   else expect(ask).toThrow("off until admin-token is set");
+});
+
+test("an edge's own token stays on its machine when others open the API to a network", () => {
+  const operators = new Operators({ adminToken: "other", ownToken: "secret" });
+  const ends = { remoteAddress: "192.0.2.7", localAddress: "192.0.2.1" };
+  expect(() => guard({ host: open, operators }, { authorization: bearer }, ends)).toThrow("wrong");
+});
+
+test("over TLS, the console's own origin is an https one", () => {
+  const exposure = { host: "127.0.0.1", operators: new Operators({}) };
+  const ask = (origin: string) => guard(exposure, { host: local, origin }, { encrypted: true });
+  expect(ask(`https://${local}`).name).toBe("anonymous");
+  expect(() => ask(`http://${local}`)).toThrow("another origin");
 });

@@ -1,34 +1,40 @@
-import { createHash, timingSafeEqual } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
 import type { Socket } from "node:net";
+import type { Operator } from "@dunlin/admin";
 import { isLoopback } from "@dunlin/runtime";
 import { HttpError } from "../../http-error.ts";
+import { builtIn, type Operators } from "./operators.ts";
 
 export interface Exposure {
   /** The address that the admin port is bound to. */
   readonly host: string;
-  readonly token: string | undefined;
-  /** The edge made the token itself: the operator never chose to open the API to a network. */
-  readonly isOwnToken: boolean;
+  readonly operators: Pick<Operators, "areConfigured" | "needToken" | "find">;
 }
 
-type Ends = Pick<Socket, "localAddress" | "remoteAddress">;
+type Ends = Pick<Socket, "localAddress" | "remoteAddress"> & { readonly encrypted?: boolean };
 
-/** Throws unless the request may use the API. */
-export function guard(exposure: Exposure, headers: IncomingHttpHeaders, ends: Ends): void {
-  const { host, token, isOwnToken } = exposure;
-  if (isLoopback(host)) refuseWebPages(headers);
-  else if (token === undefined || (isOwnToken && !isFromThisMachine(ends))) {
+/** Who has sent a request. Throws unless it may use the API. */
+export function guard(exposure: Exposure, headers: IncomingHttpHeaders, ends: Ends): Operator {
+  const { host, operators } = exposure;
+  const isLocal = isLoopback(host) || isFromThisMachine(ends);
+  if (isLoopback(host)) refuseWebPages(headers, ends.encrypted ? "https" : "http");
+  else if (!operators.areConfigured && !(operators.needToken && isLocal)) {
     throw new HttpError(
       "forbidden",
-      "Beyond loopback the admin API is off until admin-token is set.",
+      "Beyond loopback the admin API is off until admin-token is set, or operators-file.",
     );
   }
-  if (token === undefined) return;
-  const given = /^Bearer +(.+)$/i.exec(headers.authorization ?? "")?.[1];
-  if (given !== undefined && timingSafeEqual(digest(given), digest(token))) return;
+  if (!operators.needToken) return builtIn("anonymous");
+  const given = tokenIn(headers);
+  const operator = given === undefined ? undefined : operators.find(given);
+  // Nobody chose to open the API to a network with the token that an edge made for itself.
+  if (operator !== undefined && (isLocal || operator.name !== "own-token")) return operator;
   const problem = given === undefined ? "The admin token is needed." : "The admin token is wrong.";
   throw new HttpError("unauthenticated", problem);
+}
+
+export function tokenIn({ authorization = "" }: IncomingHttpHeaders): string | undefined {
+  return /^Bearer +(.+)$/i.exec(authorization)?.[1];
 }
 
 function isFromThisMachine({ localAddress, remoteAddress = "" }: Ends): boolean {
@@ -36,7 +42,7 @@ function isFromThisMachine({ localAddress, remoteAddress = "" }: Ends): boolean 
 }
 
 /** Any page in the operator's browser can reach loopback: directly, or by rebinding its own name. */
-function refuseWebPages(headers: IncomingHttpHeaders): void {
+function refuseWebPages(headers: IncomingHttpHeaders, scheme: string): void {
   // An image or a script is fetched with no Origin, but browsers still say whose page asked.
   const { host = "", origin, "sec-fetch-site": site = "none" } = headers;
   const name = URL.parse(`http://${host}`)?.hostname.replace(/^\[|]$/g, "");
@@ -44,11 +50,7 @@ function refuseWebPages(headers: IncomingHttpHeaders): void {
     throw new HttpError("forbidden", "On loopback, the admin API answers only to a loopback Host.");
   }
   const isForeignSite = site !== "none" && site !== "same-origin";
-  if (isForeignSite || (origin !== undefined && origin !== `http://${host}`)) {
+  if (isForeignSite || (origin !== undefined && origin !== `${scheme}://${host}`)) {
     throw new HttpError("forbidden", "The admin API does not answer pages of another origin.");
   }
-}
-
-function digest(text: string): Buffer {
-  return createHash("sha256").update(text).digest();
 }

@@ -1,6 +1,12 @@
 import { z } from "zod";
 import { API_PATH, endpoints, failure, JSON_TYPE, STREAM_TYPE, type Endpoint } from "@dunlin/admin";
 
+const SCOPES: Record<Endpoint["scope"], string> = {
+  tenant: "For a tenant's operator, `tenant` is that tenant.",
+  narrowed: "A tenant's operator is shown only what is that tenant's.",
+  cluster: "A tenant's operator is refused.",
+};
+
 /**
  * From zod's own JSON Schemas. @hono/zod-openapi 1.6 gets ours wrong: it documents a QoS as always 0,
  * and each number in a query as nullable.
@@ -22,7 +28,7 @@ export function openApiDocument(version: string): object {
 }
 
 function operation(operationId: string, endpoint: Endpoint): object {
-  const { method, summary, request, response, isStream } = endpoint;
+  const { method, summary, role, scope, request, response, isStream } = endpoint;
   const input = z.toJSONSchema(request, { io: "input" });
   const parameters = Object.entries(input.properties ?? {}).map(([name, schema]) => ({
     name,
@@ -33,6 +39,7 @@ function operation(operationId: string, endpoint: Endpoint): object {
   return {
     operationId,
     summary,
+    description: `It needs the role ${role}. ${SCOPES[scope]}`,
     ...(method === "POST"
       ? { requestBody: { required: true, content: { [JSON_TYPE]: { schema: input } } } }
       : { parameters }),

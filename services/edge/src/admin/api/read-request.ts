@@ -2,28 +2,21 @@ import type { IncomingMessage } from "node:http";
 import { firstProblem, JSON_TYPE, type Endpoint } from "@dunlin/admin";
 import { HttpError } from "../../http-error.ts";
 
-/**
- * The request's body or query, as the endpoint's schema parses it. Not by hono's middleware: its
- * validator turns invalid UTF-8 into U+FFFD, which would publish a changed payload, and its
- * `bodyLimit` throws on a chunked body unless the global Request is replaced.
- */
-export async function readRequest(
-  endpoint: Endpoint,
-  request: IncomingMessage,
-  bodyBytesMax: number,
-): Promise<unknown> {
-  const given =
-    endpoint.method === "POST" ? await readBody(request, bodyBytesMax) : readQuery(request);
+export function parseRequest(endpoint: Endpoint, given: unknown): object {
   const result = endpoint.request.safeParse(given);
   if (result.success) return result.data;
   throw new HttpError("bad-request", `The request is invalid: ${firstProblem(result.error)}.`);
 }
 
-function readQuery({ url = "" }: IncomingMessage): object {
+export function readQuery({ url = "" }: IncomingMessage): object {
   return Object.fromEntries(new URL(url, "http://localhost").searchParams);
 }
 
-async function readBody(request: IncomingMessage, bytesMax: number): Promise<unknown> {
+/**
+ * Not by hono's middleware: its validator turns invalid UTF-8 into U+FFFD, which would publish a
+ * changed payload, and its `bodyLimit` throws on a chunked body unless the global Request is replaced.
+ */
+export async function readBody(request: IncomingMessage, bytesMax: number): Promise<unknown> {
   if (request.headers["content-type"]?.split(";")[0]!.trim().toLowerCase() !== JSON_TYPE) {
     throw new HttpError("unsupported-type", `The Content-Type must be ${JSON_TYPE}.`);
   }
