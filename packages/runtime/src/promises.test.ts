@@ -100,3 +100,12 @@ test("batchedWhileBusy: gathers while each turn brings an item, and gives each i
     [-1, -2, -3, -4],
   ]);
 });
+
+test("batchedWhileBusy: a pause of the process as a batch begins costs nobody a result", async () => {
+  let nowMs = 0;
+  const clock = Object.assign(new VirtualClock(), { monotonicMs: () => (nowMs += 10) });
+  const call = batchedWhileBusy(clock, (items: number[]) => items.map(async (item) => -item), 4);
+  clock.nextTurn = (callback) => void setImmediate(callback);
+
+  expect([await call(1), await call(2)]).toEqual([-1, -2]);
+});

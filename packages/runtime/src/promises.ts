@@ -71,13 +71,12 @@ export function batchedWhileBusy<Item, Result>(
   let batch: { items: Item[]; done: Promise<Promise<Result>[]> } | undefined;
   const gatherAndRun = async (items: Item[]): Promise<Promise<Result>[]> => {
     const endMs = clock.monotonicMs() + gatherMsMax;
-    for (
-      let count = -1;
-      count < items.length && clock.monotonicMs() < endMs;
-      await nextTurn(clock)
-    ) {
+    // At least one turn, however late it is: the caller has yet to note this batch, and add its item.
+    let count;
+    do {
       count = items.length;
-    }
+      await nextTurn(clock);
+    } while (count < items.length && clock.monotonicMs() < endMs);
     batch = undefined;
     return run(items);
   };
