@@ -89,12 +89,19 @@ async function expectHealed(broker: Dunlin, sender: Sender, publisher: Client): 
 describe.for(["2.10.27", "2.15"])("on nats-server %s", (version) => {
   async function startEmbedded(folder: string, flags: Flags = {}): Promise<Dunlin> {
     const binary = await natsBinary(version);
-    const broker = launch("start", { "data-dir": join(folder, "data"), "nats-server": binary, ...flags });
+    const broker = launch("start", {
+      "data-dir": join(folder, "data"),
+      "nats-server": binary,
+      ...flags,
+    });
     await broker.logged({ msg: "Dunlin is running" });
     return broker.ready();
   }
 
-  test("an embedded store outlasts a writer that takes every free byte", async ({ connect, skip }) => {
+  test("an embedded store outlasts a writer that takes every free byte", async ({
+    connect,
+    skip,
+  }) => {
     const disk = mountDisk() ?? skip("no tmpfs can be mounted");
     const broker = await startEmbedded(disk.folder);
     const { publisher, sender } = await leaveBacklog(broker, connect);
@@ -115,7 +122,10 @@ describe.for(["2.10.27", "2.15"])("on nats-server %s", (version) => {
     expect(broker.faults()).toEqual([]);
   });
 
-  test("an embedded broker starts on a full disk, and its inboxes can be emptied", async ({ connect, skip }) => {
+  test("an embedded broker starts on a full disk, and its inboxes can be emptied", async ({
+    connect,
+    skip,
+  }) => {
     const disk = mountDisk() ?? skip("no tmpfs can be mounted");
     const first = await startEmbedded(disk.folder);
     const { sender } = await leaveBacklog(first, connect);
@@ -161,12 +171,16 @@ describe.for(["2.10.27", "2.15"])("on nats-server %s", (version) => {
     await nats.process!.kill();
     await nats.start();
     await expectLiveService(broker, connect);
+    const newcomer = await launch("edge", { "nats-url": natsUrl(nats) }).listening();
+    await newcomer.until("its reason", async () =>
+      /^not ready\n.*roster.*no space/.test(await newcomer.text("/readyz")),
+    );
 
     disk.free();
     // 2.15 stores nothing more until it is restarted, which in the chart its probe sees to.
     if (version === "2.15") await nats.stop().then(() => nats.start());
     await expectHealed(broker, sender, publisher);
-    await sender.expectDelivered(await connect(broker, SLEEPER));
+    await sender.expectDelivered(await connect(await newcomer.ready(), SLEEPER));
     // Its DISCONNECT was kept, so coming back finds no will to publish.
     const back = await connect(broker, { clientId: "leaver", persistent: true });
     await back.publish("wills", "end");

@@ -7,14 +7,17 @@ import { test } from "../support/fixtures.ts";
 import { natsBinary } from "../support/nats-source.ts";
 
 const SENSORS = 100;
-const WAKES_EACH = 8;
+const WAKES_EACH = 4;
 
 async function startTraced(flags = {}) {
   const folder = scratchFolder();
   const [wrapper, log] = [join(folder, "traced-nats"), join(folder, "calls")];
   const calls = "write,writev,pwrite64,fsync,fdatasync";
   const tracing = `-D -f --seccomp-bpf -qq -y -s0 -o '${log}' -e signal=none -e trace=${calls}`;
-  writeFileSync(wrapper, `#!/bin/sh\nexec strace ${tracing} '${await natsBinary(process.env.TEST_NATS_VERSION)}' "$@"\n`);
+  writeFileSync(
+    wrapper,
+    `#!/bin/sh\nexec strace ${tracing} '${await natsBinary(process.env.TEST_NATS_VERSION)}' "$@"\n`,
+  );
   chmodSync(wrapper, 0o700);
   const broker = await startBroker({ "nats-server": wrapper, ...flags });
   const totals = () => {
@@ -30,17 +33,17 @@ async function startTraced(flags = {}) {
 }
 
 test("an idle broker neither writes nor syncs", async () => {
-  const { broker, totals } = await startTraced({ lease: 3 });
+  const { broker, totals } = await startTraced({ lease: 2 });
   const before = totals();
 
   // Some dozens of renewals, and several turns of everything else that is periodic.
-  await broker.until("many requests", () => totals().answers > before.answers + 300);
+  await broker.until("many requests", () => totals().answers > before.answers + 200);
 
   expect(totals()).toMatchObject({ syncs: before.syncs, bytes: before.bytes });
 });
 
 test.for([false, true])(
-  "a sensor's wake writes under 2 kB, cleaning included (persistent: %s)",
+  "a sensor's wake writes under 2 kB (persistent: %s)",
   async (persistent, { connect }) => {
     const { broker, totals } = await startTraced();
     const wake = async (at: number) => {

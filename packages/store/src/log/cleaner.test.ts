@@ -106,3 +106,24 @@ test("a growing backlog gets snapshots, so that a load reads little of it, and i
   expect(rig.partition.journal.tailBytes).toBeLessThan(5 * KIB * KIB);
   expect(rig.partition.state.table.count).toBe(40);
 });
+
+test("cleaning adds under a third to what sensors write as they come and go", async () => {
+  const rig = await startRig();
+  const keys = Array.from({ length: 200 }, (_, at) => `sensor-${at}`);
+  for (const key of keys) await rig.addSession(key);
+  const { journal, state } = rig.partition;
+  const before = journal.producedBytes;
+  let ownBytes = 0;
+
+  for (let at = 0; at < 2000; at++) {
+    const key = keys[at % keys.length]!;
+    const { revision, record } = state.sessions.get(key)!;
+    const sent = rig.edge.command({ name: "saveSession", key, revision, record });
+    await rig.answer(sent);
+    ownBytes ||= journal.producedBytes - before;
+    await rig.clock.advance(200);
+  }
+
+  expect(rig.log.bytes).toBeLessThan(1500 * ownBytes);
+  expect((journal.producedBytes - before) / 2000).toBeLessThan((ownBytes * 4) / 3);
+});

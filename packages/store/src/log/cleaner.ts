@@ -11,6 +11,8 @@ const TAIL_FACTOR = 3;
 const TAIL_BYTES_MIN = 16 * 1024 * 1024;
 /** With a snapshot's worth of garbage besides, and a new snapshot, that is under three times what is live. */
 const GARBAGE_FOR_EACH_MESSAGE_BYTE = 1.75;
+/** Each cleaning writes a snapshot, so a small store is cleaned more seldom, to spare its flash. */
+const SPARED_SNAPSHOTS = 3;
 /** Copying costs more for each message than for its bytes, so a backlog of many is copied more seldom. */
 const GARBAGE_FOR_EACH_MESSAGE = 512;
 const GARBAGE_FOR_MESSAGES_MAX = 512 * 1024 * 1024;
@@ -92,6 +94,7 @@ export class Cleaner {
     const { state } = this.journal;
     const bytes =
       this.snapshotBytes +
+      Math.min(this.snapshotBytes * SPARED_SNAPSHOTS, RESTING_GARBAGE_BYTES_MIN) +
       messageBytesOf(state) * GARBAGE_FOR_EACH_MESSAGE_BYTE +
       Math.min(state.table.count * GARBAGE_FOR_EACH_MESSAGE, GARBAGE_FOR_MESSAGES_MAX);
     return Math.max(bytes, isResting ? RESTING_GARBAGE_BYTES_MIN : 0);
