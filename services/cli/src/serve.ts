@@ -1,4 +1,4 @@
-import { Reloading, type ConfiguredAccess, type TlsPems } from "@dunlin/access";
+import { Reloading, type TlsPems } from "@dunlin/access";
 import { startConnectors } from "@dunlin/connector";
 import { AuditLog, operatorRoutes, startEdge, type Edge } from "@dunlin/edge";
 import { startMatcher } from "@dunlin/matcher";
@@ -88,10 +88,7 @@ export async function serve(role: Member["role"] | "broker", context: Context): 
   if (api !== undefined) {
     const options = edgeOptions(settings, log);
     // So that status and the metrics report their failures, too.
-    (options.access as ConfiguredAccess).reloadables.push(
-      ...api.operators.reloadables,
-      ...(tls ? [tls] : []),
-    );
+    options.access.reloadables.push(...api.operators.reloadables, ...(tls ? [tls] : []));
     edge = await startEdge({ ...options, spanExport }, () => api.audit.flush());
     add(edge);
     const { port, tlsPort, httpPort, httpsPort } = edge;

@@ -69,7 +69,10 @@ function inboxLimits(settings: Settings): InboxLimits {
   return { inboxBytesMax: settings["max-inbox-bytes"], inboxOverflow: settings["inbox-overflow"] };
 }
 
-export function edgeOptions(settings: Settings, log: Logger): EdgeOptions {
+export function edgeOptions(
+  settings: Settings,
+  log: Logger,
+): EdgeOptions & { access: ConfiguredAccess } {
   const access = new ConfiguredAccess(accessOptions(settings, log));
   const connectorsPath = settings["connectors-file"];
   return {
