@@ -1,6 +1,7 @@
 // The chart's options, run as local processes.
 import { connectAsync } from "mqtt";
 import { expect, test } from "vitest";
+import { sendRequest } from "@dunlin/admin";
 import { natsBinary } from "../support/nats-source.ts";
 import { startNats } from "../support/nats.ts";
 import { startCollector } from "./support/collector.ts";
@@ -54,7 +55,12 @@ test("TLS, PROXY, rules, traces, and existing Secrets and NATS work together", a
     ...ONE_OF_EACH,
     settings: { "acl-file": "/etc/dunlin/access/acl" },
     auth: { user: "007", existingSecret: "mine", key: "password", filesSecret: "rules" },
-    admin: { existingSecret: "mine", key: "token" },
+    admin: {
+      existingSecret: "mine",
+      key: "token",
+      operatorsSecret: "operators",
+      tlsSecret: "admin",
+    },
     tls: { existingSecret: "certificate" },
     service: { proxyProtocol: true },
     networkPolicy: FROM_BALANCER,
@@ -69,6 +75,8 @@ test("TLS, PROXY, rules, traces, and existing Secrets and NATS work together", a
   const secrets = {
     // As `kubectl create secret --from-file` makes them.
     mine: { password: "a pass#word\n", token: "a-token\n", nats: "nats-token\n" },
+    operators: { "operators.yaml": "vic: { role: viewer, token: the-token-of-a-viewer }\n" },
+    admin: await newCertificate("admin.example.com"),
     rules: { acl: "user 007\ntopic readwrite dunlin/#\n" },
     certificate: await newCertificate("mqtt.example.com"),
   };
@@ -86,8 +94,18 @@ test("TLS, PROXY, rules, traces, and existing Secrets and NATS work together", a
     return (await fetch(url, { method: "POST", headers, body: "hello" })).status;
   };
   expect([await publish("dunlin/a"), await publish("other")]).toEqual([200, 403]);
-  const headers = { authorization: "Bearer a-token" };
-  expect((await fetch(`http://${address}:9080/api/v1/status`, { headers })).status).toBe(200);
+  const trust = { ca: secrets.admin["tls.crt"], servername: "admin.example.com" };
+  const readAudit = async (token: string) => {
+    const options = { ...trust, headers: { authorization: `Bearer ${token}` } };
+    const response = await sendRequest(`https://${address}:9080/api/v1/audit`, options, 10_000);
+    return response.resume().statusCode;
+  };
+  expect([await readAudit("the-token-of-a-viewer"), await readAudit("a-token")]).toEqual([
+    403, 200,
+  ]);
+  const audit = local.running.edge[0]!.exec(["dunlin", "audit"]);
+  await audit.exited;
+  expect(audit.output).toMatch(/vic .* listAudit +forbidden/);
 
   secrets.mine.password = "wrong";
   expect(await local.test()).toMatchObject({ code: 1, output: expect.stringMatching(/refused/) });

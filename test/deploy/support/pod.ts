@@ -4,6 +4,7 @@ import { mkdirSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import type { IContainer, IEnvVar, IPodSpec, IProbe, IVolume } from "kubernetes-models/v1";
+import { sendRequest } from "@dunlin/admin";
 import { Child, type Exit } from "../../support/child.ts";
 import { until } from "../../support/until.ts";
 import { BUNDLE, CLEAN_ENV, newFolder, writeFile } from "./programs.ts";
@@ -88,11 +89,11 @@ export class Pod {
 
   async #passes({ httpGet, tcpSocket }: IProbe): Promise<boolean> {
     if (httpGet) {
-      const response = await fetch(
-        `http://${this.address}:${this.port(httpGet.port)}${httpGet.path}`,
-      );
-      await response.arrayBuffer();
-      return response.ok;
+      const { scheme = "HTTP", port, path } = httpGet;
+      const url = `${scheme.toLowerCase()}://${this.address}:${this.port(port)}${path}`;
+      // The kubelet checks no certificate.
+      const response = await sendRequest(url, { rejectUnauthorized: false }, START_MS_MAX);
+      return response.resume().statusCode === 200;
     }
     const socket = connect(this.port(tcpSocket!.port), this.address);
     await once(socket, "connect");

@@ -18,6 +18,12 @@ export const VALUE_SETS = {
 
   public: {
     ...MONITORED,
+    admin: { operatorsSecret: "operators", tlsSecret: "admin-certificate" },
+    serviceMonitor: {
+      ...MONITORED.serviceMonitor,
+      tlsConfig: { serverName: "mqtt.example.com" },
+      tokenSecret: "prometheus",
+    },
     image: { repository: "registry.example.com:5000/dunlin", tag: "1" },
     imagePullSecrets: [{ name: "registry" }],
     settings: { "max-packet-size": "31MiB", "max-connections": 2_000_000, "drain-delay": 0.5 },
