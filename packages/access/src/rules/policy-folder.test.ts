@@ -72,3 +72,40 @@ test("attachments may merge, and a user named $anonymous is not anonymous", () =
   expect(policies.namesOf({ tenant: "t" })).toEqual(["a"]);
   expect(policies.namesOf({ tenant: "t", username: "$anonymous" })).toEqual([]);
 });
+
+test("every fault of every file comes in one run, with its line", () => {
+  const bad = `{"Version": "2012-10-18", "Statement": [
+    {"Effect": "Permit", "Action": "iot:Publish", "Resource": ["topic/a",
+      "arn:aws:iot:*:*:topic/\${a}/\${b}"]},
+    {"Effect": "Deny", "Action": "iot:Pubish", "Note": "", "Condition": {
+      "Equals": {"iot:Client": "a"},
+      "Bool": {"aws:SecureTransport": ["yes", "no"]}}}]}`;
+  const files = { "b.json": bad, "c.json": "{", "attachments.yaml": "b: ann\nd: ann\nc:" };
+  const faults = new RegExp(
+    [
+      'b.json:1: "Version"',
+      'b.json:2: "Effect"',
+      'b.json:2: "topic/a"',
+      'b.json:3: "\\$\\{a}"',
+      'b.json:3: "\\$\\{b}"',
+      'b.json:4: "Note"',
+      'b.json:4: "Resource"',
+      'b.json:4: "iot:Pubish"',
+      'b.json:5: "Equals"',
+      'b.json:5: "iot:Client"',
+      'b.json:6: "yes"',
+      'b.json:6: "no"',
+      "c.json:1: this is not valid JSON",
+      'attachments.yaml:2: there is no "d.json"',
+      'attachments.yaml:3: "c" names nobody.*$',
+    ].join(".*\n.*"),
+  );
+  expect(() => load(files)).toThrow(faults);
+});
+
+test("past a hundred, faults are only counted", () => {
+  const Resource = Array.from({ length: 130 }, (_, index) => `topic/${index}`);
+  const Statement = { Effect: "Allow", Action: "iot:*", Resource };
+  const files = { "a.json": JSON.stringify({ Version: "2012-10-17", Statement }) };
+  expect(() => load(files)).toThrow(/"topic\/99".*\nAnd 30 more\.$/);
+});

@@ -1,5 +1,5 @@
 import type { Action } from "../access.ts";
-import { IOT_RESOURCE_TYPES } from "./aws-names.ts";
+import { IOT_RESOURCE_TYPES, SERVICES } from "./aws-names.ts";
 import { ANY_RUN, type Glob, globMatches, parseGlob } from "./glob.ts";
 import { type Fault, parseTemplate, type Request, VARIABLE } from "./policy-keys.ts";
 import { findSlip, NAME_SLIPS, type Slip } from "./slips.ts";
@@ -39,6 +39,12 @@ const DENIED_NAME_SLIPS: readonly Slip[] = [
 export function parseResource(arn: string, forbidder: string | undefined, fault: Fault): Resource {
   const match = ARN.exec(arn);
   if (match === null) {
+    const service = /^arn:[\w-]+:([\w-]+):/.exec(arn)?.[1] ?? "iot";
+    if (service !== "iot" && SERVICES.includes(service)) {
+      throw fault(
+        `${JSON.stringify(arn)} needs AWS's service ${service}, which Dunlin does not have`,
+      );
+    }
     throw fault(`${JSON.stringify(arn)} must be "*" or like arn:aws:iot:REGION:ACCOUNT:topic/NAME`);
   }
   const [, region = "", account = "", name = "*"] = match;
