@@ -1,5 +1,5 @@
 import { readFileSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { expect } from "vitest";
 import { ANY_TLS_PORTS, tlsEndpoint } from "../access/helpers.ts";
 import { createAuthority } from "../access/pki.ts";
@@ -70,6 +70,33 @@ test("access check names the deciding rule, and says by its status whether it al
   expect(await Promise.all([check("a/1"), check("a/secret")])).toMatchObject([
     { code: 0, stdout: `allowed in tenant default: ${acl}:2: topic read a/#\n` },
     { code: 1, stdout: `denied in tenant default: ${acl}:3: topic deny a/secret\n` },
+  ]);
+});
+
+test("access check takes the facts that conditions read, and names the one that fails", async () => {
+  const Condition = {
+    StringEquals: {
+      "iot:Connection.Thing.Attributes[site]": "oslo",
+      "iot:Certificate.Subject.CommonName": "pump",
+    },
+    IpAddress: { "aws:SourceIp": "192.0.2.0/24" },
+  };
+  const Statement = { Effect: "Allow", Action: "iot:Connect", Resource: "*", Condition };
+  const policy = write("p.json", JSON.stringify({ Version: "2012-10-17", Statement }));
+  writeFileSync(join(dirname(policy), "attachments.yaml"), "p: pump");
+  const cert = write("pump.pem", (await (await createAuthority("root")).issue("pump")).cert);
+  const facts = [
+    `--policy-dir=${dirname(policy)}`,
+    `--cert=${cert}`,
+    "--device=pump",
+    "--attribute=site=oslo",
+  ];
+  const check = (address: string) =>
+    run(["access", "check", "connect", "pump", ...facts, `--address=${address}`]);
+
+  expect(await Promise.all([check("192.0.2.1"), check("198.51.100.1")])).toMatchObject([
+    { code: 0, stdout: expect.stringContaining("as its Condition holds") },
+    { code: 1, stdout: expect.stringContaining("IpAddress on aws:SourceIp does not hold") },
   ]);
 });
 

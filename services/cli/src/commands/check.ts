@@ -8,17 +8,10 @@ import { addSettingFlags } from "../settings/flags.ts";
 import { loadSettings, readSettings } from "../settings/load.ts";
 import type { Settings } from "../settings/schema.ts";
 import { accessOptions } from "../settings/security-options.ts";
+import { addAskerOptions, type Asker, identityOf } from "./asker.ts";
 
 const actions: readonly Action[] = ["connect", "publish", "retain", "subscribe", "receive"];
 const deniedExitCode = 1;
-
-interface Asker {
-  readonly user?: string;
-  readonly clientId?: string;
-  readonly commonName?: string;
-  readonly tenant?: string;
-  readonly policy?: string[];
-}
 
 export function addCheckCommands(program: Command): void {
   const config = program
@@ -38,22 +31,14 @@ export function addCheckCommands(program: Command): void {
     .command("check")
     .description("Say which rule allows or denies an action. Exits with 1 if it is denied.")
     .addArgument(new Argument("<action>").choices(actions))
-    .argument("<name>", "the topic, the filter or, for connect, the client id")
-    .option("--user <name>", "the authenticated user (default: anonymous)")
-    .option("--client-id <id>", "the client id (default: none, as over HTTP)")
-    .option("--common-name <name>", "the common name of the client's certificate")
-    .option("--tenant <name>", "the tenant that a token or the hook gives")
-    .option("--policy <name>", "a policy that a token or the hook gives; may be repeated", append);
+    .argument("<name>", "the topic, the filter or, for connect, the client id");
+  addAskerOptions(access);
   const flags = addSettingFlags(access, ["config", "acl-file", "policy-dir", "tenants-file"]);
   access.action((action: Action, name: string, asker: Asker) => {
     const { isAllowed, text } = judge(readSettings(flags, process.env), asker, action, name);
     process.stdout.write(`${isAllowed ? "allowed" : "denied"}${text}\n`);
     if (!isAllowed) process.exitCode = deniedExitCode;
   });
-}
-
-function append(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
 }
 
 function warnings(): Logger {
@@ -74,8 +59,7 @@ function judge(
   const options = accessOptions(settings, warnings());
   const access = new ConfiguredAccess({ ...options, passwordFile: undefined });
   try {
-    const { commonName, user: username = commonName, tenant, policy: policies } = asker;
-    const identity = access.identityOf({ username, commonName, tenant, policies });
+    const identity = identityOf(access, asker);
     const permits = access.permitsOf(
       identity,
       action === "connect" ? name : (asker.clientId ?? ""),
