@@ -19,7 +19,10 @@ export interface TransportOptions {
   /** More headers for the WebSocket's request. */
   readonly headers?: Record<string, string>;
   /** With this, the endpoint's ports must be its TLS ones. */
-  readonly tls?: Pick<ConnectionOptions, "ca" | "cert" | "key" | "maxVersion">;
+  readonly tls?: Pick<
+    ConnectionOptions,
+    "ca" | "cert" | "key" | "maxVersion" | "ALPNProtocols" | "servername"
+  >;
 }
 
 export const webSocketUrl = ({ httpPort }: Endpoint, path = "/mqtt") =>

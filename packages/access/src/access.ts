@@ -84,6 +84,8 @@ export class AccessRefusal extends Error {
   constructor(
     readonly kind: RefusalKind,
     message: string,
+    /** The known user or device that the client tried to be. Its tenant may hear of the attempt. */
+    readonly claimant?: Identity,
   ) {
     super(message);
   }

@@ -65,6 +65,7 @@ export class ConfiguredAccess implements Access {
 
     this.devices = options.registry && new Devices();
     this.#authenticator = new Authenticator({
+      tenantOf: (username) => this.#tenants.current.tenantOf(username),
       registry: options.registry,
       devices: this.devices,
       allowsAnonymous: options.allowsAnonymous,
@@ -90,7 +91,7 @@ export class ConfiguredAccess implements Access {
     const tenants = claims.tenant === undefined ? this.#tenants : undefined;
     const identity = this.identityOf(claims, credentials);
     const login = new CheckedLogin(identity, claims.proof, tenants, bans, credentials);
-    if (login.isBanned) throw new AccessRefusal("banned", BANNED);
+    if (login.isBanned) throw new AccessRefusal("banned", BANNED, identity);
     // A reload that came during the check was announced before there was a login to ask.
     const problem = login.problem();
     if (problem !== undefined) throw new AccessRefusal("bad-credentials", problem);

@@ -125,7 +125,7 @@ export type PartitionNews = z.infer<typeof partitionNews>;
 
 const matcherCalls = {
   lookUp: takes(inEpoch.extend({ topics, traces: texts })).gives<Matches | Moved>(),
-  hasFilterUnder: takes(inEpoch.extend({ tenant: text, level: text })).gives<boolean | Moved>(),
+  hasFilterUnder: takes(inEpoch.extend({ tenant: text, prefix: text })).gives<boolean | Moved>(),
   changeRoutes: takes(inEpoch.extend({ changes: routeChanges })).gives<null | Moved>(),
   /** From a partition's owner. One whose term has passed is ignored. */
   changeStoredRoutes: takes(

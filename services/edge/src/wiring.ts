@@ -196,6 +196,7 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     tenants,
     sessionStore,
     denials,
+    presence,
     createSession: (client, sink, admission) => new Session(sessionDeps, client, sink, admission),
   };
   const connections = new Connections(

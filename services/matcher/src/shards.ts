@@ -42,8 +42,8 @@ export class Shards {
         for (const span of begun) span.end(answer === MOVED ? "moved" : undefined);
         return answer;
       },
-      hasFilterUnder: ({ epoch, tenant, level }) =>
-        this.inEpoch(epoch, () => this.trie.hasFilterUnder(tenant, level)),
+      hasFilterUnder: ({ epoch, tenant, prefix }) =>
+        this.inEpoch(epoch, () => this.trie.hasFilterUnder(tenant, prefix)),
       changeRoutes: ({ epoch, changes }, edge) =>
         this.inEpoch(epoch, () => {
           for (const [route, isWanted] of changes) this.change(edge, route, isWanted);

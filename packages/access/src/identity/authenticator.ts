@@ -8,19 +8,17 @@ import type { Hook } from "./hook.ts";
 import { looksLikeJwt, type TokenVerifier } from "./jwt.ts";
 import type { PasswordHash } from "./password-file.ts";
 import { PasswordProof, PlainPasswordProof } from "./password-proof.ts";
-import { isSameSecret, PasswordChecker } from "./passwords.ts";
+import { isSameSecret, PasswordChecker, wrongPassword } from "./passwords.ts";
 
 /** The ways of authenticating that are configured. */
 interface Methods extends Pick<AccessOptions, "allowsAnonymous" | "trustsCommonName" | "registry"> {
+  readonly tenantOf: (username: string) => string | undefined;
   readonly devices?: Devices;
   readonly user?: { readonly name: string; readonly password: { readonly current: string } };
   readonly passwordFile?: { readonly current: ReadonlyMap<string, PasswordHash> };
   readonly tokens?: TokenVerifier;
   readonly hook?: Hook;
 }
-
-const wrongPassword = (): AccessRefusal =>
-  new AccessRefusal("bad-credentials", "the user name or password is wrong");
 
 /** The first method that knows the client decides. Its refusal is never passed on to the next. */
 export class Authenticator {
@@ -62,7 +60,7 @@ export class Authenticator {
     if (allowsAnonymous && !(isOffered && canCheck)) return {};
 
     if (user && username === user.name) {
-      if (!isSameSecret(password, user.password.current)) throw wrongPassword();
+      if (!isSameSecret(password, user.password.current)) throw this.#wrongPasswordOf(user.name);
       return { username, proof: new PlainPasswordProof(user.password) };
     }
     const entries = passwordFile?.current;
@@ -71,7 +69,6 @@ export class Authenticator {
       if (tokens && looksLikeJwt(token)) return tokens.verify(token);
       const device =
         username === undefined ? undefined : await this.#devices?.byPassword(username, password);
-      if (device === "wrong") throw wrongPassword();
       if (device) return device;
       if (hook) return hook.ask(credentials, commonName);
     }
@@ -80,10 +77,16 @@ export class Authenticator {
         const proof = new PasswordProof(passwordFile, username, entries.get(username)!);
         return { username, isFromPasswordFile: true, proof };
       }
+      if (entries.has(username)) throw this.#wrongPasswordOf(username);
     }
     if (isOffered && canCheck) throw wrongPassword();
     const lacking = canCheck ? "credentials" : "a certificate with one common name";
     throw new AccessRefusal("not-authorized", `this broker needs ${lacking}`);
+  }
+
+  #wrongPasswordOf(username: string): AccessRefusal {
+    const tenant = this.methods.tenantOf(username);
+    return wrongPassword(tenant === undefined ? undefined : { tenant, username });
   }
 }
 

@@ -1,4 +1,5 @@
 import { createHmac, randomBytes, timingSafeEqual } from "node:crypto";
+import { AccessRefusal, type Identity } from "../access.ts";
 import { loginLimiter } from "./login-limiter.ts";
 import { costOf, isPassword, ITERATIONS, type PasswordHash } from "./password-file.ts";
 
@@ -59,4 +60,8 @@ export class PasswordChecker {
     this.#underWay.set(key, result);
     return result;
   }
+}
+
+export function wrongPassword(claimant?: Identity): AccessRefusal {
+  return new AccessRefusal("bad-credentials", "the user name or password is wrong", claimant);
 }

@@ -1,9 +1,9 @@
 import type { X509Certificate } from "node:crypto";
 import QuickLRU from "quick-lru";
-import { AccessRefusal } from "../access.ts";
+import { AccessRefusal, type Identity } from "../access.ts";
 import type { Claims, Proof } from "../identity/claims.ts";
 import { isQuickPassword, parseHash, type PasswordHash } from "../identity/password-file.ts";
-import type { PasswordChecker } from "../identity/passwords.ts";
+import { type PasswordChecker, wrongPassword } from "../identity/passwords.ts";
 import { nameProblem } from "./device.ts";
 import { standingProblem, type Devices, type Followed } from "./devices.ts";
 
@@ -36,8 +36,8 @@ export class DeviceLogins {
     return this.#claimsOf(new DeviceProof(followed, "certificates", fingerprint, validToMs));
   }
 
-  /** Undefined if no device has the name, and "wrong" if the password is none of its own. */
-  async byPassword(name: string, password: Buffer): Promise<Claims | "wrong" | undefined> {
+  /** Undefined if no device has the name. Throws if the password is none of its own. */
+  async byPassword(name: string, password: Buffer): Promise<Claims | undefined> {
     if (nameProblem(name) !== undefined) return undefined;
     const followed = await this.#promptly(() => this.devices.find(name));
     if (followed.device === undefined) return undefined;
@@ -50,7 +50,7 @@ export class DeviceLogins {
       )
         return this.#claimsOf(new DeviceProof(followed, "passwordHashes", text, Infinity));
     }
-    return "wrong";
+    throw wrongPassword(claimantOf(followed));
   }
 
   #checkSlowly(
@@ -65,7 +65,8 @@ export class DeviceLogins {
 
   #claimsOf(proof: DeviceProof): Claims {
     const problem = proof.problem();
-    if (problem !== undefined) throw new AccessRefusal("not-authorized", problem);
+    if (problem !== undefined)
+      throw new AccessRefusal("not-authorized", problem, claimantOf(proof.followed));
     const { name, tenant, policies } = proof.followed.device!;
     return { username: name, tenant, policies, thing: this.devices.thingOf(proof.followed), proof };
   }
@@ -75,6 +76,10 @@ export class DeviceLogins {
     if (source === undefined) throw new AccessRefusal("unavailable", "the store is not answering");
     return source.promptly(read);
   }
+}
+
+function claimantOf({ device }: Followed): Identity | undefined {
+  return device && { tenant: device.tenant, username: device.name, thing: { name: device.name } };
 }
 
 /** Good for as long as the device is enabled, and has the credential that it presented. */

@@ -1,12 +1,13 @@
 import type { X509Certificate } from "node:crypto";
 import { AccessRefusal, userOf, type Access, type Credentials, type Login } from "@dunlin/access";
 import { encodeMessage, ProtocolError, ReasonCode, type Connect } from "@dunlin/protocol";
-import type { Random } from "@dunlin/runtime";
+import type { Random, Scope } from "@dunlin/runtime";
 import { isBrokerTopic } from "@dunlin/topic";
 import { keys, type ReleaseCause } from "@dunlin/wire";
 import type { Denials } from "../observe/denials.ts";
 import type { EdgeLimits } from "../options.ts";
 import { CONNECTION_LOST } from "../session/disconnection.ts";
+import type { FailedConnect, Presence } from "../session/presence.ts";
 import type { SessionStore } from "../session/session-store.ts";
 import {
   sessionExpiry,
@@ -46,12 +47,14 @@ export interface ConnectingClient extends SessionClient {
 }
 
 export interface AdmitDeps {
+  readonly scope: Pick<Scope, "spawn">;
   readonly random: Random;
   readonly access: Access;
   readonly limits: EdgeLimits;
   readonly tenants: Pick<Tenants, "get" | "admit">;
   readonly sessionStore: Pick<SessionStore, "open" | "isConnected" | "newConnectSlot">;
   readonly denials: Pick<Denials, "log" | "logPublish">;
+  readonly presence: Pick<Presence, "connectFailed">;
   createSession(client: SessionClient, sink: PacketSink, admission: Admission): Session;
 }
 
@@ -88,7 +91,7 @@ export async function admit(
   const login = await authenticate(deps, connect, clientId, peer);
   const { identity } = login;
   const rights = new Rights(deps.access, identity, clientId);
-  const will = authorize(deps, rights, connect);
+  const will = authorize(deps, rights, connect, peer);
 
   const tenant = deps.tenants.get(identity.tenant);
   const sessionKey = keys.session(tenant.name, clientId);
@@ -131,7 +134,7 @@ export async function admit(
 }
 
 async function authenticate(
-  { access }: AdmitDeps,
+  deps: AdmitDeps,
   { username, password, cleanStart, sessionExpirySeconds, will }: Connect,
   clientId: string,
   peer: Peer,
@@ -140,20 +143,33 @@ async function authenticate(
     const isPersistent = !cleanStart || sessionExpirySeconds > 0;
     const willTopic = will?.message.topic;
     const credentials = { clientId, username, password, isPersistent, willTopic, ...peer };
-    const login = await access.authenticate(credentials);
+    const login = await deps.access.authenticate(credentials);
     if (peer.originProblem === undefined || userOf(login.identity) !== undefined) return login;
     throw new AccessRefusal("not-authorized", peer.originProblem);
   } catch (error) {
     if (!(error instanceof AccessRefusal)) throw error;
+    const { claimant: identity, kind } = error;
+    const reason = kind === "bad-credentials" ? "AUTHENTICATION_FAILED" : "AUTHORIZATION_FAILED";
+    if (identity) announce(deps, { clientId, identity, address: peer.address, reason });
     throw new ProtocolError(REFUSALS[error.kind], error.message);
   }
 }
 
 /** Throws if the client may not connect. Returns its will, unless the rules forbid that. */
-function authorize({ denials }: AdmitDeps, rights: Rights, { will }: Connect): Connect["will"] {
-  const refusal = (why: string): ProtocolError => new ProtocolError(ReasonCode.NotAuthorized, why);
+function authorize(
+  deps: AdmitDeps,
+  rights: Rights,
+  { will }: Connect,
+  { address }: Peer,
+): Connect["will"] {
+  const { denials } = deps;
+  const { clientId, identity } = rights;
+  const refusal = (why: string): ProtocolError => {
+    announce(deps, { clientId, identity, address, reason: "AUTHORIZATION_FAILED" });
+    return new ProtocolError(ReasonCode.NotAuthorized, why);
+  };
   if (!rights.mayConnect()) {
-    denials.log(rights, "connect", rights.clientId);
+    denials.log(rights, "connect", clientId);
     throw refusal("the rules do not let this client connect");
   }
   if (will === undefined) return undefined;
@@ -162,6 +178,11 @@ function authorize({ denials }: AdmitDeps, rights: Rights, { will }: Connect): C
   denials.logPublish(rights, will.message, refusesForbiddenWill ? undefined : "a will is void");
   if (refusesForbiddenWill) throw refusal("the rules do not allow this will");
   return undefined;
+}
+
+/** The client's refusal does not wait for its event. */
+function announce({ scope, random, presence }: AdmitDeps, failure: FailedConnect): void {
+  scope.spawn(presence.connectFailed({ ...failure, connection: { id: random.uuid() } }));
 }
 
 async function sendConnack(

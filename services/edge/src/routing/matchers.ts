@@ -55,8 +55,7 @@ export class Matchers {
       this.cluster,
       [prefix],
       () => Array.from({ length: SHARD_COUNT }, (_, shard) => shard),
-      (matcher, epoch) =>
-        this.mesh.call(matcher, "hasFilterUnder", { epoch, tenant, level: prefix }),
+      (matcher, epoch) => this.mesh.call(matcher, "hasFilterUnder", { epoch, tenant, prefix }),
     );
     return shares.some(({ result }) => result);
   }

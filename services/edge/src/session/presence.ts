@@ -20,6 +20,7 @@ const FILTERS_CHARACTERS_MAX = 16_384;
 /** Nothing slows a client that is refused, so past these its events are dropped. */
 const FAILURES_EACH_SECOND_MAX = 100;
 const FAILURES_AT_ONCE_MAX = 1000;
+const FAILED_ID_CHARACTERS_MAX = 1024;
 
 const AWS_REASONS = new Map([
   [CLIENT_DISCONNECT, "CLIENT_INITIATED_DISCONNECT"],
@@ -105,6 +106,7 @@ export class Presence {
     // Under no client's id, or a flood would have a line of the log for each id that it makes up.
     const drop = (): void =>
       this.deps.drops.countNamed("event_refused", { tenant, clientId: "" }, 1);
+    if (failure.clientId.length > FAILED_ID_CHARACTERS_MAX) return;
     if (this.failureCount >= FAILURES_AT_ONCE_MAX) return drop();
     this.failureCount++;
     try {

@@ -51,7 +51,7 @@ async function setUp() {
     sessionStore,
     limits: { inflightMax: 10, sessionExpirySecondsMax: 600 },
     sessions: new Map(),
-    presence: { connected: async () => {} },
+    presence: { connected: async () => {}, subscriptionsChanged: async () => {} },
     delivery: { clock, drops, denials, queuedBytesMax: 2 ** 20, budget: new Budget(2 ** 30) },
     journals,
     feed: { spans, journals, transfers: new Transfers(2 ** 30) },
