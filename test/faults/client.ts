@@ -325,7 +325,8 @@ export class Client {
     }
     const { message } = flight;
     const isRefused = reasonCode >= 0x80;
-    if (!isRefused) {
+    if (isRefused) message.isRefused = true;
+    else {
       message.acknowledgedAtMs = this.#world.now();
       this.acknowledgedThroughMs = message.sentAtMs;
     }

@@ -47,6 +47,7 @@ export interface Message {
   readonly sentOn: string[];
   /** By a PUBACK or PUBREC that was no refusal. */
   acknowledgedAtMs?: number;
+  isRefused?: boolean;
 }
 
 /** What a client handed to its application, after MQTT's own removal of QoS 2 repeats. */

@@ -28,7 +28,7 @@ describe.for(["DEL", "PURGE"] as const)("a %s marker", (operation) => {
     await cluster.addMatcher();
     await until("one topic", async () => {
       const scraped = await Promise.all(cluster.matchers.map((matcher) => scrape(matcher)));
-      return scraped.reduce((sum, each) => sum + each.dunlin_retained_topics!, 0) === 1;
+      return scraped.every((each) => each.dunlin_retained_topics === 1);
     });
     await client.subscribe("a/#");
     expect(await client.receiveUntil(END)).toEqual([]);

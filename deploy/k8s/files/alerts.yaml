@@ -41,6 +41,20 @@
   annotations:
     summary: Something that is stored cannot be read. Run dunlin store check to see what it affects.
 
+- alert: DunlinStoreNearlyFull
+  expr: max by (namespace, job) (dunlin_store_fullness_ratio{MATCHERS}) > 0.8
+  for: 10m
+  labels: { severity: warning }
+  annotations:
+    summary: The store is over four fifths full, so inboxes get little room. dunlin status shows what holds it.
+
+- alert: DunlinTenantNearlyFull
+  expr: max by (namespace, job) (dunlin_tenant_fullness_ratio{MATCHERS}) > 0.8
+  for: 10m
+  labels: { severity: warning }
+  annotations:
+    summary: A tenant has used four fifths of its max-stored-bytes. dunlin status lists the largest tenants.
+
 - alert: DunlinMatcherMemoryNearLimit
   expr: dunlin_journal_memory_bytes{MATCHERS} / dunlin_journal_memory_limit_bytes{MATCHERS} > 0.8
   for: 5m

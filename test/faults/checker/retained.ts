@@ -44,6 +44,8 @@ function* checkLastValue(facts: Facts, feed: Feed, all: Message[], last?: Delive
   const newest = all.findLast(({ acknowledgedAtMs }) => acknowledgedAtMs !== undefined);
   const lastNumber = facts.messages.get(last?.payload ?? "")?.number ?? -1;
   if (newest === undefined || lastNumber >= newest.number) return;
+  // Unless a full store refused the message that was to replace that will.
+  if (all.at(-1)!.isRefused && facts.connections.has(last?.payload ?? "")) return;
   const evidence = [sent(newest), subscribed(feed), last ? `last, ${got(last)}` : "nothing came"];
   yield { promise: "P7", rule: last ? "stale value" : "missing replay", evidence, isOwed: true };
 }
