@@ -25,6 +25,7 @@ const edgeLayers = [
   "groups",
   "delivery",
   "routing",
+  "registry",
   "journal",
   "tenants",
   "observe",

@@ -3,6 +3,7 @@ import { CONNECTOR_SCENARIOS } from "./connectors.ts";
 import { backlog, reconnectStorm, replay, shards, trie } from "./growth.ts";
 import { replicated, slowDisk, stateMemory, takeover } from "./journal.ts";
 import { load, traffic, type LoadOptions, type Sample } from "./load.ts";
+import { REGISTRY_SCENARIOS } from "./registry.ts";
 import { higher, lower, type Scenario } from "./scenario.ts";
 
 type Scenarios = Readonly<Record<string, Scenario>>;
@@ -126,6 +127,7 @@ export const GROUPS: Readonly<Record<string, Scenarios>> = {
   journal,
   fairness: FAIRNESS,
   connectors: CONNECTOR_SCENARIOS,
+  registry: REGISTRY_SCENARIOS,
   features,
   storm: tenfold("storm", 1500, reconnectStorm),
   growth,

@@ -5,6 +5,7 @@ import { DEFAULT_TENANT, TENANT_NAME } from "@dunlin/access";
 import { filterProblem, parseSubscriptionFilter, topicProblem } from "@dunlin/topic";
 import type { Endpoint } from "./endpoint.ts";
 import { AUDIT_KINDS, auditRecord } from "./operators.ts";
+import { registryEndpoints } from "./registry-endpoints.ts";
 import * as views from "./views.ts";
 
 export const API_PATH = "/api/v1";
@@ -339,6 +340,7 @@ export const endpoints = {
     }),
     response: z.object({ edges: z.array(views.move) }),
   },
+  ...registryEndpoints,
 } as const satisfies Record<string, Endpoint>;
 
 export const failure = z.object({ error: z.string().describe("The cause, as a sentence.") });

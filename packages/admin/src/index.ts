@@ -19,6 +19,7 @@ export { AUDIT_KINDS, type AuditRecord, BUILT_IN_OPERATORS, type Operator } from
 export { digestOf, operatorNameProblem, parseOperatorsFile } from "./operators-file.ts";
 export { sendRequest, type Trust } from "./request.ts";
 export { mergePages, type Paging, takePage } from "./paging.ts";
+export * from "./registry-endpoints.ts";
 export { Refusal } from "./refusal.ts";
 export { CHALLENGE_HEADER, PROOF_HEADER, PROOF_PATH, proofOf } from "./token-proof.ts";
 export * as views from "./views.ts";

@@ -1,7 +1,7 @@
 import type { Connector, LeaseConnection, Transport } from "@dunlin/cluster";
 import type { Scope } from "@dunlin/runtime";
 import type { Storage } from "@dunlin/store";
-import { journalStream, LEASES, streams, subjects } from "@dunlin/wire";
+import { journalStream, LEASES, REGISTRY, streams, subjects } from "@dunlin/wire";
 import { AuditStream } from "./audit-stream.ts";
 import { allowanceOf, hasSpaceFor } from "./capacity.ts";
 import { NatsCatalog } from "./catalog.ts";
@@ -10,6 +10,7 @@ import { connectToNats, type Nats } from "./connect.ts";
 import { dialNats } from "./dial.ts";
 import { JetStream } from "./jetstream.ts";
 import { ensureLeases } from "./leases.ts";
+import { optionalLog } from "./optional-log.ts";
 import type { NatsOptions } from "./options.ts";
 import { seekQuorumOnFailure, stayInReach } from "./partition.ts";
 import { findJetStream, provisionMembers, provisionStore, readStoreId } from "./provision.ts";
@@ -74,6 +75,7 @@ function storageOn(ofJournals: JetStream, bulk: JetStream, partitionCount: numbe
     ),
     retained: new NatsStream(bulk, streams.retained),
     groups: new NatsStream(bulk, streams.groups),
+    registry: optionalLog(bulk, REGISTRY),
     capacity: {
       ofAccount: (replicas) => allowanceOf(bulk, replicas),
       hasSpaceFor: (usedBytes, totalBytes) => hasSpaceFor(bulk, usedBytes, totalBytes),

@@ -1,7 +1,7 @@
 // For an account that demands max_bytes of each stream. Each has room of its own, so full journals
 // take none from leases.
 import type { ApiPaged, StreamInfo } from "@nats-io/jetstream";
-import { CAPACITY_PROBE, streams, type StreamName } from "@dunlin/wire";
+import { CAPACITY_PROBE, REGISTRY, streams, type StreamName } from "@dunlin/wire";
 import { canReserve, readAllowance } from "./capacity.ts";
 import type { JetStream } from "./jetstream.ts";
 import { BRIEF_MS, SetupError } from "./setup-errors.ts";
@@ -15,6 +15,9 @@ const PARTS = new Map<StreamName, number>([
 /** For all the journals together. */
 const JOURNAL_PARTS = 90;
 const PART_COUNT = [...PARTS.values()].reduce((a, b) => a + b, JOURNAL_PARTS);
+
+/** Out of what the others leave, since few stores have a registry. */
+const REGISTRY_PARTS = 24;
 
 /** Of what the account has free. */
 const TAKEN_SHARE = 0.8;
@@ -36,6 +39,7 @@ export async function maxBytesFor(
     first !== undefined && first.config.max_bytes > 0
       ? first.config.max_bytes
       : Math.floor((await totalBytes(jetStream, replicas)) / PART_COUNT);
+  if (stream === REGISTRY) return partBytes * REGISTRY_PARTS;
   return Math.floor(partBytes * (PARTS.get(stream) ?? JOURNAL_PARTS / partitionCount));
 }
 

@@ -1,9 +1,10 @@
 import type { Scope } from "@dunlin/runtime";
-import type { Bucket, Copied, Log, Tail } from "@dunlin/store";
+import type { Bucket, Copied, Log, OptionalLog, Tail } from "@dunlin/store";
 import {
   encodePause,
   journalStream,
   PARTITIONS_MAX,
+  REGISTRY,
   streams,
   subjects,
   type StreamName,
@@ -12,6 +13,7 @@ import { NatsCatalog } from "./catalog.ts";
 import { connectToNats } from "./connect.ts";
 import { dialNats } from "./dial.ts";
 import { JetStream } from "./jetstream.ts";
+import { optionalLog } from "./optional-log.ts";
 import type { NatsOptions } from "./options.ts";
 import {
   findJetStream,
@@ -80,6 +82,10 @@ export class StoreAccess {
 
   stream(names: StreamName): Log & Bucket {
     return new NatsStream(this.jetStream, names);
+  }
+
+  registry(): OptionalLog {
+    return optionalLog(this.jetStream, REGISTRY);
   }
 
   /** Creates the bucket if it is missing. */

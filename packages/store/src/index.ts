@@ -27,6 +27,7 @@ export {
   type Entry,
   type Follower,
   type Log,
+  type OptionalLog,
   type ScanOptions,
   type Storage,
   StoreRefusal,
@@ -34,6 +35,11 @@ export {
   type Usage,
 } from "./ports.ts";
 export { encodeRecord, Records } from "./records.ts";
+export type { Gap } from "./registry/merge.ts";
+export { Draft, isSameDevice, Registry } from "./registry/registry.ts";
+export { PREFIXES, rowKeys } from "./registry/rows.ts";
+export { liveBytesOf, TableWriter } from "./registry/table-writer.ts";
+export { Table, type TableLog } from "./registry/table.ts";
 export { decodeRetained, encodeRetained, type Retained } from "./retained.ts";
 export { figuresOf, Room } from "./room/room.ts";
 export { expiresAtMs, nextDueAtMs, willDueAtMs } from "./session-deadlines.ts";

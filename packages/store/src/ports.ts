@@ -85,10 +85,20 @@ export interface Capacity {
   hasSpaceFor(usedBytes: number, totalBytes: number): Promise<boolean | undefined>;
 }
 
+/** A log that is created when it is first needed. Until then, `log` must not be used. */
+export interface OptionalLog {
+  readonly log: Log;
+  /** Undefined if it does not exist. */
+  bytes(): Promise<number | undefined>;
+  /** Rejects with a StoreRefusal if NATS allows no such stream. */
+  create(): Promise<void>;
+}
+
 export interface Storage {
   /** One for each partition. */
   readonly journals: readonly Log[];
   readonly retained: Bucket;
   readonly groups: Bucket;
+  readonly registry: OptionalLog;
   readonly capacity: Capacity;
 }

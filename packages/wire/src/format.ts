@@ -28,6 +28,7 @@ export const FORMATS = {
   cursor: [2, 2],
   journalEnd: [1, 1],
   restore: [1, 1],
+  registry: [1, 1],
   audit: [1, 1],
 } as const satisfies Record<string, Versions>;
 

@@ -37,6 +37,7 @@ export {
   type MemberId,
   PARTITIONS_MAX,
   randomId,
+  REGISTRY,
   type StreamName,
   streams,
   subjects,
@@ -51,6 +52,7 @@ export {
 } from "./operator-calls.ts";
 export { decodePause, encodePause } from "./pause.ts";
 export { BatchReader, BatchWriter, type InboxPlace, type RecordHandler } from "./records.ts";
+export type { Edited, RegistryChange } from "./registry-calls.ts";
 export * from "./journal/calls.ts";
 export * from "./journal/fields.ts";
 export * from "./journal/outputs.ts";

@@ -56,6 +56,13 @@ export const streams = {
 /** Apart from the store, since nothing in it need outlast a restart of NATS. */
 export const LEASES = bucket("leases");
 
+/** Devices and bans. It is created with the first of them. */
+export const REGISTRY: StreamName = {
+  name: "dunlin_registry",
+  prefix: "dunlin.v1.registry.",
+  kind: "log",
+};
+
 export const PARTITIONS_MAX = 64;
 
 export function journalStream(partition: number): StreamName {

@@ -2,6 +2,7 @@
 import { z } from "zod";
 import type { views } from "@dunlin/admin";
 import { takes } from "./call.ts";
+import { registryCalls } from "./registry-calls.ts";
 
 const text = z.string();
 const number = z.number();
@@ -28,6 +29,8 @@ export interface ConnectedClient {
 
 /** Where a call takes a bare string and no comment says otherwise, that is the tenant. */
 export const operatorCalls = {
+  ...registryCalls,
+
   // To a matcher.
   matcherStatus: takes(z.null()).gives<views.MatcherStatus>(),
   storeStatus: takes(z.null()).gives<views.Store>(),

@@ -9,6 +9,8 @@ import { addExplainCommand } from "./admin/commands/explain.ts";
 import { addRetainedCommands } from "./admin/commands/retained.ts";
 import { addTraceCommand } from "./admin/commands/trace.ts";
 import { addOperatorCommands } from "./admin/token/operators.ts";
+import { addBanCommands } from "./admin/devices/bans.ts";
+import { addDeviceCommands } from "./admin/devices/commands.ts";
 import { addCheckCommands } from "./commands/check.ts";
 import { addPasswdCommand } from "./commands/passwd.ts";
 import { addRunCommands } from "./commands/run.ts";
@@ -23,6 +25,8 @@ const modules: readonly ((program: Command) => void)[] = [
   addTraceCommand,
   addExplainCommand,
   addClientCommands,
+  addDeviceCommands,
+  addBanCommands,
   addRetainedCommands,
   addConnectorCommands,
   addAuditCommand,

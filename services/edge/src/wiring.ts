@@ -34,6 +34,8 @@ import { Publisher } from "./publish/publisher.ts";
 import { Retainer } from "./publish/retainer.ts";
 import { Router } from "./publish/router.ts";
 import { StoredReaders } from "./publish/stored-readers.ts";
+import { RegistryEditor } from "./registry/registry-editor.ts";
+import { RegistryWatch } from "./registry/registry-watch.ts";
 import { Announcer } from "./routing/announcer.ts";
 import { ConnectorRoutes } from "./routing/connector-routes.ts";
 import { LocalSubscribers } from "./routing/local-subscribers.ts";
@@ -92,12 +94,27 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
   const journals = new Journals(cluster, limits);
   const retained = new RetainedStore(cluster, journals, storage.retained);
 
+  // registry/
+  const registryWatch = new RegistryWatch(cluster, access, (devices) => {
+    for (const session of sessions.values())
+      if (devices.has(session.rights.identity.thing?.name ?? "")) session.onRulesChanged();
+    if (devices.size > 0)
+      for (const part of [readers, local, directory, members]) part.onRulesChanged();
+    connections.recheckCredentials();
+  });
+  new RegistryEditor(cluster, registryWatch, access, storeWatch);
+
   // routing/
   const matchers = new Matchers(cluster);
   const announcer = new Announcer(cluster, matchers);
   const topics = new TopicCache(limits.routeCacheBytesMax);
-  const lookups = new Lookups(cluster, spans, matchers, topics, (tenant, filter) =>
-    presence.onRouteChange(tenant, filter),
+  const lookups = new Lookups(
+    cluster,
+    spans,
+    matchers,
+    topics,
+    (tenant, filter) => presence.onRouteChange(tenant, filter),
+    access.devices && ((filters) => readers.prepare(filters)),
   );
   const local = new LocalSubscribers(topics, drops, spans, tracing.deliveriesMax);
   scope.every(SWEEP_MS, () => local.sweep());
@@ -235,6 +252,7 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     announcer,
     connectorRoutes,
     connectorAdmin,
+    registryWatch,
     local,
     directory,
     publisher,
@@ -298,7 +316,11 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
         : []),
     ],
     packetBytesMax: limits.packetBytesMax,
-    metrics: () => [...edgeMetrics(measured), ...connectorAdmin.metrics()],
+    metrics: () => [
+      ...edgeMetrics(measured),
+      ...connectorAdmin.metrics(),
+      ...registryWatch.metrics(),
+    ],
     windDownMs: () => drain.expectedMs(),
     windDown: () => drain.run(),
     accept: (socket, peer) =>

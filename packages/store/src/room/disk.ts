@@ -48,10 +48,11 @@ export class Disk {
     bytesMax: number,
     slackBytes: number,
     private readonly footprint: Footprint,
+    registryBytes = 0,
   ) {
     const { journalBytes, liveBytes, snapshotBytes, unwrittenBytes, bucketBytes } = footprint;
     // A journal cannot be cleaned without room for one more snapshot.
-    const fixedBytes = snapshotBytes + bucketBytes * BUCKET_FACTOR;
+    const fixedBytes = snapshotBytes + bucketBytes * BUCKET_FACTOR + registryBytes;
     this.marginBytes = bytesMax * MARGIN_SHARE;
     this.capacityBytes = bytesMax - slackBytes - 2 * this.marginBytes;
     // Unwritten values will soon leave the journal, so a write waits for that and is not refused.

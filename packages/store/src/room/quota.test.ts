@@ -27,7 +27,11 @@ async function startQuota(
   };
   const scope = new Scope({ clock, random: new SeededRandom(1), log });
   const storage = { journals: [journal], retained: new MemoryStream("retained"), capacity };
-  const quota = new Quota(scope, storage, () => stated);
+  const quota = new Quota(
+    scope,
+    { registry: { bytes: async () => undefined }, ...storage },
+    () => stated,
+  );
   await quota.check();
   return { quota, clock, probes, warnings };
 }

@@ -13,17 +13,27 @@ const REPROBE_MS = 30_000;
 /** Nothing that we store can tell us that there is more space, so near the limit we also look this often. */
 const IDLE_REPROBE_MS = 300_000;
 
+/** Most stores have no registry, so it is looked for only this often. */
+const REGISTRY_SEARCH_MS = 10_000;
+
+export interface QuotaStorage extends Pick<Storage, "journals" | "retained" | "capacity"> {
+  readonly registry: Pick<Storage["registry"], "bytes">;
+}
+
 /** What NATS allows the store: by its account's limits, its streams' own, and the servers' space. */
 export class Quota {
   bytesMax = Infinity;
   journals: readonly Usage[] = [];
   bucketBytesMax = Infinity;
   private probe = { spaceBytes: Infinity, atBytes: 0, atMs: -Infinity };
+  /** Unset if there is none. */
+  registryBytes: number | undefined;
+  private searchedAtMs = -Infinity;
   private hasWarned = false;
 
   constructor(
     private readonly scope: Scope,
-    private readonly storage: Pick<Storage, "journals" | "retained" | "capacity">,
+    private readonly storage: QuotaStorage,
     private readonly statedBytesMax: () => number,
   ) {}
 
@@ -31,7 +41,8 @@ export class Quota {
   readonly check = coalesced(async (): Promise<void> => {
     const { journals, retained, capacity } = this.storage;
     const usages = await Promise.all([retained, ...journals].map((stream) => stream.usage()));
-    const bytes = usages.reduce((sum, usage) => sum + usage.bytes, 0);
+    await this.measureRegistry();
+    const bytes = usages.reduce((sum, usage) => sum + usage.bytes, this.registryBytes ?? 0);
     const account = await capacity.ofAccount(usages[0]!.replicas);
     const othersBytes = Math.max(account.usedBytes - bytes, 0);
     // NATS has set space aside for a stream that has a max_bytes.
@@ -47,6 +58,18 @@ export class Quota {
     this.bucketBytesMax = usable[0]!.bytesMax;
     this.journals = usable.slice(1);
   });
+
+  /** Has the next check look for a registry. */
+  expectRegistry(): void {
+    this.searchedAtMs = -Infinity;
+  }
+
+  private async measureRegistry(): Promise<void> {
+    const nowMs = this.scope.clock.monotonicMs();
+    if (this.registryBytes === undefined && nowMs - this.searchedAtMs < REGISTRY_SEARCH_MS) return;
+    this.searchedAtMs = nowMs;
+    this.registryBytes = await this.storage.registry.bytes();
+  }
 
   private isProbeDue(bytes: number): boolean {
     const { spaceBytes, atBytes, atMs } = this.probe;

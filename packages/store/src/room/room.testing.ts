@@ -15,7 +15,7 @@ export function loneRoom(scope: Scope, log: Log, retained: Bucket, memoryBytesMa
   };
   return new Room({
     scope,
-    storage: { journals: [log], retained, capacity },
+    storage: { journals: [log], retained, capacity, registry: { bytes: async () => undefined } },
     peers,
     memoryBytesMax,
   });

@@ -5,13 +5,12 @@ import {
   type StoreLimits,
   type TenantBytes,
 } from "@dunlin/wire";
-import type { Storage } from "../ports.ts";
 import { indexMemoryBytesOf, memoryBytesOf } from "../state/sizes.ts";
 import type { PartitionState } from "../state/state.ts";
 import { Disk, MARGIN_SHARE, NO_FOOTPRINT, sumOf } from "./disk.ts";
 import { Others, type Peers } from "./others.ts";
 import { Pool, type Price } from "./pool.ts";
-import { Quota } from "./quota.ts";
+import { Quota, type QuotaStorage } from "./quota.ts";
 import { Space } from "./space.ts";
 
 const MIB = 1024 * 1024;
@@ -38,7 +37,7 @@ export interface Occupant {
 
 export interface RoomDeps {
   readonly scope: Scope;
-  readonly storage: Pick<Storage, "journals" | "retained" | "capacity">;
+  readonly storage: QuotaStorage;
   readonly peers: Peers;
   readonly memoryBytesMax: number;
 }
@@ -95,6 +94,17 @@ export class Room {
 
   get bytesMax(): number {
     return Math.max(Math.min(this.statedBytesMax, this.quota.bytesMax), 0);
+  }
+
+  /** The limit as it is now, for an edge that is about to add to the registry. */
+  async bytesMaxForRegistry(): Promise<number> {
+    this.quota.expectRegistry();
+    await this.quota.check();
+    return this.bytesMax;
+  }
+
+  get registryBytes(): number {
+    return this.quota.registryBytes ?? 0;
   }
 
   get memoryBytesMax(): number {
@@ -194,7 +204,7 @@ export class Room {
       (this.deps.peers.partitionCount + 1) * logCount * STREAM_SLACK_BYTES,
       bytesMax * SLACK_SHARE_MAX,
     );
-    return new Disk(bytesMax, slackBytes, this.footprint);
+    return new Disk(bytesMax, slackBytes, this.footprint, this.registryBytes);
   }
 
   private journal(partition: number): Disk | undefined {

@@ -23,7 +23,8 @@ const edgeNeeds: readonly Need[] = [
   ["tls-key", "tls-cert"],
   ["tls-client-ca", "tls-cert"],
   ["tls-client-crl", "tls-client-ca"],
-  ["tls-require-client-cert", "tls-client-ca"],
+  ["tls-require-client-cert", "tls-client-ca", "device-registry"],
+  ["tls-require-client-cert", "tls-cert"],
   ["mqtt-user", "mqtt-password"],
   ["mqtt-password", "mqtt-user"],
   // A provider's keys also sign the tokens that it issues for every other service.

@@ -17,7 +17,7 @@ function trustsCommonName(settings: Settings): boolean {
 
 export function checksSecrets(settings: Settings): boolean {
   const others = settings["password-file"] ?? settings["mqtt-user"] ?? settings["auth-hook-url"];
-  return (others ?? jwtKeys(settings)) !== undefined;
+  return settings["device-registry"] || (others ?? jwtKeys(settings)) !== undefined;
 }
 
 export function hasAuthentication(settings: Settings): boolean {
@@ -65,6 +65,9 @@ export function accessOptions(settings: Settings, log: Logger): AccessOptions {
   return {
     allowsAnonymous: anonymousReach(settings) !== "none",
     trustsCommonName: trustsCommonName(settings),
+    registry: settings["device-registry"]
+      ? { trustsCertificates: settings["tls-client-identity"] !== "none" }
+      : undefined,
     user: userOf(settings["mqtt-user"], secretOf(settings, "mqtt-password")),
     passwordFile: settings["password-file"],
     jwt: keys && {

@@ -38,6 +38,11 @@ export const identity = {
     unset: "only on loopback, with no authentication",
     description: "Serve clients that have no credentials.",
   },
+  "device-registry": {
+    kind: kinds.onOrOff,
+    default: "false",
+    description: 'Know clients by the certificates and passwords of "dunlin devices".',
+  },
   "password-file": optional(kinds.path, 'Mosquitto password file; "dunlin passwd" writes one.'),
   "mqtt-user": optional(kinds.text, "Name of one user who needs no password file."),
   "mqtt-password": optional(kinds.secret, "Plain password of mqtt-user."),

@@ -152,6 +152,7 @@ async function otherTenantsOf(
 
 async function offlineCandidate(deps: ExplainDeps, record: SessionRecord): Promise<Candidate> {
   const { clientId, identity } = record;
+  await deps.access.devices?.follow(identity);
   const permits = deps.access.permitsOf(identity, clientId);
   return { clientId, edge: undefined, subscriptions: await subscriptionsOf(deps, record), permits };
 }

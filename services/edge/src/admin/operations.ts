@@ -30,6 +30,7 @@ import { LiveTraces, type LiveTracesDeps } from "./live-traces.ts";
 import { messageOf, viewOf } from "./messages.ts";
 import { needMatcher } from "./need-matcher.ts";
 import { rebalance, serveRebalancing } from "./rebalance.ts";
+import { registryHandlers, type RegistryDeps } from "./registry.ts";
 import { browseRetained, getRetained, listRetained, type RetainedDeps } from "./retained.ts";
 import { listTenants, serveStatus, status, type StatusDeps } from "./status.ts";
 import type { Sys } from "./sys.ts";
@@ -43,6 +44,7 @@ type Handlers = {
 
 export interface OperationsDeps
   extends ExplainDeps, GroupsDeps, LiveTracesDeps, RetainedDeps, StatusDeps {
+  readonly registryWatch: RegistryDeps["registryWatch"];
   readonly journals: Journals;
   readonly sessionStore: Pick<SessionStore, "remove">;
   readonly connections: Pick<Connections, "redirect">;
@@ -70,6 +72,7 @@ export class Operations {
     for (const serve of [serveStatus, serveClients, serveExplanations, serveGroups]) serve(deps);
     serveRebalancing(cluster, connections);
     this.handlers = {
+      ...registryHandlers(deps),
       status: (_, caller) => status(deps, caller),
       listTenants: (paging, { tenant }) => listTenants(deps, paging, tenant),
       listClients: (request) => listClients(deps, inLowerCase(request)),

@@ -14,6 +14,10 @@ export function serveStoreCalls(
   cluster.mesh.serve({
     limitStore: (limits) => (room.setLimits(limits), null),
     isStoreFull: () => room.fullness >= 1 || ownership.lackOfRoom !== undefined,
+    storeBytesMax: async () => {
+      const bytesMax = await room.bytesMaxForRegistry();
+      return bytesMax === Infinity ? null : bytesMax;
+    },
     storeStatus: () => storeStatus(cluster, room),
   });
 }
@@ -30,7 +34,8 @@ async function storeStatus(cluster: Cluster, room: Room): Promise<views.Store> {
     bytesMax: finite(room.tenantBytesMax(name)),
   }));
   return {
-    bytes: total(({ footprint }) => footprint.journalBytes + footprint.bucketBytes),
+    bytes:
+      total(({ footprint }) => footprint.journalBytes + footprint.bucketBytes) + room.registryBytes,
     bytesMax: finite(Math.floor(room.bytesMax)),
     fullness: room.fullness,
     inboxBytes: total((each) => each.inboxBytes),

@@ -9,6 +9,7 @@ import { fileOf, streamsOf, writeManifest, type Manifest } from "./manifest.ts";
 import { saveOldFormat } from "./old-format.ts";
 import { Progress } from "./progress.ts";
 import { openBackup, RecordFileWriter } from "./record-file.ts";
+import { checkRegistry, registryIn, saveRegistry } from "./registry.ts";
 import { reportOn, type Report } from "./report.ts";
 
 /** A copy that has grown this far past the store's size is slower than the store's writers. */
@@ -55,8 +56,10 @@ export async function backUp(
   const store = await findLiveStore(access);
   backup.begin();
   const manifest = await copy(access, store, folder);
+  Object.assign(manifest.streams, await saveRegistry(access, folder));
   // Read back as a restore will, so that a backup which ends well is known to be whole.
   const report = await reportOn(openBackup(folder, manifest.ends), "Verifying");
+  await checkRegistry(registryIn(folder, manifest), report);
   if (report.hasLoss && !mayBeDamaged) {
     throw new StartupError(
       "The store is damaged, so no backup was kept: dunlin store check says how, and dunlin store salvage saves the rest.",

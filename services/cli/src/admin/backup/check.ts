@@ -3,8 +3,9 @@ import { awaitsMigration } from "@dunlin/migration";
 import type { StoreAccess } from "@dunlin/nats";
 import { StartupError } from "@dunlin/runtime";
 import { Records, type Bucket } from "@dunlin/store";
-import { streams } from "@dunlin/wire";
+import { REGISTRY, streams } from "@dunlin/wire";
 import { findLiveStore } from "./live-store.ts";
+import { checkRegistry } from "./registry.ts";
 import { reportOn, type Report } from "./report.ts";
 
 const cursorSchema = z.object({ cursor: z.string() });
@@ -19,6 +20,7 @@ export async function checkStore(access: StoreAccess): Promise<Report> {
   const store = await findLiveStore(access);
   const report = await reportOn(store, "Reading");
   report.findings.unshift(...store.missing.map((name) => `${name}: the stream is missing.`));
+  await checkRegistry(await access.find(REGISTRY), report);
   const groups = await access.find(streams.groups);
   for (const key of groups ? await findDamagedCursors(groups) : []) {
     report.findings.push(

@@ -14,7 +14,7 @@ import { z } from "zod";
 import { decodeText } from "@dunlin/access";
 import { OLD_STREAMS } from "@dunlin/migration";
 import { StartupError } from "@dunlin/runtime";
-import { journalStream, PARTITIONS_MAX, streams, type StreamName } from "@dunlin/wire";
+import { journalStream, PARTITIONS_MAX, REGISTRY, streams, type StreamName } from "@dunlin/wire";
 
 export const MANIFEST = "backup.json";
 
@@ -86,7 +86,9 @@ function readManifest(path: string): Manifest | OldManifest {
   const text = decodeText(readFileSync(path));
   try {
     const manifest = manifestSchema.parse(JSON.parse(text));
-    const expected = manifest.format === 1 ? OLD_FORMAT_STREAMS : streamsOf(manifest.ends.length);
+    const expected =
+      manifest.format === 1 ? [...OLD_FORMAT_STREAMS] : streamsOf(manifest.ends.length);
+    if (manifest.format > 1 && REGISTRY.name in manifest.streams) expected.push(REGISTRY);
     deepStrictEqual(Object.keys(manifest.streams).sort(), expected.map(({ name }) => name).sort());
     return manifest;
   } catch (cause) {

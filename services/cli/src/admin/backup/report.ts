@@ -25,6 +25,16 @@ export class Report {
     return `${all.slice(0, -1).join(", ")} and ${all.at(-1)}`;
   }
 
+  /** Of what only some stores have. */
+  addCounts(counts: Record<string, number>): void {
+    Object.assign(this.counts, counts);
+  }
+
+  addLoss(finding: string): void {
+    this.findings.push(finding);
+    this.hasLoss = true;
+  }
+
   add(inspection: Inspection): void {
     const { state, log, holes, lostRetained } = inspection;
     const lost = lostMessagesOf(inspection);

@@ -2,12 +2,13 @@ import { hasMembers, OLD_STREAMS, resetRoster, RestoreMark } from "@dunlin/migra
 import type { StoreAccess } from "@dunlin/nats";
 import { StartupError } from "@dunlin/runtime";
 import { inspect, Journal, PartitionState, Rebuild, StoreRefusal, type Log } from "@dunlin/store";
-import { journalStream, streams, type StreamName } from "@dunlin/wire";
+import { journalStream, REGISTRY, streams, type StreamName } from "@dunlin/wire";
 import { bytesOf } from "./live-store.ts";
 import type { Manifest, OldManifest } from "./manifest.ts";
 import { checkNatsReads, loadOldFormat } from "./old-format.ts";
 import { Progress } from "./progress.ts";
 import { openBackup } from "./record-file.ts";
+import { registryIn, restoreRegistry } from "./registry.ts";
 import { Report } from "./report.ts";
 
 export interface RestoreOptions {
@@ -33,6 +34,7 @@ export async function restore(
   const used = await findUsed(access, [
     streams.retained,
     streams.groups,
+    REGISTRY,
     ...OLD_STREAMS,
     ...journals,
   ]);
@@ -76,10 +78,10 @@ async function empty(log: Log): Promise<void> {
 async function rebuild(
   access: StoreAccess,
   folder: string,
-  { ends }: Manifest,
+  manifest: Manifest,
   length: number,
 ): Promise<Report> {
-  const backup = openBackup(folder, ends);
+  const backup = openBackup(folder, manifest.ends);
   const [report, progress] = [new Report(), new Progress("Restoring", await bytesOf(backup))];
   const write = async (): Promise<void> => {
     const journals = await Promise.all(Array.from({ length }, (_, at) => beginJournal(access, at)));
@@ -95,6 +97,7 @@ async function rebuild(
     throw error instanceof StoreRefusal ? noRoom() : error;
   });
   progress.end();
+  await restoreRegistry(access, registryIn(folder, manifest), report);
   return report;
 }
 
