@@ -39,7 +39,9 @@
 - title: Stored
   unit: bytes
   queries:
+    "all, with garbage": max(dunlin_store_bytes{MATCHERS})
     inboxes: max(dunlin_inbox_bytes{MATCHERS})
+    "largest inbox: {{holder}}": max by (holder) (dunlin_backlog_largest_bytes{MATCHERS})
     retained: max(dunlin_retained_bytes{MATCHERS})
 - title: Route cache
   unit: ops
