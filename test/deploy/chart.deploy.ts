@@ -153,7 +153,7 @@ test("connector pods exist only with connectors, have no disk, and alone hold th
   expect(releases.defaults.pod("connector")).toBeUndefined();
   expect(fileOf(releases.defaults)).toEqual({});
   expect(fileOf(releases.public)).toEqual(VALUE_SETS.public.connectors);
-  expect(secretsOf("connector")).toEqual([undefined, "connectors"]);
+  expect(secretsOf("connector")).toEqual([undefined, "admin-certificate", "connectors"]);
   expect(secretsOf("edge")).not.toContain("connectors");
   const [toNats] = releases.public.get("NetworkPolicy", "dunlin-nats").spec!.ingress!;
   expect(JSON.stringify(toNats!.from)).toContain('component":"connector"');

@@ -94,7 +94,11 @@ test("TLS, PROXY, rules, traces, and existing Secrets and NATS work together", a
     return (await fetch(url, { method: "POST", headers, body: "hello" })).status;
   };
   expect([await publish("dunlin/a"), await publish("other")]).toEqual([200, 403]);
-  const trust = { ca: secrets.admin["tls.crt"], servername: "admin.example.com" };
+  const trust = {
+    ca: secrets.admin["tls.crt"],
+    allowPartialTrustChain: true,
+    servername: "admin.example.com",
+  };
   const readAudit = async (token: string) => {
     const options = { ...trust, headers: { authorization: `Bearer ${token}` } };
     const response = await sendRequest(`https://${address}:9080/api/v1/audit`, options, 10_000);

@@ -9,7 +9,7 @@ type Case = readonly [
 
 /**
  * What each endpoint is meant to allow, written apart from what it declares, and a request that is
- * valid in the tenant acme. Those that would change something name what is not there.
+ * valid in the tenant acme. None changes what another case reads.
  */
 export const CASES: Record<EndpointName, Case> = {
   status: ["viewer", "narrowed", {}],
@@ -34,5 +34,17 @@ export const CASES: Record<EndpointName, Case> = {
   watch: ["viewer", "tenant", { filter: "+/live" }],
   trace: ["viewer", "tenant", { filter: "+/live" }],
   listAudit: ["admin", "tenant", {}],
+  listDevices: ["viewer", "tenant", {}],
+  showDevice: ["viewer", "tenant", { name: "acme-meter" }],
+  addDevice: ["admin", "tenant", { name: "acme-meter", password: "SECRET" }],
+  updateDevice: ["admin", "tenant", { name: "nothing", password: "SECRET" }],
+  disableDevice: ["operator", "tenant", { name: "nothing" }],
+  enableDevice: ["operator", "tenant", { name: "acme-meter" }],
+  deleteDevice: ["admin", "tenant", { name: "nothing" }],
+  importDevices: ["admin", "tenant", { devices: [{ name: "acme-meter" }], existing: "skip" }],
+  exportDevices: ["admin", "tenant", {}],
+  listBans: ["viewer", "tenant", {}],
+  addBan: ["operator", "tenant", { kind: "client", value: "acme-thief" }],
+  removeBan: ["operator", "tenant", { kind: "client", value: "nobody" }],
   rebalance: ["admin", "cluster", { countMax: 0 }],
 };

@@ -6,6 +6,7 @@ import type { z } from "zod";
 export const ROLES = ["viewer", "operator", "admin"] as const;
 export type Role = (typeof ROLES)[number];
 
+/** An answer that lists `problems` has changed nothing, and is recorded as a refusal. */
 export interface Audited {
   /**
    * "payloads" is for an answer that holds messages. Their content is hidden from a viewer who has
@@ -18,6 +19,8 @@ export interface Audited {
    * Of a list, `messages.topic` keeps the count and the first few topics.
    */
   readonly fields: readonly string[];
+  /** Fields of which the record says only that they were given, such as a password. */
+  readonly secrets?: readonly string[];
 }
 
 export interface Endpoint {

@@ -40,7 +40,8 @@ export function takeSample(before: views.Status | undefined, now: views.Status):
     if (earlier === undefined) continue;
     ratesByEdge.set(
       id,
-      ratesOf((name) => (figures[name] - earlier.figures[name]) / seconds),
+      // An edge forgets a tenant that is idle, so that tenant's counters can start again.
+      ratesOf((name) => Math.max(figures[name] - earlier.figures[name], 0) / seconds),
     );
     for (const { reason, count } of drops) {
       const added = count - (earlier.drops.find((drop) => drop.reason === reason)?.count ?? 0);

@@ -31,6 +31,8 @@ export class Visit {
   async onAnswer(answer: unknown): Promise<void> {
     const { audit, isStream } = this.endpoint;
     if (audit === "refusals" || this.request.isDryRun === true) return;
+    const { problems = [] } = (answer ?? {}) as { problems?: unknown[] };
+    if (problems.length > 0) return this.record("refusal", "bad-request");
     const showsPayloads = this.operator!.seesPayloads && (isStream ?? holdsMessage(answer));
     if (audit.kind !== "payloads" || showsPayloads) await this.record(KINDS[audit.kind], "done");
   }
@@ -50,8 +52,9 @@ export class Visit {
     const asked = request.tenant;
     const named = typeof asked === "string" && TENANT_NAME.test(asked) ? asked : undefined;
     const tenant = operator?.tenant ?? named;
-    const fields = audit === "refusals" ? [] : audit.fields;
+    const { fields = [], secrets = [] } = audit === "refusals" ? {} : audit;
     const details = detailsOf(request, asked === tenant ? fields : ["tenant", ...fields]);
+    for (const name of secrets) if (name in request) details[name] = "(given)";
     return this.audit.record(operator, { kind, tenant, address, action, details, outcome });
   }
 }
