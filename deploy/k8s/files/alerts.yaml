@@ -30,7 +30,7 @@
     summary: NATS refuses writes, since its disk or one of its own limits is full. A matcher's /healthz has its words.
 
 - alert: DunlinStoreLost
-  expr: max by (namespace, job) (increase(dunlin_store_losses_total{MATCHERS}[1h])) > 0
+  expr: max by (namespace, job) (increase(dunlin_store_losses_total{PODS}[1h])) > 0
   labels: { severity: critical }
   annotations:
     summary: NATS has lost stored data, and Dunlin serves without it. Restore a backup if you need what was there.

@@ -145,12 +145,14 @@ export function runMember(
     return deferred<never>().promise;
   }
 
-  /** Waits for work that needs NATS, but not through an outage: peers clean up after us. */
+  /** Waits for work that needs NATS, but not through an outage or a full disk: peers clean up after us. */
   async function within(ms: number, task: Promise<void>): Promise<void> {
     let isDone = false;
     scope.spawn(task.finally(() => (isDone = true)));
     const deadlineMs = options.clock.monotonicMs() + ms;
-    while (!isDone && serving?.member.transport.isUp && options.clock.monotonicMs() < deadlineMs) {
+    const canGoOn = (): boolean =>
+      serving?.member.transport.isUp === true && serving.member.membership.refusal === undefined;
+    while (!isDone && canGoOn() && options.clock.monotonicMs() < deadlineMs) {
       await new Promise<void>((resolve) => options.clock.after(POLL_MS, resolve));
     }
   }
