@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished } from "vitest";
 import { launch } from "../cli/command.ts";
+import { call } from "../operations/admin.ts";
 import { Client } from "../support/client.ts";
 import type { Dunlin, Flags } from "../support/dunlin.ts";
 import { test, type Connect } from "../support/fixtures.ts";
@@ -80,6 +81,14 @@ async function expectLiveService(broker: Dunlin, connect: Connect): Promise<void
   await Promise.all([subscriber.disconnect(), publisher.disconnect()]);
 }
 
+/** An operator can act on a full disk. Gives a check that the act is recorded once there is room. */
+async function changeSomething(broker: Dunlin): Promise<() => Promise<void>> {
+  await call(broker, "rebalance", { countMax: 0 });
+  await broker.logged({ msg: "audit" });
+  const list = () => call(broker, "listAudit", {}).catch(() => undefined);
+  return () => expect.poll(list).toMatchObject({ items: [{ action: "rebalance" }] });
+}
+
 async function expectHealed(broker: Dunlin, sender: Sender, publisher: Client): Promise<void> {
   await broker.until("room", () => sender.send(publisher));
   await broker.until("no problems", async () => (await broker.text("/readyz")) === "ready\n");
@@ -113,11 +122,13 @@ describe.for(["2.10.27", "2.15"])("on nats-server %s", (version) => {
 
     await broker.logged(/disk is full/);
     await expect.poll(() => broker.text("/healthz"), { timeout: 10_000 }).toMatch(/disk|no space/);
+    const expectRecorded = await changeSomething(broker);
     await expectLiveService(broker, connect);
 
     clearInterval(filling);
     disk.free();
     await expectHealed(broker, sender, publisher);
+    await expectRecorded();
     await sender.expectDelivered(await connect(broker, SLEEPER));
     expect(broker.faults()).toEqual([]);
   });
@@ -167,6 +178,7 @@ describe.for(["2.10.27", "2.15"])("on nats-server %s", (version) => {
     expect(await publisher.publish("state", "x", { retain: true })).toBe(QUOTA_EXCEEDED);
     expect(await (await Client.open(broker, SLEEPER)).tryConnect()).toBe(SERVER_UNAVAILABLE);
     await leaver.disconnect();
+    const expectRecorded = await changeSomething(broker);
     await expectLiveService(broker, connect);
     await nats.process!.kill();
     await nats.start();
@@ -180,6 +192,7 @@ describe.for(["2.10.27", "2.15"])("on nats-server %s", (version) => {
     // 2.15 stores nothing more until it is restarted, which in the chart its probe sees to.
     if (version === "2.15") await nats.stop().then(() => nats.start());
     await expectHealed(broker, sender, publisher);
+    await expectRecorded();
     await sender.expectDelivered(await connect(await newcomer.ready(), SLEEPER));
     // Its DISCONNECT was kept, so coming back finds no will to publish.
     const back = await connect(broker, { clientId: "leaver", persistent: true });
