@@ -41,7 +41,7 @@ test("explain, traces, $SYS and presence keep to tenants and access rules", asyn
     return client;
   };
 
-  const events = ["$aws/events/#", "$SYS/broker/clients/connected"];
+  const events = ["$aws/events/presence/#", "$SYS/broker/clients/connected"];
   const guest = await logIn("guest", ["plant/#", ...events]);
   const outsider = await logIn("outsider", ["plant/#", ...events]);
   const admin = await logIn("admin", events);
