@@ -101,7 +101,8 @@ test("a backup beside a busy broker is of one instant, and restores into other p
   const workers = await Promise.all(members.map((each) => connect(restored, each)));
   const jobs = () => sortedTexts(workers.flatMap(({ messages }) => messages));
   await reader.publish("count", "1e9", { qos: 2 });
-  await until("every job", () => jobs().includes("1e9") && jobs().length > last);
+  const owed = [...allowed[0]!, "1e9"];
+  await until("every job", () => owed.every((job) => jobs().includes(job)));
   expect(allowed).toContainEqual(jobs().slice(0, -1));
   expect(restored.faults()).toEqual([]);
 });
