@@ -48,9 +48,9 @@ class Sender {
   readonly acknowledged: string[] = [];
   private count = 0;
 
-  async send(publisher: Client): Promise<boolean> {
+  async send(publisher: Client, bytes = PAYLOAD_BYTES): Promise<boolean> {
     const name = `${++this.count}`;
-    const reason = await publisher.publish("stored", name.padEnd(PAYLOAD_BYTES));
+    const reason = await publisher.publish("stored", name.padEnd(bytes));
     if (reason === 0) this.acknowledged.push(name);
     else expect(reason).toBe(QUOTA_EXCEEDED);
     return reason === 0;
@@ -152,6 +152,30 @@ describe.for(["2.10.27", "2.15"])("on nats-server %s", (version) => {
     disk.free();
     await broker.until("room", () => sender.send(publisher));
     await sender.expectDelivered(sleeper);
+    expect(broker.faults()).toEqual([]);
+  });
+
+  test("an embedded broker that fills its own disk heals as its inboxes are emptied", async ({
+    connect,
+    skip,
+  }) => {
+    const disk = mountDisk() ?? skip("no tmpfs can be mounted");
+    const broker = await startEmbedded(disk.folder, { "max-store-bytes": 2 ** 33 });
+    const { publisher, sender } = await leaveBacklog(broker, connect);
+
+    while (await sender.send(publisher, 200_000));
+
+    expect(sender.acknowledged.length).toBeGreaterThan(250);
+    await broker.logged(/disk is full/);
+    let sleeper!: Client;
+    await broker.until(
+      "its session",
+      async () => (await (sleeper = await Client.open(broker, SLEEPER)).tryConnect()) === 0,
+    );
+    await sender.expectDelivered(sleeper);
+    await expectHealed(broker, sender, publisher);
+    await sender.expectDelivered(sleeper);
+    await sleeper.disconnect();
     expect(broker.faults()).toEqual([]);
   });
 
