@@ -7,7 +7,7 @@ const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?
 
 if (changedAt("node_modules/.package-lock.json") < changedAt("package-lock.json")) {
   console.error("Installing dependencies...");
-  // Two libraries under testcontainers would compile addons, which they work without.
+  // Some libraries under testcontainers and AWS's SDK have install scripts, which they work without.
   const flags = ["--ignore-scripts", "--no-save", "--include=dev", "--no-audit", "--no-fund"];
   process.exitCode = spawnSync("npm", ["install", ...flags], { stdio: "inherit" }).status ?? 1;
 }
