@@ -157,8 +157,8 @@ export const BREAKAGES: readonly Breakage[] = [
   {
     name: "member-not-stored-first",
     file: "services/edge/src/groups/assigner.ts",
-    from: 'await reader.partition.command({ name: "assign", inbox: reader.inbox, index, assignee });',
-    to: "",
+    from: "(await reader.partition.command(assign)).status === Status.Refused",
+    to: "false",
   },
   {
     name: "session-open-to-any-user",

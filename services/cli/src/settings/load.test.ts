@@ -165,7 +165,7 @@ describe("refusals", () => {
     [{ env: { DUNLIN_LEASE: "0.5" } }, "DUNLIN_LEASE must be a number of seconds from 1"],
     [
       { yaml: "inbox-overflow: x" },
-      "on line 1 of FILE must be drop-newest, drop-oldest or end-session",
+      "on line 1 of FILE must be drop-newest, drop-oldest, end-session or refuse",
     ],
     [{ yaml: "port: [1, 2]" }, "port on line 1 of FILE must be a whole number"],
     [{ yaml: "port: 1\nport: 2" }, "FILE:2: this key is on line 1 too."],
