@@ -14,7 +14,11 @@ const test = sharingCluster({
 });
 const { password, hash } = generatePassword();
 const devices = (prefix: string) =>
-  Array.from({ length: 4000 }, (_, at) => ({ name: `${prefix}${at}`, passwordHashes: [hash] }));
+  Array.from({ length: 4000 }, (_, at) => ({
+    name: `${prefix}${at}`,
+    type: "t".repeat(80),
+    passwordHashes: [hash],
+  }));
 
 test("the registry counts against the store, and stops at an eighth of it", async ({ cluster }) => {
   const [edge] = cluster.edges;

@@ -1,11 +1,14 @@
 // Changes to the registry. They go to the first edge in the roster, so that its writers do not compete.
 import { z } from "zod";
-import { banSchema, type Device } from "@dunlin/access";
+import { banSchema, type Device, type NamedDevice } from "@dunlin/access";
 import { deviceChanges, deviceImport, type Imported, type Refusal } from "@dunlin/admin";
 import { takes } from "./call.ts";
 
 const text = z.string();
 const deviceName = z.object({ tenant: text, name: text });
+
+/** The edge that sends them has checked each, which is a large part of what an import costs. */
+const checkedDevices = z.custom<NamedDevice[]>(Array.isArray);
 
 export type Edited<Result> = { result: Result } | Pick<Refusal, "kind" | "message">;
 
@@ -19,7 +22,7 @@ const registryChange = z.object({
 export type RegistryChange = z.infer<typeof registryChange>;
 
 export const registryCalls = {
-  putDevices: takes(deviceImport).gives<Edited<Imported>>(),
+  putDevices: takes(deviceImport.extend({ devices: checkedDevices })).gives<Edited<Imported>>(),
   changeDevice: takes(deviceName.extend({ changes: deviceChanges })).gives<Edited<Device>>(),
   deleteDevice: takes(deviceName).gives<Edited<null>>(),
   putBan: takes(banSchema).gives<Edited<null>>(),

@@ -1,4 +1,4 @@
-import { hash as digest, pbkdf2, randomBytes, subtle, timingSafeEqual } from "node:crypto";
+import { pbkdf2, randomBytes, subtle, timingSafeEqual } from "node:crypto";
 import { promisify } from "node:util";
 import { hashRaw } from "@node-rs/argon2";
 import { StartupError } from "@dunlin/runtime";
@@ -105,15 +105,6 @@ export async function hashPassword(password: Buffer, iterations: number): Promis
 
 export async function isPassword(password: Buffer, known: PasswordHash): Promise<boolean> {
   return timingSafeEqual(await derive(password, known), known.hash);
-}
-
-/** For `$6$`, which costs less than a turn on the thread pool. Undefined for any other. */
-export function isQuickPassword(password: Buffer, known: PasswordHash): boolean | undefined {
-  if (known.iterations !== undefined || known.argon2) return undefined;
-  return timingSafeEqual(
-    digest("sha512", Buffer.concat([password, known.salt]), "buffer"),
-    known.hash,
-  );
 }
 
 /** The work of one check, in iterations of PBKDF2. Argon2 takes about one for each KiB of a pass. */

@@ -2,10 +2,11 @@ import type { X509Certificate } from "node:crypto";
 import QuickLRU from "quick-lru";
 import { AccessRefusal, type Identity } from "../access.ts";
 import type { Claims, Proof } from "../identity/claims.ts";
-import { isQuickPassword, parseHash, type PasswordHash } from "../identity/password-file.ts";
+import { parseHash, type PasswordHash } from "../identity/password-file.ts";
 import { type PasswordChecker, wrongPassword } from "../identity/passwords.ts";
 import { nameProblem } from "./device.ts";
 import { standingProblem, type Devices, type Followed } from "./devices.ts";
+import { generatedHashOf, isGeneratedHash } from "./generated-password.ts";
 
 /** Up to twice as many are kept. With each goes the memory that its password was right. */
 const SLOW_HASHES_KEPT = 20_000;
@@ -43,22 +44,17 @@ export class DeviceLogins {
     if (followed.device === undefined) return undefined;
     // The newest first, since that is the one which a rotation leaves.
     for (const text of followed.device.passwordHashes?.toReversed() ?? []) {
-      const known = this.#slowHashes.get(text) ?? parseHash(text);
-      if (
-        isQuickPassword(password, known) ??
-        (await this.#checkSlowly(text, known, name, password))
-      )
+      const isRight = isGeneratedHash(text)
+        ? generatedHashOf(password) === text
+        : await this.#check(text, name, password);
+      if (isRight)
         return this.#claimsOf(new DeviceProof(followed, "passwordHashes", text, Infinity));
     }
     throw wrongPassword(claimantOf(followed));
   }
 
-  #checkSlowly(
-    text: string,
-    known: PasswordHash,
-    name: string,
-    password: Buffer,
-  ): Promise<boolean> {
+  #check(text: string, name: string, password: Buffer): Promise<boolean> {
+    const known = this.#slowHashes.get(text) ?? parseHash(text);
     this.#slowHashes.set(text, known);
     return this.passwords.check(new Map([[name, known]]), name, password);
   }

@@ -4,6 +4,7 @@ import { z } from "zod";
 import { unseenProblem } from "../files/text-file.ts";
 import { hashProblem } from "../identity/password-file.ts";
 import { TENANT_NAME } from "../tenants.ts";
+import { isGeneratedHash } from "./generated-password.ts";
 
 export const CREDENTIALS_MAX = 100;
 const NAME_CHARACTERS_MAX = 128;
@@ -39,7 +40,7 @@ export const deviceFields = {
   attributeKey,
   attributeValue: textWithout(unseenProblem),
   fingerprint: z.string().regex(/^[\da-f]{64}$/, "it is not a SHA-256 fingerprint in lower case"),
-  passwordHash: textWithout(hashProblem),
+  passwordHash: textWithout((text) => (isGeneratedHash(text) ? undefined : hashProblem(text))),
   rate,
 };
 

@@ -1,17 +1,23 @@
+// Nobody can guess 144 random bits, so a generated password's hash needs neither salt nor slowness. It is
+// short, since the size of a device decides how much a connect reads.
 import { hash, randomBytes } from "node:crypto";
 
-/** 144 bits, which nobody can guess however quick the hash is. */
 const PASSWORD_BYTES = 18;
-const SALT_BYTES = 12;
+const GENERATED_HASH = /^\$g\$[\w-]{22}$/;
 
-/** Its hash is Mosquitto's `$6$`, which takes a microsecond to check. */
 export function generatePassword(): { password: string; hash: string } {
-  const random = randomBytes(PASSWORD_BYTES + SALT_BYTES);
-  // Hexadecimal, since a shell or a spreadsheet would make something of a leading "-" or "+".
-  const password = `p${random.toString("hex", SALT_BYTES)}`;
-  const salt = random.subarray(0, SALT_BYTES);
-  const digest = hash("sha512", Buffer.concat([Buffer.from(password), salt]), "base64");
-  return { password, hash: `$6$${salt.toString("base64")}$${digest}` };
+  // With a letter first, since a spreadsheet would make a number of some.
+  const password = `p${randomBytes(PASSWORD_BYTES).toString("hex")}`;
+  return { password, hash: generatedHashOf(password) };
+}
+
+export function isGeneratedHash(text: string): boolean {
+  return GENERATED_HASH.test(text);
+}
+
+/** 132 bits of its SHA-256. Comparing these tells nothing of the password, however long it takes. */
+export function generatedHashOf(password: string | Buffer): string {
+  return `$g$${hash("sha256", password, "base64url").slice(0, 22)}`;
 }
 
 /** By which an operator tells one of a device's passwords from another. */

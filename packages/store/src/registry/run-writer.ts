@@ -2,7 +2,7 @@ import { filterOf } from "./key-filter.ts";
 import { blockText, indexText, type Index, type Row, type Run } from "./pages.ts";
 
 /** A connect may read a block, and an import syncs once for each. */
-const BLOCK_CHARACTERS = 16 * 1024;
+const BLOCK_CHARACTERS = 6 * 1024;
 const INDEX_BLOCKS = 128;
 
 /** Stores sorted rows as a run. `append` stores a page, and gives its revision. */

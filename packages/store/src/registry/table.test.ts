@@ -60,13 +60,13 @@ test("many rows share a write, a lookup reads one block, and garbage is bounded"
   const { log, commit, writer, table } = open();
   for (let from = 0; from < 20_000; from += 1000) await commit(many(1000, "a", from));
   await writer.tidy();
-  expect(log.lastRevision).toBeLessThan(20_000 / 10);
+  expect(log.lastRevision).toBeLessThan(20_000 / 5);
   expect(log.bytes).toBeLessThan(2.1 * liveBytesOf(table.head.runs));
 
   const reader = new Table(log);
   await reader.refresh();
   for (let at = 0; at < 1000; at++) expect(await reader.get(`k${at}x`)).toBeUndefined();
-  expect(reader.readCount).toBeLessThan(20);
+  expect(reader.readCount).toBeLessThan(30);
   const before = reader.readCount;
   expect(await reader.get("k7919")).toBe(padded("a"));
   expect(reader.readCount - before).toBeLessThanOrEqual(1);

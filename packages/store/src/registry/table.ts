@@ -20,7 +20,7 @@ import {
 
 const BLOCK_CACHE_BYTES = 16 * 1024 * 1024;
 /** As they are stored, which is about half of what they take in memory. Enough for 2 million keys. */
-const INDEX_CACHE_BYTES = 8 * 1024 * 1024;
+const INDEX_CACHE_BYTES = 12 * 1024 * 1024;
 
 export type TableLog = Pick<Log, "name" | "get" | "at">;
 

@@ -1,6 +1,6 @@
 import { AccessRefusal, type Access, type Device, type DeviceSource } from "@dunlin/access";
 import type { Member } from "@dunlin/cluster";
-import { Limiter } from "@dunlin/runtime";
+import { batchedWhileBusy, Limiter } from "@dunlin/runtime";
 import { Registry, Table } from "@dunlin/store";
 import { gauge, type Metric } from "@dunlin/telemetry";
 import { FormatError, type RegistryChange } from "@dunlin/wire";
@@ -9,6 +9,7 @@ import { FormatError, type RegistryChange } from "@dunlin/wire";
 const POLL_MS = 2000;
 /** Longer than an election in NATS. */
 const LOGIN_MS_MAX = 5000;
+const GATHER_MS_MAX = 4;
 const DAMAGE_LOG_MS = 60_000;
 
 export type RegistryMember = Pick<
@@ -24,6 +25,7 @@ export class RegistryWatch implements DeviceSource {
   /** The last change that holds here. */
   private change: number | undefined;
   private readonly updates = new Limiter(1);
+  private readonly gathered: (read: () => Promise<unknown>) => Promise<unknown>;
   private isPolling = false;
   private loggedAtMs = -Infinity;
 
@@ -36,6 +38,7 @@ export class RegistryWatch implements DeviceSource {
     const { scope, mesh, storage } = cluster;
     this.table = new Table(storage.registry.log);
     this.registry = new Registry(this.table);
+    this.gathered = batchedWhileBusy(scope.clock, (reads) => this.together(reads), GATHER_MS_MAX);
     access.devices?.attach(this);
     access.bans.whenRead = () => this.unlessSlow(this.whenRead());
     mesh.serve({ followRegistry: (change) => this.onNotice(change) });
@@ -56,7 +59,7 @@ export class RegistryWatch implements DeviceSource {
     const { scope, transport, membership } = this.cluster;
     // Without its lease, an edge may have missed a change.
     const isAway = scope.isOver || !transport.isUp || !membership.hasLease();
-    return isAway ? Promise.reject(unavailable()) : this.unlessSlow(read());
+    return isAway ? Promise.reject(unavailable()) : (this.gathered(read) as Promise<T>);
   }
 
   /** Resolves when all that was committed before the call holds here. */
@@ -105,13 +108,28 @@ export class RegistryWatch implements DeviceSource {
     this.cluster.scope.spawn(polled.finally(() => (this.isPolling = false)));
   }
 
+  /**
+   * A crowd of logins shares its writes to NATS, and goes on as a crowd. Let go one by one, they would
+   * each cost their partition a frame and a sync.
+   */
+  private together(reads: (() => Promise<unknown>)[]): Promise<unknown>[] {
+    const results = reads.map((read) => read());
+    const ended = this.unlessSlow(Promise.allSettled(results));
+    return results.map((result) => ended.then(() => result).catch(this.explain));
+  }
+
+  private readonly explain = (error: unknown): never => {
+    throw error instanceof FormatError || this.cluster.scope.isOver ? unavailable() : error;
+  };
+
   private unlessSlow<T>(work: Promise<T>): Promise<T> {
     const { scope } = this.cluster;
     return new Promise((resolve, reject) => {
       const timer = scope.clock.after(LOGIN_MS_MAX, () => reject(unavailable()));
-      const fail = (error: Error): void =>
-        reject(error instanceof FormatError || scope.isOver ? unavailable() : error);
-      void work.then(resolve, fail).finally(() => timer.cancel());
+      void work
+        .catch(this.explain)
+        .then(resolve, reject)
+        .finally(() => timer.cancel());
     });
   }
 

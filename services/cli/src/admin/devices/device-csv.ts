@@ -45,7 +45,7 @@ export function delimiterOf(line: string): string | undefined {
 export async function* csvRows(
   lines: AsyncIterable<string>,
   { delimiter, firstLine, folder }: { delimiter: string; firstLine: number; folder: string },
-): AsyncGenerator<DeviceRow | BadRow> {
+): AsyncGenerator<DeviceRow | BadRow, void> {
   let fault: CsvError | undefined;
   const parser = parse({
     delimiter,

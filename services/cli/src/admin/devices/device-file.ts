@@ -6,6 +6,7 @@ import { toRow, type BadRow, type DeviceRow } from "./device-row.ts";
 /** How far down a CSV file's header may be, under a title or the like. */
 const LEADING_LINES_MAX = 10;
 const PASSWORD_LINE = /^[^:,;\t]+:\s*\$/;
+const JSON_LIST = "this is a JSON list: jq -c '.[]' makes JSON lines of it";
 const UNKNOWN_FORMAT =
   'this is neither CSV whose header has a "name" column, nor JSON lines, nor a Mosquitto file of hashed passwords';
 
@@ -15,7 +16,7 @@ export type DeviceFileRow = (DeviceRow & { readonly needsCredential?: true }) | 
 export async function* deviceRows(
   source: AsyncIterable<Line>,
   folder: string,
-): AsyncGenerator<DeviceFileRow> {
+): AsyncGenerator<DeviceFileRow, void> {
   const lines = source[Symbol.asyncIterator]();
   async function* from(first: string): AsyncGenerator<string> {
     yield first;
@@ -28,8 +29,7 @@ export async function* deviceRows(
     if (leading.length === 0) {
       if (/^\s*\{/.test(text)) return yield* eachLine(from(text), line, jsonFields);
       if (PASSWORD_LINE.test(text)) return yield* eachLine(from(text), line, passwordFields);
-      if (/^\s*\[/.test(text))
-        return yield { line, problem: "this is a JSON list: jq -c '.[]' makes JSON lines of it" };
+      if (/^\s*\[/.test(text)) return yield* [{ line, problem: JSON_LIST }];
     }
     const delimiter = delimiterOf(text);
     if (delimiter !== undefined) {
@@ -50,7 +50,7 @@ async function* eachLine(
   lines: AsyncIterable<string>,
   firstLine: number,
   fieldsOf: (text: string) => unknown,
-): AsyncGenerator<DeviceRow | BadRow> {
+): AsyncGenerator<DeviceRow | BadRow, void> {
   let line = firstLine;
   for await (const text of lines) {
     if (!isBlank(text)) yield toRow(line, () => fieldsOf(text));
