@@ -22,6 +22,7 @@ const mount = new Mount({
   ...(await root.issue("broker")),
   ca,
   crl: await root.revoke(revoked),
+  tenants: "north: { users: [northerner] }",
   passwords: await passwordFile("ann"),
 });
 const allowing = (topic: string) =>
@@ -39,7 +40,7 @@ const allowing = (topic: string) =>
 const policies = new Mount({
   "all.json": allowing("*"),
   "room.json": allowing("rooms/${iot:Connection.Thing.Attributes[room]}"),
-  "attachments.yaml": "all: [ann]",
+  "attachments.yaml": "all: [ann, northerner]",
 });
 const asked: Record<string, unknown>[] = [];
 const hook = await serve((_, body) => (asked.push(JSON.parse(body)), [401]));
@@ -50,6 +51,7 @@ const flags = {
   "tls-cert": mount.path("cert"),
   "tls-key": mount.path("key"),
   "password-file": mount.path("passwords"),
+  "tenants-file": mount.path("tenants"),
   "policy-dir": policies.folder,
   "auth-hook-url": hook,
 };
@@ -169,6 +171,12 @@ test("beside a known authority, a foreign certificate must be registered, and a 
   await expect(codeOf(secure, { tls: { ca, ...revoked } })).rejects.toThrow();
   await call(edge, "disableDevice", { name: "mixed" });
   expect(await codeOf(secure, { tls: { ca, ...own } })).toBe(0x87);
+
+  // No other tenant can capture a user that the tenants file lists.
+  const listed = await root.issue("northerner");
+  await call(edge, "addDevice", { name: "thief", isEnabled: false, certificates: [idOf(listed)] });
+  expect(await codeOf(secure, { tls: { ca, ...listed } })).toBe(0);
+  expect(await refused(edge, "addDevice", { name: "northerner" })).toMatch(/another tenant/);
   await edge.stop();
 });
 

@@ -1,5 +1,4 @@
 import {
-  type Access,
   AccessRefusal,
   type Credentials,
   type Identity,
@@ -7,6 +6,7 @@ import {
   type Permits,
   type TenantSettings,
 } from "./access.ts";
+import type { Access } from "./access-service.ts";
 import { type Reloadable, Reloading, type Source } from "./files/reloading.ts";
 import { readTextFile, type TextFile } from "./files/text-file.ts";
 import { Authenticator } from "./identity/authenticator.ts";
@@ -28,7 +28,7 @@ import { permitsNothing, UNRESTRICTED } from "./rules/permits.ts";
 import { PolicyAlarm } from "./rules/policy-alarm.ts";
 import { type Policies, PolicyFolder } from "./rules/policy-folder.ts";
 import { policyPermits } from "./rules/policy.ts";
-import { Tenants } from "./tenants.ts";
+import { DEFAULT_TENANT, Tenants } from "./tenants.ts";
 
 const NO_POLICY = permitsNothing("no policy is attached to this client");
 const NO_POLICY_FOLDER = permitsNothing("the device has policies, and there is no policy-dir");
@@ -68,6 +68,7 @@ export class ConfiguredAccess implements Access {
       tenantOf: (username) => this.#tenants.current.tenantOf(username),
       registry: options.registry,
       devices: this.devices,
+      listedTenantOf: (username) => this.listedTenantOf(username),
       allowsAnonymous: options.allowsAnonymous,
       trustsCommonName: options.trustsCommonName,
       user: user && {
@@ -152,6 +153,11 @@ export class ConfiguredAccess implements Access {
   policyProblem(name: string): string | undefined {
     if (this.#policies === undefined) return "policies need the setting policy-dir";
     return this.#policies.current.get(name) ? undefined : `policy-dir has no ${name}.json`;
+  }
+
+  listedTenantOf(username: string): string | undefined {
+    const tenant = this.#tenants.current.tenantOf(username);
+    return tenant === DEFAULT_TENANT ? undefined : tenant;
   }
 
   tenant(name: string): TenantSettings {

@@ -1,5 +1,4 @@
 export {
-  type Access,
   AccessRefusal,
   type Action,
   type Credentials,
@@ -15,6 +14,7 @@ export { type Ban, BAN_KINDS, type BanKind, Bans, banSchema, banValueOf } from "
 export * from "./registry/device.ts";
 export type { DeviceSource } from "./registry/devices.ts";
 export { generatePassword, passwordIdOf } from "./registry/generated-password.ts";
+export type { Access } from "./access-service.ts";
 export { ConfiguredAccess } from "./configured-access.ts";
 export { toBytes } from "./files/byte-size.ts";
 export { toSeconds } from "./files/duration.ts";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Access, TenantSettings } from "./access.ts";
+import type { TenantSettings } from "./access.ts";
 import { toBytes } from "./files/byte-size.ts";
 import {
   checkShape,
@@ -106,7 +106,7 @@ export class Tenants {
     return second === undefined ? first : undefined;
   }
 
-  all(): ReturnType<Access["tenants"]> {
+  all(): { listed: [name: string, TenantSettings][]; others: TenantSettings } {
     const listed = [...this.#settings].filter(([name]) => name !== OTHERS);
     return { listed, others: this.settingsOf(OTHERS) };
   }

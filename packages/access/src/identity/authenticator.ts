@@ -13,6 +13,7 @@ import { isSameSecret, PasswordChecker, wrongPassword } from "./passwords.ts";
 /** The ways of authenticating that are configured. */
 interface Methods extends Pick<AccessOptions, "allowsAnonymous" | "trustsCommonName" | "registry"> {
   readonly tenantOf: (username: string) => string | undefined;
+  readonly listedTenantOf: (username: string) => string | undefined;
   readonly devices?: Devices;
   readonly user?: { readonly name: string; readonly password: { readonly current: string } };
   readonly passwordFile?: { readonly current: ReadonlyMap<string, PasswordHash> };
@@ -35,7 +36,7 @@ export class Authenticator {
     const device =
       fingerprint === undefined
         ? undefined
-        : await this.#devices?.byCertificate(fingerprint, registered);
+        : await this.#devices?.byCertificate(fingerprint, registered, this.#tenantOf(certificate));
     if (device && registered && this.methods.registry!.trustsCertificates)
       return { commonName: commonNameOf(registered), registered, ...device };
     if (!device && credentials.mustBeRegistered) {
@@ -82,6 +83,12 @@ export class Authenticator {
     if (isOffered && canCheck) throw wrongPassword();
     const lacking = canCheck ? "credentials" : "a certificate with one common name";
     throw new AccessRefusal("not-authorized", `this broker needs ${lacking}`);
+  }
+
+  /** A certificate is public, so one tenant must not capture another's client by registering it. */
+  #tenantOf(verified: X509Certificate | undefined): string | undefined {
+    const name = verified && this.methods.trustsCommonName ? commonNameOf(verified) : undefined;
+    return name === undefined ? undefined : this.methods.listedTenantOf(name);
   }
 
   #wrongPasswordOf(username: string): AccessRefusal {

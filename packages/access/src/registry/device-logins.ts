@@ -24,12 +24,14 @@ export class DeviceLogins {
   async byCertificate(
     fingerprint: string,
     certificate: X509Certificate | undefined,
+    onlyTenant: string | undefined,
   ): Promise<Claims | undefined> {
     const followed = await this.#promptly(async () => {
       const name = await this.devices.source!.holderOf(fingerprint);
       return name === undefined ? undefined : this.devices.find(name);
     });
     if (!followed?.device?.certificates?.includes(fingerprint)) return undefined;
+    if (onlyTenant !== undefined && followed.device.tenant !== onlyTenant) return undefined;
     // With no authority, nothing else has looked at its dates.
     if (certificate && Date.now() < Date.parse(certificate.validFrom))
       throw new AccessRefusal("not-authorized", "the certificate is not valid yet");

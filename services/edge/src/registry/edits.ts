@@ -25,6 +25,7 @@ export async function putDevices(
   draft: Draft,
   { tenant, devices, existing, isDryRun }: CallRequest<"putDevices">,
   policyProblem: PolicyProblem,
+  listedTenantOf: (name: string) => string | undefined,
 ): Promise<Imported> {
   const outcome: Imported = { added: 0, replaced: 0, skipped: [], problems: [] };
   // Together, since one at a time each page would cost a round trip.
@@ -35,6 +36,8 @@ export async function putDevices(
     if (names.size === names.add(device.name).size) return "its name is given twice";
     if (old && old.tenant !== tenant)
       return "its name is taken: names are unique among all tenants";
+    if (!old && (listedTenantOf(device.name) ?? tenant) !== tenant)
+      return "tenants-file gives its name to another tenant";
     if (old && (existing === "skip" || isSameDevice(old, device)))
       return void outcome.skipped.push(index);
     if (old && existing === "refuse") return "it is registered already, with other settings";

@@ -23,7 +23,7 @@ export class RegistryEditor {
   constructor(
     private readonly cluster: RegistryMember,
     private readonly watch: RegistryWatch,
-    access: Pick<Access, "policyProblem">,
+    access: Pick<Access, "policyProblem" | "listedTenantOf">,
     private readonly storeWatch: { readonly isFull: boolean },
   ) {
     const { scope, mesh, storage } = cluster;
@@ -31,7 +31,10 @@ export class RegistryEditor {
     const now = (): number => scope.clock.nowMs();
     this.writer = new TableWriter(scope, storage.registry.log, watch.table);
     mesh.serve({
-      putDevices: (request) => this.edit((draft) => putDevices(draft, request, policyProblem)),
+      putDevices: (request) =>
+        this.edit((draft) =>
+          putDevices(draft, request, policyProblem, (name) => access.listedTenantOf(name)),
+        ),
       changeDevice: (request) => this.edit((draft) => changeDevice(draft, request, policyProblem)),
       deleteDevice: ({ tenant, name }) =>
         this.edit(async (draft) => {

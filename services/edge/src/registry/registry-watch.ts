@@ -82,7 +82,6 @@ export class RegistryWatch implements DeviceSource {
   }
 
   metrics(): Metric[] {
-    if (!this.exists) return [];
     const { cacheBytes } = this.table;
     return [gauge("registry_cache_bytes", "The registry's pages in memory.", cacheBytes)];
   }
