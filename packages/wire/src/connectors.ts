@@ -48,8 +48,9 @@ const text = z.string();
 const arrival = z.object({ tenant: text, message: text, traceparent: text.optional() });
 export type EncodedArrival = z.infer<typeof arrival>;
 
-/** It has been published; or the store has no room for it now; or it can never be published. */
-export type ArrivalOutcome = "published" | "store-full" | { readonly problem: string };
+/** It has been published; or the store or its tenant has no room for it now; or it can never be published. */
+export type ArrivalOutcome =
+  "published" | "store-full" | "tenant-full" | { readonly problem: string };
 
 export const connectorCalls = {
   // To an edge or a connector process.

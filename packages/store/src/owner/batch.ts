@@ -2,6 +2,7 @@ import type { Scope } from "@dunlin/runtime";
 import {
   DONE,
   encodeResults,
+  OVER_TENANT_LIMIT,
   Priority,
   Status,
   type BatchHeader,
@@ -91,11 +92,11 @@ export class Batch implements RequestHandler {
   ): void {
     const { refusals } = this.deps;
     const isOrdinary = priority === Priority.Ordinary;
-    const result =
-      isOrdinary && refusals.has(this.edge, parcel)
-        ? REFUSED
-        : this.append(parcel, origin, priority, recipients);
-    if (isOrdinary && result === REFUSED) refusals.add(this.edge, parcel, this.header.number);
+    const earlier = isOrdinary ? refusals.of(this.edge, parcel) : undefined;
+    if (earlier !== undefined) return this.give(earlier);
+    const result = this.append(parcel, origin, priority, recipients);
+    if (isOrdinary && result.status === Status.Refused)
+      refusals.add(this.edge, parcel, this.header.number, result);
     this.give(result);
   }
 
@@ -122,7 +123,9 @@ export class Batch implements RequestHandler {
     const { retained, revision } = journal.state;
     if (value.length === 0 && !retained.byKey.has(key)) return this.give(DONE);
     if (journal.stall !== undefined) return this.give(REFUSED);
-    if (value.length > 0 && !this.takeRoomForValue(key, value, priority)) return this.give(REFUSED);
+    if (value.length > 0 && retainedWrites.isStuck) return this.give(REFUSED);
+    if (value.length > 0 && !this.takeRoomForValue(key, value, priority))
+      return this.give(this.lackOfRoom);
     journal.entries.retain(key, revision + 1, value);
     journal.apply();
     this.give(value.length > 0 && retainedWrites.isCrowded ? CROWDED : DONE);
@@ -166,7 +169,7 @@ export class Batch implements RequestHandler {
       }
       // The recipients of one request are all of one tenant.
       offer ??= this.offer(inbox.account.tenant, parcel.length, priority);
-      if (offer === undefined) return REFUSED;
+      if (offer === undefined) return this.lackOfRoom;
       // QoS 0 for a connector, whose inbox is of no tenant.
       const isExpendable = options.flag && inbox.account.tenant === "";
       if (priority === Priority.Owed || overflows.admits(inbox, offer, isExpendable)) {
@@ -207,14 +210,18 @@ export class Batch implements RequestHandler {
     return DONE;
   }
 
+  private get lackOfRoom(): Result {
+    return this.space?.isTenantFull ? OVER_TENANT_LIMIT : REFUSED;
+  }
+
   private offer(tenant: string, bytes: number, priority: number): Offer | undefined {
     const pools = this.space?.offer(tenant, bytes, priority);
     return pools && { bytes, pools, limits: this.header, nowMs: this.nowMs };
   }
 
   private takeRoomForValue(key: string, value: Buffer, priority: number): boolean {
-    const { journal, retainedWrites } = this.deps;
-    if (this.space === undefined || retainedWrites.isStuck) return false;
+    const { journal } = this.deps;
+    if (this.space === undefined) return false;
     const previous = journal.state.retained.byKey.get(key);
     const { tenant, message } = decodeRetained(key, value);
     const growthBytes = message.size - (previous?.size ?? 0);

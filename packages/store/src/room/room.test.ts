@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { Priority, Status, type StoreLimits } from "@dunlin/wire";
+import { isOverTenantLimit, Priority, Status, type StoreLimits } from "@dunlin/wire";
 import { startRig, type Rig, type RigOptions } from "../owner/rig.testing.ts";
 
 const [KIB, MIB] = [1024, 1024 * 1024];
@@ -117,6 +117,12 @@ test.for([
 
     expect(count).toBeGreaterThan(60);
     expect(await statusOf(rig, "x", [inbox])).toBe(Status.Refused);
+    for (const sent of [
+      rig.edge.append("x", [inbox]),
+      rig.edge.append("y", [inbox]),
+      rig.edge.retain("z", "z"),
+    ])
+      expect(isOverTenantLimit(await rig.answer(sent))).toBe("tenants" in limits);
     expect(await statusOf(rig, "will", [inbox], { priority: Priority.Reserve })).toBe(Status.Done);
     expect(await retain("t0", text(16 * KIB))).not.toBe(Status.Refused);
     expect(await rig.addSession("new")).toBeGreaterThan(0);

@@ -3,6 +3,8 @@ import type { Pool } from "./pool.ts";
 
 /** The room that one batch of requests has. What the batch stores is taken from it. */
 export class Space {
+  /** Whether the last that did not fit was too much only for its tenant. */
+  isTenantFull = false;
   private readonly byTenant = new Map<string, readonly Pool[]>();
 
   constructor(
@@ -23,23 +25,29 @@ export class Space {
 
   /** The pools that inboxes must ask about a message. Undefined if it is to be refused. */
   offer(tenant: string, bytes: number, priority: number): readonly Pool[] | undefined {
+    this.isTenantFull = false;
     if (!this.fits && priority === Priority.Ordinary) return undefined;
     const pools = this.poolsOf(tenant);
     if (priority === Priority.Owed) return pools;
-    return pools.every((pool) => pool.offer(bytes, priority === Priority.Reserve))
-      ? pools
-      : undefined;
+    const full = pools.find((pool) => !pool.offer(bytes, priority === Priority.Reserve));
+    return full === undefined ? pools : this.noteFull(full);
   }
 
   /** For a retained value. False if it is to be refused. */
   takeForValue(tenant: string, growthBytes: number, priority: number): boolean {
+    this.isTenantFull = false;
     if (!this.fits && priority === Priority.Ordinary) return false;
     if (growthBytes <= 0) return true;
-    const pools = this.bucket ? [...this.poolsOf(tenant), this.bucket] : this.poolsOf(tenant);
+    const pools = this.bucket ? [this.bucket, ...this.poolsOf(tenant)] : this.poolsOf(tenant);
     const mayUseReserve = priority !== Priority.Ordinary;
-    if (!pools.every((pool) => pool.hasRoomForValue(growthBytes, mayUseReserve))) return false;
+    const full = pools.find((pool) => !pool.hasRoomForValue(growthBytes, mayUseReserve));
+    if (full !== undefined) return this.noteFull(full) ?? false;
     for (const pool of pools) pool.take(growthBytes, 0);
     return true;
+  }
+
+  private noteFull(pool: Pool): undefined {
+    this.isTenantFull = pool !== this.bucket && !this.shared.includes(pool);
   }
 
   private poolsOf(tenant: string): readonly Pool[] {

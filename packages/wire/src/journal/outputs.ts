@@ -45,6 +45,12 @@ export interface Result {
 }
 
 export const DONE: Result = { status: Status.Done, revision: 0, count: 0 };
+/** A refusal for the tenant's own limit, where the store has room. */
+export const OVER_TENANT_LIMIT: Result = { status: Status.Refused, revision: 0, count: 1 };
+
+export function isOverTenantLimit({ status, count }: Result): boolean {
+  return status === OVER_TENANT_LIMIT.status && count === OVER_TENANT_LIMIT.count;
+}
 
 /** Results by their place among a batch's requests that have one. Those that are DONE are left out. */
 export function encodeResults(results: ReadonlyMap<number, Result>): Buffer {

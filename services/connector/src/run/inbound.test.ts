@@ -16,7 +16,14 @@ function setUp(...answers: (ArrivalOutcome[] | typeof DRAINING)[]) {
     await scope.sleep(10);
     return answers.shift();
   }
-  const inbound = new Inbound({ scope, tally, connector: "n", mesh: { callAny } as never });
+  const deps = {
+    scope,
+    tally,
+    connector: "n",
+    servesAllTenants: false,
+    mesh: { callAny } as never,
+  };
+  const inbound = new Inbound(deps);
   function publish(...texts: string[]) {
     for (const text of texts) {
       const fields = {
@@ -31,7 +38,7 @@ function setUp(...answers: (ArrivalOutcome[] | typeof DRAINING)[]) {
       );
     }
   }
-  return { clock, inbound, asked, settled, publish, counts: tally.counts };
+  return { clock, deps, inbound, asked, settled, publish, counts: tally.counts };
 }
 
 test("the far side hears only after the edge has, and one batch waits for the last", async () => {
@@ -74,4 +81,22 @@ test("a stop lets the batch under way end, and leaves the rest to the far side",
   inbound.stop();
   await clock.advance(1000);
   expect(settled).toEqual(["a2 rejected", "a1"]);
+});
+
+test.for([
+  ["its own connector waits", false, [["a1"], ["a1"], ["b1"]], 0],
+  ["a connector for all tenants discards, and goes on", true, [["a1"], ["b1"]], 1],
+] as const)("for a tenant at its limit, %s", async ([, servesAllTenants, batches, discarded]) => {
+  const { clock, deps, asked, publish, counts } = setUp(
+    ["tenant-full"],
+    ["published"],
+    ["published"],
+  );
+  deps.servesAllTenants = servesAllTenants;
+  publish("a1");
+  await clock.advance(5);
+  publish("b1");
+  await clock.advance(1000);
+  expect(asked.map(({ texts }) => texts)).toEqual(batches);
+  expect(counts.discarded).toBe(discarded);
 });

@@ -16,6 +16,7 @@ export interface InboundDeps {
   readonly mesh: Pick<Member["mesh"], "callAny">;
   readonly tally: Tally;
   readonly connector: string;
+  readonly servesAllTenants: boolean;
 }
 
 interface Waiting {
@@ -86,12 +87,16 @@ export class Inbound {
 
   /** Keeps what the store had no room for, and what followed it on its topic, so that the newest ends last. */
   private onOutcomes(outcomes: readonly ArrivalOutcome[]): void {
-    const { tally } = this.deps;
+    const { tally, servesAllTenants } = this.deps;
     const heldTopics = new Set<string>();
     const topicOf = ({ arrival, topic }: Waiting): string => `${arrival.tenant}/${topic}`;
     this.sending = this.sending.filter((each, at) => {
-      const outcome = outcomes[at]!;
-      if (outcome === "store-full") return heldTopics.add(topicOf(each));
+      let outcome = outcomes[at]!;
+      // Waiting for one tenant would hold up all the others.
+      if (outcome === "tenant-full" && servesAllTenants)
+        outcome = { problem: `the tenant ${each.arrival.tenant} is at its max-stored-bytes` };
+      if (outcome === "store-full" || outcome === "tenant-full")
+        return heldTopics.add(topicOf(each));
       if (heldTopics.size > 0 && heldTopics.has(topicOf(each))) return true;
       if (outcome === "published") tally.counts.received++;
       else tally.note("discarded", { reason: outcome.problem });

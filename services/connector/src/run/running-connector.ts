@@ -1,6 +1,7 @@
 import type { views } from "@dunlin/admin";
 import type { Member, PartitionLinks } from "@dunlin/cluster";
 import { Scope } from "@dunlin/runtime";
+import { ALL_TENANTS } from "@dunlin/wire";
 import type { ConnectorConfig } from "../config/connector.ts";
 import type { FarSide, NearSide } from "../kinds/kind.ts";
 import { Inbound } from "./inbound.ts";
@@ -34,7 +35,13 @@ export class RunningConnector {
     const { clock, random } = member.scope;
     const log = member.scope.log.child({ connector: name });
     const scope = (this.scope = new Scope({ clock, random, log }));
-    this.inbound = new Inbound({ scope, mesh: member.mesh, tally, connector: name });
+    this.inbound = new Inbound({
+      scope,
+      mesh: member.mesh,
+      tally,
+      connector: name,
+      servesAllTenants: tenant === ALL_TENANTS,
+    });
     this.far = openFarSide(config, {
       clock,
       random,

@@ -45,9 +45,12 @@ export async function publishArrivals(
   });
   const drained = Array.from(pipelines.values(), (pipeline) => pipeline.drained());
   await Promise.race([Promise.all(drained), failed.promise]);
-  return added.map((each) =>
-    "problem" in each ? each : each.isRefused ? "store-full" : "published",
-  );
+  return added.map((each) => ("problem" in each ? each : outcomeOf(each)));
+}
+
+function outcomeOf({ isRefused, isOverTenantLimit }: Publication): ArrivalOutcome {
+  if (!isRefused) return "published";
+  return isOverTenantLimit ? "tenant-full" : "store-full";
 }
 
 function problemOf(

@@ -4,7 +4,13 @@ import type { Message } from "@dunlin/protocol";
 import { batched, coalesced } from "@dunlin/runtime";
 import { encodeRetained, readRetained, StoreRefusal, type Bucket } from "@dunlin/store";
 import { hasWildcard, sortKeyOf } from "@dunlin/topic";
-import { keys, Status, type PartitionAnswer, type ScopedFilter } from "@dunlin/wire";
+import {
+  isOverTenantLimit,
+  keys,
+  Status,
+  type PartitionAnswer,
+  type ScopedFilter,
+} from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import type { Journals } from "./journals.ts";
 
@@ -12,6 +18,8 @@ const SHARED_READ_BYTES_MIN = 64 * 1024;
 /** Questions are batched for this long, since a round trip costs as much as a thousand messages. */
 const GATHER_MS = 20;
 const CLEARING = Buffer.alloc(0);
+
+export class TenantRefusal extends StoreRefusal {}
 
 export interface RetainedValue {
   /** In its partition. */
@@ -50,7 +58,9 @@ export class RetainedStore {
   async put(tenant: string, message: Message, priority: number): Promise<void> {
     const key = keys.retained(tenant, message.topic);
     const value = message.payloadSize === 0 ? CLEARING : encodeRetained({ tenant, message });
-    const { status } = await this.journals.of(key).retain(key, value, priority);
+    const result = await this.journals.of(key).retain(key, value, priority);
+    const { status } = result;
+    if (isOverTenantLimit(result)) throw new TenantRefusal("the tenant is at its limit");
     if (status === Status.Refused) throw new StoreRefusal("the store is full");
     if (status === Status.Crowded) await this.journals.ask(key, "awaitWriteBehind", null);
   }

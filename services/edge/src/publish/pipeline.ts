@@ -2,6 +2,7 @@ import type { Membership } from "@dunlin/cluster";
 import { ReasonCode, type Message } from "@dunlin/protocol";
 import { deferred, Queue, type Deferred, type RateLimiter, type Scope } from "@dunlin/runtime";
 import { StoreRefusal } from "@dunlin/store";
+import { TenantRefusal } from "../journal/retained.ts";
 import type { Stats } from "../observe/stats.ts";
 import type { Sender, Tracer } from "../observe/tracer.ts";
 import type { Lookups } from "../routing/lookups.ts";
@@ -249,6 +250,7 @@ export class Pipeline implements RoutedSender, PublicationOwner {
       () => publication.release(),
       (error: unknown) => {
         if (!(error instanceof StoreRefusal)) this.owner.onError(error);
+        publication.isOverTenantLimit = error instanceof TenantRefusal;
         publication.refuse(ReasonCode.QuotaExceeded);
         publication.release();
       },

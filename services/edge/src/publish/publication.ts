@@ -1,7 +1,7 @@
 import type { Receipt, ResultWaiter } from "@dunlin/cluster";
 import { ReasonCode, reasonName, type Message } from "@dunlin/protocol";
 import type { Span } from "@dunlin/telemetry";
-import { Priority, Status, type Origin, type Result } from "@dunlin/wire";
+import { isOverTenantLimit, Priority, Status, type Origin, type Result } from "@dunlin/wire";
 import { Attribute } from "../observe/attributes.ts";
 import type { CachedTopic } from "../routing/topic-cache.ts";
 
@@ -29,6 +29,8 @@ export class Publication implements Receipt, ResultWaiter {
   /** Whether a full inbox has dropped it, and whether such an inbox has its client connected. */
   private isDropped = false;
   private isDroppedWhileRead = false;
+  /** Whether it was refused for its tenant's `max-stored-bytes`. */
+  isOverTenantLimit = false;
   reason: ReasonCode = ReasonCode.Success;
   origin: Origin | undefined = undefined;
   span: Span | undefined = undefined;
@@ -73,7 +75,9 @@ export class Publication implements Receipt, ResultWaiter {
     span.end(this.isRefused ? reasonName(this.reason) : undefined);
   }
 
-  onResult({ status, count }: Result): void {
+  onResult(result: Result): void {
+    const { status, count } = result;
+    this.isOverTenantLimit ||= isOverTenantLimit(result);
     if (status === Status.Done) this.isTaken = true;
     else if (status === Status.Refused) this.refuse(ReasonCode.QuotaExceeded);
     else if (status === Status.Dropped) {
