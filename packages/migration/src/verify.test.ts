@@ -3,6 +3,7 @@ import { createMessage } from "@dunlin/protocol";
 import { Scope, systemRuntime, type Runtime } from "@dunlin/runtime";
 import { Journal, PartitionState } from "@dunlin/store";
 import { deliveryOptions, newSessionState } from "@dunlin/wire";
+import { miswrite } from "../../store/src/log/record.testing.ts";
 import { MemoryStream } from "../../store/src/memory-stream.testing.ts";
 import { Draft } from "./draft.ts";
 import { verify } from "./verify.ts";
@@ -41,9 +42,9 @@ test.for([
   ["device", /its sessions differ/],
 ] as const)("one wrong byte in a stored %s is found", async ([text, sentence]) => {
   const { log, verified } = await writeDraft();
-  const { value } = log.entries.findLast((entry) => entry.value.includes(text))!;
+  const entry = log.entries.findLast(({ value }) => value.includes(text))!;
 
-  value.write("X", value.indexOf(text));
+  miswrite(entry, text);
 
   await expect(verified()).rejects.toThrow(sentence);
 });

@@ -202,7 +202,7 @@ describe("refusals", () => {
     [{ args: "start --host 0.0.0.0 --acl-file a" }, "--allow-anonymous"],
     [{ args: "start --allow-anonymous=false" }, "nobody could connect"],
     [{ args: "start --tls-cert c" }, "--tls-cert needs --tls-key."],
-    [{ args: "start --tls-require-client-cert" }, "needs --tls-client-ca."],
+    [{ args: "start --tls-require-client-cert" }, "needs --tls-client-ca or --device-registry."],
     [{ args: "start --listeners mqtts" }, "mqtts needs --tls-cert"],
     [{ args: "start --proxy-protocol https" }, "the listeners are mqtt, http."],
     [{ args: "start --mqtt-user me" }, "--mqtt-user needs --mqtt-password."],
