@@ -95,9 +95,10 @@ export class Batch implements RequestHandler {
     const earlier = isOrdinary ? refusals.of(this.edge, parcel) : undefined;
     if (earlier !== undefined) return this.give(earlier);
     const result = this.append(parcel, origin, priority, recipients);
-    if (isOrdinary && result.status === Status.Refused)
-      refusals.add(this.edge, parcel, this.header.number, result);
-    this.give(result);
+    const isFirstRefusal = isOrdinary && result.status === Status.Refused;
+    this.give(
+      isFirstRefusal ? refusals.add(this.edge, parcel, this.header.number, result) : result,
+    );
   }
 
   onFinish(number: number, index: number): void {

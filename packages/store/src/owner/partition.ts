@@ -150,6 +150,7 @@ export class Partition implements BatchDeps, Occupant {
     this.state.listener = { ...listener, onInboxRemoved: (inbox) => feeds.remove(inbox) };
     this.overflows = new Overflows(journal, feeds, listener);
     room.add(number, this, scope);
+    this.refusals.restore(this.state.edges);
     this.forgetDeadEdges();
     const cursorWrites = new WriteBehind(scope, journal, "groups", buckets.groups, this.leeway);
     scope.every(TICK_MS, () => {

@@ -1,4 +1,5 @@
-import { publisherOf, type MemberId, type Result } from "@dunlin/wire";
+import { decodeResults, publisherOf, Status, type MemberId, type Result } from "@dunlin/wire";
+import type { EdgeBatches } from "../state/state.ts";
 
 interface Refusal {
   readonly batch: number;
@@ -17,9 +18,23 @@ export class Refusals {
     return this.byEdge.get(edge)?.get(publisherOf(parcel))?.result;
   }
 
-  add(edge: MemberId, parcel: Buffer, batch: number, result: Result): void {
-    const refused = this.byEdge.get(edge) ?? new Map<number, Refusal>();
-    this.byEdge.set(edge, refused.set(publisherOf(parcel), { batch, result }));
+  /** Gives the result to store. It names the publisher, for the partition's next owner. */
+  add(edge: MemberId, parcel: Buffer, batch: number, result: Result): Result {
+    const publisher = publisherOf(parcel);
+    this.note(edge, publisher, { batch, result });
+    return { ...result, revision: publisher + 1 };
+  }
+
+  /** Takes up those of the last owner, from the results that edges may not have had yet. */
+  restore(edges: ReadonlyMap<MemberId, EdgeBatches>): void {
+    for (const [edge, { results }] of edges) {
+      for (const [batch, bytes] of results) {
+        for (const result of decodeResults(bytes).values()) {
+          if (result.status !== Status.Refused || result.revision === 0) continue;
+          this.note(edge, result.revision - 1, { batch, result: { ...result, revision: 0 } });
+        }
+      }
+    }
   }
 
   /** The edge has had the answers to all batches below `floor`. */
@@ -35,5 +50,11 @@ export class Refusals {
 
   removeEdges(isGone: (edge: MemberId) => boolean): void {
     for (const edge of this.byEdge.keys()) if (isGone(edge)) this.byEdge.delete(edge);
+  }
+
+  private note(edge: MemberId, publisher: number, refusal: Refusal): void {
+    const refused = this.byEdge.get(edge) ?? new Map<number, Refusal>();
+    refused.delete(publisher); // so that they stay in the order of their batches
+    this.byEdge.set(edge, refused.set(publisher, refusal));
   }
 }

@@ -42,7 +42,7 @@ export class Others {
 
   readonly refresh = coalesced(async (): Promise<void> => {
     const { scope, peers, untoldBytes } = this;
-    const tenants = [...this.activeTenants];
+    const tenants = [...new Set([...this.activeTenants, ...this.tenants.keys()])];
     this.activeTenants = new Set();
     const asked = Array.from({ length: peers.partitionCount }, (_, at) => at).filter(
       (partition) => !this.isOurs(partition) && !this.unanswered.has(partition),

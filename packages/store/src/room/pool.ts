@@ -33,17 +33,21 @@ export class Pool {
   }
 
   /**
-   * Call before `admits`. False if the message is too large even with every inbox empty, which is no
+   * Call before `admits`. False if the message is too large for any inbox's share, which is no
    * inbox's fault.
    */
   offer(bytes: number, mayUseReserve: boolean): boolean {
     const cost = this.costOf(bytes, 1);
     const free = this.available(mayUseReserve);
     const left = Math.max(free - cost, 0);
-    // The square lets a thousand sleepers leave a fifteenth of the pool free, and a million 0.8%.
-    this.readerShare = 2 * left - cost;
-    this.sleeperShare = (2 * left) / (1 + this.backlogBytes / free) ** 2 - cost;
-    return free > 0 && 3 * cost <= 2 * (free + this.backlogBytes);
+    const freePart = left === Infinity ? 1 : left / (free + this.backlogBytes);
+    const unit = left * freePart;
+    // So steep that one sleeper gets two fifths of the pool, and yet a thousand leave a fifth of it free.
+    // The second term is for small inboxes, when the first has come to nothing.
+    this.sleeperShare = unit * (16 * freePart ** 5 + 1 / 512) - cost;
+    // A reader may stall at any time and keep what it has, so its part also shrinks faster than what is free.
+    this.readerShare = this.sleeperShare + unit;
+    return free > 0 && 4 * cost <= free + this.backlogBytes;
   }
 
   /** Whether an inbox may take the message that was offered. */

@@ -56,6 +56,22 @@ describe("P9 forgotten sessions leave room for healthy ones", () => {
     expect(rig.partition.state.inboxes.get(reader)!.count).toBe(1);
   });
 
+  test.for([
+    ["twenty sleepers", 20, false],
+    ["five readers that acknowledge nothing", 5, true],
+  ] as const)("%s, which fill up one after the other", async ([, count, isRead]) => {
+    const rig = await startWith({ bytesMax: 64 * MIB });
+    for (const inbox of await addSessions(rig, count)) {
+      if (isRead) rig.edge.attach(inbox, 0);
+      await saturate(rig, [[inbox]], 32 * KIB);
+    }
+
+    const [reader, napper] = [await rig.addSession("reader"), await rig.addSession("napper")];
+    rig.edge.attach(reader);
+    expect(await statusOf(rig, text(200 * KIB), [reader])).toBe(Status.Done);
+    expect(await statusOf(rig, text(KIB), [napper])).toBe(Status.Done);
+  });
+
   test("a lone one gets about a quarter of the limit", async () => {
     const rig = await startWith({ bytesMax: 128 * MIB });
     const inbox = await rig.addSession("sleeper");
@@ -87,9 +103,9 @@ test("the journal never passes the limit, however fast garbage is made beside a 
   rig.intercept = (operation) =>
     operation.run().finally(() => (bytesMax = Math.max(bytesMax, rig.log.bytes)));
 
-  for (let round = 0; round < 100; round++) {
+  for (let round = 0; round < 150; round++) {
     rig.edge.append(text(16 * KIB), [sleeper]);
-    const indexes = Array.from({ length: 8 }, (_, at) => 8 * round + at);
+    const indexes = Array.from({ length: 4 }, (_, at) => 4 * round + at);
     const sent = indexes.map(() => rig.edge.append(text(64 * KIB), [busy]));
     await rig.answer(sent.at(-1)!);
     expect(sent.map(({ result }) => result!.status)).toEqual(indexes.map(() => Status.Done));
@@ -200,13 +216,27 @@ describe("an inbox that has had its share", () => {
     expect(await rig.read(other)).toEqual(["will"]);
   });
 
-  test("P4 with refuse, what the publisher sent before it heard is refused too", async () => {
-    const { rig, full } = await overflow("refuse");
-    const first = rig.edge.append(text(16 * KIB), [full]);
-    rig.edge.finish(full, 0, 1, 2, 3);
-    const second = rig.edge.append(text(16 * KIB), [full]);
-    await rig.answer(second);
-    expect([first.result!.status, second.result!.status]).toEqual([Status.Refused, Status.Refused]);
-    expect(await statusOf(rig, text(16 * KIB), [full])).toBe(Status.Done);
-  });
+  test.for([false, true])(
+    "P4 with refuse, what was sent before the publisher heard is refused too; new owner: %s",
+    async (isNew) => {
+      const { rig, full } = await overflow("refuse");
+      const first = rig.edge.append(text(16 * KIB), [full]);
+      rig.edge.finish(full, 0, 1, 2, 3);
+      if (isNew) {
+        // The refusal is stored, but its answer is lost with the owner.
+        rig.edge.receive = () => {};
+        await rig.result(rig.partition.journal.flushed());
+        Reflect.deleteProperty(rig.edge, "receive");
+        rig.scope.end();
+      }
+      const second = rig.edge.append(text(16 * KIB), [full]);
+      if (isNew) await rig.takeOver();
+      await rig.answer(second);
+      expect([first.result!.status, second.result!.status]).toEqual([
+        Status.Refused,
+        Status.Refused,
+      ]);
+      expect(await statusOf(rig, text(16 * KIB), [full])).toBe(Status.Done);
+    },
+  );
 });

@@ -48,6 +48,8 @@ export class StoredGroup {
   private readonly save = coalesced(async (): Promise<void> => {
     this.timer = undefined;
     const { cursor } = this.rotation;
+    // A stalled partition keeps each write in memory, and a cursor is not worth that.
+    if (this.deps.journals.of(this.key).isStalled) return;
     if (!this.isReleased && cursor !== this.saved.value.cursor)
       await this.write({ ...this.saved.value, cursor });
   });

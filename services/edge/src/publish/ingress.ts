@@ -142,6 +142,8 @@ export class Ingress implements PipelineOwner {
     const { checkpoints, version } = this.session;
     // An older client could only be closed, which would let a forgotten session shut it out (P9).
     if (version === 5 && publication.isLost) publication.refuse(ReasonCode.QuotaExceeded);
+    // If no inbox has it, none needs to know its resend, and remembering costs every inbox a series.
+    if (!publication.isTaken) publication.wasRouted = false;
     const { packetId, origin, isRefused } = publication;
     let saved: Promise<void> | undefined;
     const isDropped = this.isDropped(publication);
