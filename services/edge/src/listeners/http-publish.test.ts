@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import { PassThrough } from "node:stream";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import type { HttpError } from "../http-error.ts";
 import { HttpPublisher, type HttpPublisherOptions } from "./http-publish.ts";
 import type { Intake } from "./intake.ts";
@@ -59,3 +59,31 @@ test("a forbidden topic is refused before its body is read", async () => {
 
   await expect(published).rejects.toMatchObject({ reason: "forbidden" });
 });
+
+test.for([
+  ["is banned", { isBanned: true, problem: () => "banned" }, undefined, "forbidden"],
+  ["loses its password", { problem: () => "removed" }, undefined, "unauthenticated"],
+  ["outlasts its token", { identity: { expiresAtMs: 1 } }, undefined, "unauthenticated"],
+  ["has its certificate revoked", {}, "revoked", "forbidden"],
+] as const)(
+  "a sender that %s while its body arrives publishes nothing",
+  async ([, change, revocation, reason]) => {
+    const login = { identity: { tenant: "t" }, problem: () => undefined };
+    const access = { ...options.access, authenticate: async () => login };
+    const [publishFor, certificateProblem] = [vi.fn(async () => "published"), vi.fn()];
+    const request = Object.assign(new PassThrough(), { url: "/topics/a", headers: {} });
+    request.write("begun");
+    const published = new HttpPublisher(
+      { ...options, access } as unknown as HttpPublisherOptions,
+      () => ({ ...intake, publishFor }) as unknown as Intake,
+    ).publish(request as unknown as IncomingMessage, { address: undefined, certificateProblem });
+    await expect.poll(() => request.readableLength, { interval: 1 }).toBe(0);
+
+    Object.assign(login, change);
+    certificateProblem.mockReturnValue(revocation);
+    request.end();
+
+    await expect(published).rejects.toMatchObject({ reason });
+    expect(publishFor).not.toHaveBeenCalled();
+  },
+);

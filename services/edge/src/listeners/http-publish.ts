@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { AccessRefusal, userOf, type Access, type Identity } from "@dunlin/access";
+import { AccessRefusal, userOf, type Access, type Identity, type Login } from "@dunlin/access";
 import { createMessage, ProtocolError, type Message, type MessageFields } from "@dunlin/protocol";
 import { HttpError } from "../http-error.ts";
 import type { Peer } from "../mqtt/admit.ts";
@@ -44,7 +44,8 @@ export class HttpPublisher {
     this.#requests++;
     try {
       // Before the body is read, so that strangers cannot use up the room for bodies.
-      const identity = await this.#authenticate(request, peer);
+      const login = await this.#authenticate(request, peer);
+      const { identity } = login;
       if (peer.originProblem !== undefined && userOf(identity) === undefined) {
         throw new HttpError("forbidden", peer.originProblem);
       }
@@ -55,6 +56,7 @@ export class HttpPublisher {
       body.user = JSON.stringify([identity.tenant, identity.username, identity.commonName]);
       const bytesMax = this.#intake().packetBytesMax;
       await this.#read(request, body, bytesMax);
+      checkStillAdmitted(login, peer);
 
       const message = toMessage({ ...fields, payload: Buffer.concat(body.chunks.splice(0)) });
       if (message.size > bytesMax) throw tooLarge(bytesMax);
@@ -82,11 +84,10 @@ export class HttpPublisher {
     return intake;
   }
 
-  async #authenticate({ headers }: IncomingMessage, peer: Peer): Promise<Identity> {
+  async #authenticate({ headers }: IncomingMessage, peer: Peer): Promise<Login> {
     const offered = parseAuthorization(headers.authorization);
     try {
-      return (await this.options.access.authenticate({ clientId: "", ...offered, ...peer }))
-        .identity;
+      return await this.options.access.authenticate({ clientId: "", ...offered, ...peer });
     } catch (error) {
       if (!(error instanceof AccessRefusal)) throw error;
       const { kind, message } = error;
@@ -124,6 +125,16 @@ interface Body {
   user: string;
   readonly chunks: Buffer[];
   bytes: number;
+}
+
+/** A body can take a minute to arrive, and its sender may have been shut out meanwhile. */
+function checkStillAdmitted(login: Login, peer: Peer): void {
+  const certificateProblem = peer.certificateProblem?.();
+  if (certificateProblem !== undefined) throw new HttpError("forbidden", certificateProblem);
+  const hasExpired = Date.now() >= (login.identity.expiresAtMs ?? Infinity);
+  const problem = login.problem() ?? (hasExpired ? "the credentials have expired" : undefined);
+  if (problem !== undefined)
+    throw new HttpError(login.isBanned ? "forbidden" : "unauthenticated", problem);
 }
 
 function toMessage(fields: MessageFields): Message {
