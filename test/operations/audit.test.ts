@@ -10,7 +10,12 @@ import { by, operatorsFile, tokenOf } from "./operators.ts";
 
 const STREAM = "dunlin_audit";
 const mount = new Mount({
-  operators: operatorsFile({ ann: { role: "admin" }, vic: { role: "viewer" } }),
+  operators: operatorsFile({
+    ann: { role: "admin" },
+    vic: { role: "viewer" },
+    amy: { role: "operator", tenant: "a.b" },
+    bob: { role: "operator", tenant: "b" },
+  }),
 });
 // With so small a store, the log has its least size.
 const flags = {
@@ -135,6 +140,29 @@ test("refusals that fill their share of the log push out only each other", async
     for (let at = 0; at < 64; at++) await cluster.store.write(`dunlin.v1.audit.${key}`, batch);
   expect(changes).not.toEqual([]);
   expect(await records(e1, { kind: "change" })).toEqual(changes);
+});
+
+test("a tenant's operator who fills the log pushes out only that tenant's records", async ({
+  e1,
+}) => {
+  const ban = (name: string, at: number) =>
+    call(by(name, e1), "addBan", { kind: "user", value: "x", reason: `${at}` });
+  await ban("bob", 0);
+  await refused(by("bob", e1), "rebalance", {});
+  await refused(by("vic", e1), "kickClient", { clientId: "kept" });
+  const before = await records(e1);
+
+  for (let at = 0; at < 10; at++) await ban("amy", at);
+  for (let at = 0; at < 10; at++) {
+    await refused(by("amy", e1), "deleteDevice", { name: `${at}` });
+    // A listing has what waits stored, so each refusal is a write.
+    await records(e1, { kind: "change", limit: 1 });
+  }
+
+  expect((await records(e1)).filter(({ operator }) => operator !== "amy")).toEqual(before);
+  // An eighth of the least log is seven writes.
+  for (const kind of ["change", "refusal"] as const)
+    expect(await records(e1, { operator: "amy", kind })).toHaveLength(7);
 });
 
 test("a change outlives an edge that is killed, and a stream that is deleted comes back", async ({

@@ -63,6 +63,18 @@ test("a store that refuses holds up no change, and gets what waited, changes fir
   expect(audit.metrics()).toMatchObject([{ value: 5 }]);
 });
 
+test("while the store refuses, one tenant's changes take no room or turn from others", async () => {
+  const { audit, store, stored } = setUp();
+  const [amy, bob] = ["amy", "bob"].map((name) => ({ ...ann, name, tenant: name }));
+  store.isDown = true;
+  for (let id = 0; id < 1100; id++) await audit.record(amy, event("change", id));
+  for (const by of [bob, ann]) await audit.record(by, event("change"));
+  store.isDown = false;
+  await vi.advanceTimersByTimeAsync(2000);
+  const early = stored().slice(0, 100);
+  expect(new Set(early.map(({ operator }) => operator))).toEqual(new Set(["amy", "ann", "bob"]));
+});
+
 test("the largest record fits in a batch, and keeps only the fields that are named", () => {
   const text = "\u0000".repeat(65_535);
   const messages = Array(1000).fill({ topic: text, payload: "SECRET" });

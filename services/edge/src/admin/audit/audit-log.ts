@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Refusal, type AuditRecord, type Operator, type Output, type Parsed } from "@dunlin/admin";
 import type { AuditStore } from "@dunlin/store";
 import type { Logger, Metric } from "@dunlin/telemetry";
+import { laneOf, type Lane } from "./batches.ts";
 import { readAudit } from "./reader.ts";
 import { Repeats } from "./repeats.ts";
 import { AuditWriter } from "./writer.ts";
@@ -22,7 +23,7 @@ export interface AuditLogOptions {
 export class AuditLog {
   private readonly lines: Logger;
   private readonly writer: AuditWriter;
-  private readonly repeats = new Repeats((record) => this.keep(record));
+  private readonly repeats = new Repeats((record, lane) => this.keep(record, lane));
 
   constructor(private readonly options: AuditLogOptions) {
     const { log } = options;
@@ -36,8 +37,9 @@ export class AuditLog {
     const [atMs, operator, tenant] = [Date.now(), by?.name, by?.tenant ?? event.tenant];
     const record = { atMs, kind, operator, tenant, address, action, details, outcome, count: 1 };
     if (kind !== "change") return this.repeats.add(record, by?.tenant);
-    this.keep(record);
-    await briefly(this.writer.write(["change"]));
+    const lane = laneOf(record, by?.tenant);
+    this.keep(record, lane);
+    await briefly(this.writer.write([lane]));
   }
 
   readonly list = async (request: Parsed<"listAudit">): Promise<Output<"listAudit">> => {
@@ -65,9 +67,9 @@ export class AuditLog {
     return [{ name: "audit_records_dropped_total", help, type: "counter", value }];
   }
 
-  private keep(record: AuditRecord): void {
+  private keep(record: AuditRecord, lane: Lane): void {
     this.lines.info({ audit: record }, "audit");
-    this.writer.add(record);
+    this.writer.add(record, lane);
   }
 
   private async openStore(): Promise<AuditStore> {

@@ -13,6 +13,7 @@ export async function readAudit(
 ): Promise<Output<"listAudit">> {
   const isWanted = (record: AuditRecord): boolean =>
     record.atMs >= sinceMs &&
+    (kind === undefined || record.kind === kind) &&
     (tenant === undefined || record.tenant === tenant) &&
     (operator === undefined || record.operator === operator);
   let [revision = 0, readCount = 0] = after?.split(".").map(Number) ?? [

@@ -1,4 +1,5 @@
 import type { AuditRecord } from "@dunlin/admin";
+import { laneOf, type Lane } from "./batches.ts";
 
 const WINDOW_MS = 60_000;
 /** For each operator and kind, in a window. All strangers count as one. */
@@ -10,41 +11,43 @@ const DISTINCT_MAX = 100;
  */
 export class Repeats {
   /** By what makes records alike. Undefined until there is a repeat. */
-  private readonly held = new Map<string, AuditRecord | undefined>();
+  private readonly held = new Map<string, [AuditRecord, Lane] | undefined>();
   private readonly distinctCounts = new Map<string, number>();
   private timer: NodeJS.Timeout | undefined;
 
-  constructor(private readonly pass: (record: AuditRecord) => void) {}
+  constructor(private readonly pass: (record: AuditRecord, lane: Lane) => void) {}
 
   /** `ownTenant` is the one that the record's operator is held to. */
   add(record: AuditRecord, ownTenant: string | undefined): void {
     this.timer ??= setTimeout(() => this.release(), WINDOW_MS).unref();
-    if (this.held.has(likenessOf(record))) return this.hold(record);
+    const lane = laneOf(record, ownTenant);
+    if (this.held.has(likenessOf(record))) return this.hold(record, lane);
     const source = `${record.kind} ${record.operator ?? ""}`;
     const distinctCount = this.distinctCounts.get(source) ?? 0;
     if (distinctCount >= DISTINCT_MAX) {
       // Only fields that have few values are kept.
       const { atMs, kind, operator, action, outcome, count } = record;
       const tenant = ownTenant;
-      return this.hold({ atMs, kind, operator, tenant, action, details: {}, outcome, count });
+      return this.hold({ atMs, kind, operator, tenant, action, details: {}, outcome, count }, lane);
     }
     this.distinctCounts.set(source, distinctCount + 1);
     this.held.set(likenessOf(record), undefined);
-    this.pass(record);
+    this.pass(record, lane);
   }
 
   /** Ends the window. */
   release(): void {
     clearTimeout(this.timer);
     this.timer = undefined;
-    for (const record of this.held.values()) if (record !== undefined) this.pass(record);
+    for (const held of this.held.values()) if (held !== undefined) this.pass(...held);
     this.held.clear();
     this.distinctCounts.clear();
   }
 
-  private hold(record: AuditRecord): void {
+  private hold(record: AuditRecord, lane: Lane): void {
     const likeness = likenessOf(record);
-    this.held.set(likeness, { ...record, count: (this.held.get(likeness)?.count ?? 0) + 1 });
+    const count = (this.held.get(likeness)?.[0].count ?? 0) + 1;
+    this.held.set(likeness, [{ ...record, count }, lane]);
   }
 }
 

@@ -2,7 +2,7 @@ import type { AuditRecord } from "@dunlin/admin";
 import type { AuditStore } from "@dunlin/store";
 import { systemRandom } from "@dunlin/runtime";
 import { warningEvery, type Logger } from "@dunlin/telemetry";
-import { encodeBatch, keyOf, laneOf, LANES, type Lane } from "./batches.ts";
+import { encodeBatch, firstOf, keyOf, type Lane } from "./batches.ts";
 
 /** How long a record may wait for others to share its write, and the pause after a failure. */
 const GATHER_MS = 2000;
@@ -19,7 +19,8 @@ interface Sending {
 /** Takes records to the store, in batches. With none waiting, it has no timer and writes nothing. */
 export class AuditWriter {
   droppedCount = 0;
-  private readonly waiting = new Map<Lane, AuditRecord[]>(LANES.map((lane) => [lane, []]));
+  /** Only the lanes in which something waits. */
+  private readonly waiting = new Map<Lane, AuditRecord[]>();
   /** Kept until it is stored, so that each attempt has the same id. */
   private sending: Sending | undefined;
   private writing: Promise<void> | undefined;
@@ -35,16 +36,17 @@ export class AuditWriter {
     this.warn = warningEvery(WARNING_INTERVAL_MS, log);
   }
 
-  add(record: AuditRecord): void {
-    const waiting = this.waiting.get(laneOf(record))!;
+  add(record: AuditRecord, lane: Lane): void {
+    const waiting = this.waiting.get(lane) ?? [];
+    this.waiting.set(lane, waiting);
     if (waiting.length < WAITING_MAX) waiting.push(record);
     else this.droppedCount++;
     this.writeSoon();
   }
 
   /** Resolves when what waits in these lanes is stored, or an attempt has failed. */
-  write(lanes: readonly Lane[] = LANES): Promise<void> {
-    for (const lane of lanes) if (this.waiting.get(lane)!.length > 0) this.due.add(lane);
+  write(lanes: Iterable<Lane> = this.waiting.keys()): Promise<void> {
+    for (const lane of lanes) if (this.waiting.has(lane)) this.due.add(lane);
     if (this.sending === undefined && this.due.size === 0) return Promise.resolve();
     return (this.writing ??= this.writeDue());
   }
@@ -72,14 +74,16 @@ export class AuditWriter {
     }
   }
 
-  /** Changes go first. */
   private takeBatch(): Sending | undefined {
-    const lane = LANES.find((each) => this.due.has(each));
+    const lane = firstOf([...this.due]);
     if (lane === undefined) return undefined;
     const waiting = this.waiting.get(lane)!;
     const { value, count } = encodeBatch(waiting);
     waiting.splice(0, count);
-    if (waiting.length === 0) this.due.delete(lane);
+    // To the back, so that a busy tenant's lane takes turns with the others.
+    this.due.delete(lane);
+    if (waiting.length > 0) this.due.add(lane);
+    else this.waiting.delete(lane);
     return { key: keyOf(lane, systemRandom), value, id: systemRandom.hex(10) };
   }
 }
