@@ -1,7 +1,7 @@
 // OpenSSL judges a client's certificate once, in a full handshake. This judges it again: for a
 // resumed session, and for as long as the connection lasts.
-import { createHash, type X509Certificate } from "node:crypto";
-import { oneLine, type RevocationList, serialOf } from "./x509.ts";
+import { createHash, hash, type X509Certificate } from "node:crypto";
+import { issuerNameOf, oneLine, type RevocationList, serialOf } from "./x509.ts";
 
 /** Past this, the issuer that was met longest ago is forgotten. */
 const KNOWN_ISSUERS_MAX = 256;
@@ -25,6 +25,12 @@ export interface ClientChain {
   readonly issuer: Issuer | string;
 }
 
+/** How a revocation list would name a certificate. It is hashed, since a name can have any length. */
+interface Mention {
+  readonly issuerHash: string;
+  readonly serial: string;
+}
+
 /** Whether an issuer leads to a root, and what it has revoked. */
 interface Standing {
   readonly problem: string | undefined;
@@ -41,16 +47,21 @@ export class ClientTrust {
   readonly #revision: string;
   readonly #standings = new WeakMap<Issuer, Standing>();
   readonly #listsByAuthority = new WeakMap<X509Certificate, RevocationList[]>();
+  readonly #listsByIssuerHash = new Map<string, RevocationList[]>();
   #known = new Map<string, Issuer>();
 
   constructor(
     private readonly authorities: readonly X509Certificate[],
     private readonly lists: readonly RevocationList[],
   ) {
-    const hash = createHash("sha256");
-    for (const { raw } of authorities) hash.update(raw);
-    for (const { issuer, serials } of lists) hash.update(JSON.stringify([issuer, ...serials]));
-    this.#revision = hash.digest("base64");
+    const digest = createHash("sha256");
+    for (const { raw } of authorities) digest.update(raw);
+    for (const { issuer, serials } of lists) digest.update(JSON.stringify([issuer, ...serials]));
+    this.#revision = digest.digest("base64");
+    for (const list of lists) {
+      const key = hashOf(list.issuerName);
+      this.#listsByIssuerHash.set(key, [...(this.#listsByIssuerHash.get(key) ?? []), list]);
+    }
   }
 
   /** Takes over the issuers that an earlier version has met. */
@@ -76,6 +87,26 @@ export class ClientTrust {
       return undefined;
     const name = `the certificate with serial ${shown(serial)} from ${quoted(issuer.certificate)}`;
     return problem === undefined ? `${name} is revoked` : `${name} is void: ${problem}`;
+  }
+
+  /** What a connection keeps of a certificate that OpenSSL could not verify, and of those sent with it. */
+  mentionsOf(certificate: X509Certificate): Mention[] {
+    return [certificate, ...sentWith(certificate)].map((each) => ({
+      issuerHash: hashOf(issuerNameOf(each)),
+      serial: serialOf(each),
+    }));
+  }
+
+  /** By name alone: a client can leave out the authority whose key would check a list's signature. */
+  revocationOf(mentions: readonly Mention[]): string | undefined {
+    for (const { issuerHash, serial } of mentions) {
+      const list = this.#listsByIssuerHash
+        .get(issuerHash)
+        ?.find((each) => each.serials.has(serial));
+      if (list)
+        return `the certificate with serial ${shown(serial)} from "${list.issuer}" is revoked`;
+    }
+    return undefined;
   }
 
   #issuerOf(certificate: X509Certificate, nowMs: number): Issuer | undefined {
@@ -180,6 +211,8 @@ function sentWith(certificate: X509Certificate): X509Certificate[] {
 function isSignedBy(certificate: X509Certificate, signer: X509Certificate): boolean {
   return certificate.checkIssued(signer) && certificate.verify(signer.publicKey);
 }
+
+const hashOf = (name: string): string => hash("sha256", name, "base64");
 
 const quoted = ({ subject }: X509Certificate): string => `"${oneLine(subject)}"`;
 

@@ -57,7 +57,8 @@ export class RevocationList {
   readonly validToMs: number;
   /** As `serialOf` gives them. */
   readonly serials = new Set<string>();
-  readonly #issuerName: string;
+  /** As `issuerNameOf` gives it. */
+  readonly issuerName: string;
 
   constructor(readonly raw: Buffer) {
     const fields = fieldsOf(fieldsOf(raw)[0]!.bytes);
@@ -73,7 +74,7 @@ export class RevocationList {
     this.issuer = partsOf(issuer)
       .map(({ value }) => value)
       .join(", ");
-    this.#issuerName = comparable(issuer);
+    this.issuerName = comparable(issuer);
     this.validFromMs = thisUpdate.getTime().getTime();
     this.validToMs = nextUpdate?.getTime().getTime() ?? Infinity;
     for (const entry of entries ? derElements(entries.content) : []) {
@@ -84,7 +85,7 @@ export class RevocationList {
 
   /** By its signature too, since an authority that gets a new key often keeps its name. */
   isFrom(authority: X509Certificate): boolean {
-    if (this.#issuerName !== subjectOf(authority)) return false;
+    if (this.issuerName !== subjectOf(authority)) return false;
     const [signed, algorithm, signature] = fieldsOf(this.raw);
     const hash = HASHES[AsnConvert.parse(algorithm!.bytes, AlgorithmIdentifier).algorithm];
     if (hash === undefined) return true;
@@ -115,6 +116,10 @@ export function extensionsOf(certificate: X509Certificate): Map<string, Buffer> 
   return new Map(
     extensions.map((each) => [each[0]!.content.toString("hex"), each.at(-1)!.content]),
   );
+}
+
+export function issuerNameOf(certificate: X509Certificate): string {
+  return comparable(AsnConvert.parse(certificateFields(certificate)[2]!.bytes, Name));
 }
 
 const subjects = new WeakMap<X509Certificate, string>();

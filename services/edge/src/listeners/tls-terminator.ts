@@ -134,11 +134,11 @@ export class TlsTerminator {
     const isVerified = hasAuthorities && socket.authorized;
     if (certificate === undefined) {
       if (this.tls.requiresClientCertificate) cause = "it sent no certificate";
-    } else if (isVerified) {
+    } else if (isVerified || (hasAuthorities && this.#mayBeRegistered(socket))) {
       try {
-        certificateProblem = this.#certificateCheck(
-          handshake.trust.chainOf(certificate, Date.now()),
-        );
+        certificateProblem = isVerified
+          ? this.#certificateCheck(handshake.trust.chainOf(certificate, Date.now()))
+          : this.#revocationCheck(handshake.trust.mentionsOf(certificate));
         cause = certificateProblem();
       } catch (error) {
         // OpenSSL takes some encodings that DER forbids.
@@ -146,7 +146,6 @@ export class TlsTerminator {
       }
     } else if (hasAuthorities) {
       cause = String(socket.authorizationError);
-      if (this.options.access.devices && UNKNOWN_AUTHORITY.test(cause)) cause = undefined;
     }
     if (cause !== undefined) {
       const facts = { address, cause, ...(certificate && logFieldsOf(certificate)) };
@@ -171,9 +170,18 @@ export class TlsTerminator {
     handshake.next(socket.on("error", destroy), peer);
   }
 
+  #mayBeRegistered({ authorizationError }: TLSSocket): boolean {
+    const { devices } = this.options.access;
+    return devices !== undefined && UNKNOWN_AUTHORITY.test(String(authorizationError));
+  }
+
   /** A closure made inside `#onSecure` would keep the certificate in memory while its socket is open. */
   #certificateCheck(chain: ClientChain): () => string | undefined {
     return () => this.#files.trust.problemOf(chain, Date.now());
+  }
+
+  #revocationCheck(mentions: ReturnType<ClientTrust["mentionsOf"]>): () => string | undefined {
+    return () => this.#files.trust.revocationOf(mentions);
   }
 
   #onFailure({ code }: NodeJS.ErrnoException, socket: TLSSocket): void {
