@@ -40,7 +40,7 @@ const allowing = (topic: string) =>
 const policies = new Mount({
   "all.json": allowing("*"),
   "room.json": allowing("rooms/${iot:Connection.Thing.Attributes[room]}"),
-  "attachments.yaml": "all: [ann, northerner]",
+  "attachments.yaml": "all: [ann]",
 });
 const asked: Record<string, unknown>[] = [];
 const hook = await serve((_, body) => (asked.push(JSON.parse(body)), [401]));
@@ -172,10 +172,6 @@ test("beside a known authority, a foreign certificate must be registered, and a 
   await call(edge, "disableDevice", { name: "mixed" });
   expect(await codeOf(secure, { tls: { ca, ...own } })).toBe(0x87);
 
-  // No other tenant can capture a user that the tenants file lists.
-  const listed = await root.issue("northerner");
-  await call(edge, "addDevice", { name: "thief", isEnabled: false, certificates: [idOf(listed)] });
-  expect(await codeOf(secure, { tls: { ca, ...listed } })).toBe(0);
   expect(await refused(edge, "addDevice", { name: "northerner" })).toMatch(/another tenant/);
   await edge.stop();
 });

@@ -68,7 +68,6 @@ export class ConfiguredAccess implements Access {
       tenantOf: (username) => this.#tenants.current.tenantOf(username),
       registry: options.registry,
       devices: this.devices,
-      listedTenantOf: (username) => this.listedTenantOf(username),
       allowsAnonymous: options.allowsAnonymous,
       trustsCommonName: options.trustsCommonName,
       user: user && {

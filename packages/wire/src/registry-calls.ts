@@ -10,6 +10,9 @@ const deviceName = z.object({ tenant: text, name: text });
 /** The edge that sends them has checked each, which is a large part of what an import costs. */
 const checkedDevices = z.custom<NamedDevice[]>(Array.isArray);
 
+/** Whether the operator who asks is held to the tenant. */
+const isByTenant = z.boolean();
+
 export type Edited<Result> = { result: Result } | Pick<Refusal, "kind" | "message">;
 
 /** What one commit has changed. */
@@ -22,8 +25,12 @@ const registryChange = z.object({
 export type RegistryChange = z.infer<typeof registryChange>;
 
 export const registryCalls = {
-  putDevices: takes(deviceImport.extend({ devices: checkedDevices })).gives<Edited<Imported>>(),
-  changeDevice: takes(deviceName.extend({ changes: deviceChanges })).gives<Edited<Device>>(),
+  putDevices: takes(deviceImport.extend({ devices: checkedDevices, isByTenant })).gives<
+    Edited<Imported>
+  >(),
+  changeDevice: takes(deviceName.extend({ changes: deviceChanges, isByTenant })).gives<
+    Edited<Device>
+  >(),
   deleteDevice: takes(deviceName).gives<Edited<null>>(),
   putBan: takes(banSchema).gives<Edited<null>>(),
   deleteBan: takes(banSchema.pick({ kind: true, value: true, tenant: true })).gives<Edited<null>>(),

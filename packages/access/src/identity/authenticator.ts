@@ -2,7 +2,7 @@ import type { X509Certificate } from "node:crypto";
 import { AccessRefusal, type Credentials } from "../access.ts";
 import type { AccessOptions } from "../options.ts";
 import { DeviceLogins } from "../registry/device-logins.ts";
-import type { Devices } from "../registry/devices.ts";
+import type { Devices, Followed } from "../registry/devices.ts";
 import type { Claims } from "./claims.ts";
 import type { Hook } from "./hook.ts";
 import { looksLikeJwt, type TokenVerifier } from "./jwt.ts";
@@ -12,8 +12,7 @@ import { isSameSecret, PasswordChecker, wrongPassword } from "./passwords.ts";
 
 /** The ways of authenticating that are configured. */
 interface Methods extends Pick<AccessOptions, "allowsAnonymous" | "trustsCommonName" | "registry"> {
-  readonly tenantOf: (username: string) => string | undefined;
-  readonly listedTenantOf: (username: string) => string | undefined;
+  readonly tenantOf: (username: string | undefined) => string | undefined;
   readonly devices?: Devices;
   readonly user?: { readonly name: string; readonly password: { readonly current: string } };
   readonly passwordFile?: { readonly current: ReadonlyMap<string, PasswordHash> };
@@ -21,7 +20,10 @@ interface Methods extends Pick<AccessOptions, "allowsAnonymous" | "trustsCommonN
   readonly hook?: Hook;
 }
 
-/** The first method that knows the client decides. Its refusal is never passed on to the next. */
+/**
+ * The first method that knows the client decides. Its refusal is never passed on to the next. But what
+ * a tenant's own operator has registered decides only once no later method claims it for another tenant.
+ */
 export class Authenticator {
   readonly #passwords = new PasswordChecker();
   readonly #devices: DeviceLogins | undefined;
@@ -33,16 +35,26 @@ export class Authenticator {
   async identify(credentials: Credentials): Promise<Claims> {
     const { fingerprint, certificate, unverifiedCertificate } = credentials;
     const registered = certificate ?? unverifiedCertificate;
-    const device =
-      fingerprint === undefined
-        ? undefined
-        : await this.#devices?.byCertificate(fingerprint, registered, this.#tenantOf(certificate));
-    if (device && registered && this.methods.registry!.trustsCertificates)
-      return { commonName: commonNameOf(registered), registered, ...device };
-    if (!device && credentials.mustBeRegistered) {
+    const holder =
+      fingerprint === undefined ? undefined : await this.#devices?.holderOf(fingerprint);
+    if (holder === undefined) {
+      if (!credentials.mustBeRegistered) return this.#identifyUnregistered(credentials);
       const cause = `the certificate ${fingerprint} is not registered, nor from a known authority`;
       throw new AccessRefusal("not-authorized", cause);
     }
+    if (holder.device?.yieldingCertificates?.includes(fingerprint!)) {
+      const rival = await this.#rivalByCertificate(holder, credentials);
+      if (rival) return rival;
+    }
+    const device = this.#devices!.byCertificate(holder, fingerprint!, registered);
+    if (registered && this.methods.registry!.trustsCertificates)
+      return { commonName: commonNameOf(registered), registered, ...device };
+    return this.#identifyUnregistered(credentials);
+  }
+
+  /** Who the client is if the registry knows nothing of its certificate. */
+  async #identifyUnregistered(credentials: Credentials): Promise<Claims> {
+    const { certificate } = credentials;
     const commonName = certificate && commonNameOf(certificate);
     if (commonName !== undefined && this.methods.trustsCommonName) {
       return { username: commonName, commonName };
@@ -68,9 +80,13 @@ export class Authenticator {
     if (username === undefined || !entries?.has(username)) {
       const token = bearerToken ?? password.toString("latin1");
       if (tokens && looksLikeJwt(token)) return tokens.verify(token);
-      const device =
-        username === undefined ? undefined : await this.#devices?.byPassword(username, password);
-      if (device) return device;
+      const named = username === undefined ? undefined : await this.#devices?.named(username);
+      if (hook && named?.device?.hasYieldingName) {
+        const answer = await hook.ask(credentials, commonName).catch(unlessRefused);
+        const rival = this.#ifForeign(named, answer);
+        if (rival) return rival;
+      }
+      if (named) return this.#devices!.byPassword(named, password);
       if (hook) return hook.ask(credentials, commonName);
     }
     if (entries && username !== undefined) {
@@ -85,16 +101,36 @@ export class Authenticator {
     throw new AccessRefusal("not-authorized", `this broker needs ${lacking}`);
   }
 
-  /** A certificate is public, so one tenant must not capture another's client by registering it. */
-  #tenantOf(verified: X509Certificate | undefined): string | undefined {
-    const name = verified && this.methods.trustsCommonName ? commonNameOf(verified) : undefined;
-    return name === undefined ? undefined : this.methods.listedTenantOf(name);
+  /** Who the client would be had `holder` not registered its certificate, if that is another tenant's. */
+  async #rivalByCertificate(
+    holder: Followed,
+    credentials: Credentials,
+  ): Promise<Claims | undefined> {
+    const { certificate, username, password, bearerToken, mustBeRegistered } = credentials;
+    const hasSecret = Boolean(password?.length) || bearerToken !== undefined;
+    const isAnonymous = this.methods.allowsAnonymous && !certificate && !username && !hasSecret;
+    if (mustBeRegistered || isAnonymous) return undefined;
+    const attempt = this.#identifyUnregistered(credentials);
+    // A wrong secret stays a refusal, or its sender could go on guessing and never be slowed.
+    return this.#ifForeign(holder, await (hasSecret ? attempt : attempt.catch(unlessRefused)));
+  }
+
+  #ifForeign({ device }: Followed, claims: Claims | undefined): Claims | undefined {
+    const tenant = claims && (claims.tenant ?? this.methods.tenantOf(claims.username));
+    return tenant === undefined || tenant === device?.tenant ? undefined : claims;
   }
 
   #wrongPasswordOf(username: string): AccessRefusal {
     const tenant = this.methods.tenantOf(username);
     return wrongPassword(tenant === undefined ? undefined : { tenant, username });
   }
+}
+
+/** An outage is no refusal: nobody then knows whose the client is. */
+function unlessRefused(error: unknown): undefined {
+  const kind = error instanceof AccessRefusal ? error.kind : undefined;
+  if (kind === "bad-credentials" || kind === "not-authorized") return undefined;
+  throw error;
 }
 
 /** The parsed subject has the name as it is, where `subject` escapes commas and the like. */

@@ -20,18 +20,28 @@ export class DeviceLogins {
     private readonly passwords: PasswordChecker,
   ) {}
 
-  /** Undefined if no device has it. Throws if its device is disabled. */
-  async byCertificate(
-    fingerprint: string,
-    certificate: X509Certificate | undefined,
-    onlyTenant: string | undefined,
-  ): Promise<Claims | undefined> {
+  /** Undefined if no device has the certificate. */
+  async holderOf(fingerprint: string): Promise<Followed | undefined> {
     const followed = await this.#promptly(async () => {
       const name = await this.devices.source!.holderOf(fingerprint);
       return name === undefined ? undefined : this.devices.find(name);
     });
-    if (!followed?.device?.certificates?.includes(fingerprint)) return undefined;
-    if (onlyTenant !== undefined && followed.device.tenant !== onlyTenant) return undefined;
+    return followed?.device?.certificates?.includes(fingerprint) ? followed : undefined;
+  }
+
+  /** Undefined if no device has the name. */
+  async named(name: string): Promise<Followed | undefined> {
+    if (nameProblem(name) !== undefined) return undefined;
+    const followed = await this.#promptly(() => this.devices.find(name));
+    return followed.device && followed;
+  }
+
+  /** Throws if the device is disabled. */
+  byCertificate(
+    followed: Followed,
+    fingerprint: string,
+    certificate: X509Certificate | undefined,
+  ): Claims {
     // With no authority, nothing else has looked at its dates.
     if (certificate && Date.now() < Date.parse(certificate.validFrom))
       throw new AccessRefusal("not-authorized", "the certificate is not valid yet");
@@ -39,13 +49,11 @@ export class DeviceLogins {
     return this.#claimsOf(new DeviceProof(followed, "certificates", fingerprint, validToMs));
   }
 
-  /** Undefined if no device has the name. Throws if the password is none of its own. */
-  async byPassword(name: string, password: Buffer): Promise<Claims | undefined> {
-    if (nameProblem(name) !== undefined) return undefined;
-    const followed = await this.#promptly(() => this.devices.find(name));
-    if (followed.device === undefined) return undefined;
+  /** Throws if the password is none of its own. */
+  async byPassword(followed: Followed, password: Buffer): Promise<Claims> {
+    const { name } = followed;
     // The newest first, since that is the one which a rotation leaves.
-    for (const text of followed.device.passwordHashes?.toReversed() ?? []) {
+    for (const text of followed.device?.passwordHashes?.toReversed() ?? []) {
       const isRight = isGeneratedHash(text)
         ? generatedHashOf(password) === text
         : await this.#check(text, name, password);

@@ -72,6 +72,12 @@ export type NamedDevice = z.infer<typeof namedDevice>;
 /** Its name is its user name, and so is unique in the cluster. */
 export interface Device extends NamedDevice {
   readonly tenant: string;
+  /**
+   * What an operator who is held to the tenant has registered. Names and fingerprints are no secret,
+   * so these yield to any other way in which a client proves that it is another tenant's.
+   */
+  readonly hasYieldingName?: boolean;
+  readonly yieldingCertificates?: string[];
 }
 
 /** The SHA-256 of its DER, which is also its id in AWS IoT. */

@@ -28,6 +28,8 @@ export function encodeDevice(device: Device): string {
     attributes: attributes.length === 0 ? undefined : Object.fromEntries(attributes),
     messageRateMax,
     byteRateMax,
+    hasYieldingName: device.hasYieldingName === true ? true : undefined,
+    yieldingCertificates: listed(device.yieldingCertificates),
   });
 }
 

@@ -8,12 +8,14 @@ import {
   type Ban,
   type BanKind,
   type Device,
+  type NamedDevice,
 } from "@dunlin/access";
 import {
   Refusal,
   takePage,
   type DeviceChanges,
   type DeviceView,
+  type Operator,
   type Output,
   type Paging,
   type Parsed,
@@ -40,7 +42,7 @@ export interface RegistryDeps {
 }
 
 export function registryHandlers(deps: RegistryDeps): {
-  [Each in Name]: (request: Parsed<Each>) => Promise<Output<Each>>;
+  [Each in Name]: (request: Parsed<Each>, caller: Operator) => Promise<Output<Each>>;
 } {
   const { cluster, access, registryWatch } = deps;
   const { registry } = registryWatch;
@@ -58,7 +60,9 @@ export function registryHandlers(deps: RegistryDeps): {
     tenant: string,
     name: string,
     changes: DeviceChanges,
-  ): Promise<DeviceView> => viewOf(await editDevices("changeDevice", { tenant, name, changes }));
+    caller: Operator,
+  ): Promise<DeviceView> =>
+    viewOf(await editDevices("changeDevice", { tenant, name, changes, ...originOf(caller) }));
 
   return {
     listDevices: ({ tenant, search, certificate, ...paging }) =>
@@ -74,27 +78,37 @@ export function registryHandlers(deps: RegistryDeps): {
     exportDevices: ({ tenant, ...paging }) =>
       read(async () => {
         const { items, next } = await pageOfDevices(deps, tenant, paging, "");
-        return { items: items.map((device) => ({ ...device, tenant: undefined })), next };
+        return { items: items.map(exported), next };
       }),
     showDevice: ({ tenant, name }) => read(() => findDevice(registry, tenant, name)).then(viewOf),
-    addDevice: async ({ tenant, password: chosen, generatesPassword, ...given }) => {
+    addDevice: async ({ tenant, password: chosen, generatesPassword, ...given }, caller) => {
       const { password, hashes } = await newPasswords(chosen, generatesPassword);
       const device = { ...given, passwordHashes: [...(given.passwordHashes ?? []), ...hashes] };
       const request = { tenant, devices: [device], existing: "skip" as const, isDryRun: false };
-      const { problems, skipped } = await editDevices("putDevices", request);
+      const { problems, skipped } = await editDevices("putDevices", {
+        ...request,
+        ...originOf(caller),
+      });
       const problem = skipped.length > 0 ? "it is registered already" : problems[0]?.problem;
       if (problem === undefined) return { device: viewOf({ tenant, ...device }), password };
       throw new Refusal("invalid", `The device cannot be added: ${problem}.`);
     },
-    updateDevice: async ({ tenant, name, password: chosen, generatesPassword, ...changes }) => {
+    updateDevice: async (
+      { tenant, name, password: chosen, generatesPassword, ...changes },
+      caller,
+    ) => {
       const { password, hashes } = await newPasswords(chosen, generatesPassword);
       const addPasswordHashes = [...(changes.addPasswordHashes ?? []), ...hashes];
-      return { device: await change(tenant, name, { ...changes, addPasswordHashes }), password };
+      return {
+        device: await change(tenant, name, { ...changes, addPasswordHashes }, caller),
+        password,
+      };
     },
-    disableDevice: ({ tenant, name }) => change(tenant, name, { isEnabled: false }),
-    enableDevice: ({ tenant, name }) => change(tenant, name, { isEnabled: true }),
+    disableDevice: ({ tenant, name }, caller) => change(tenant, name, { isEnabled: false }, caller),
+    enableDevice: ({ tenant, name }, caller) => change(tenant, name, { isEnabled: true }, caller),
     deleteDevice: async (name) => (await editDevices("deleteDevice", name)) ?? {},
-    importDevices: async (request) => editDevices("putDevices", request),
+    importDevices: async (request, caller) =>
+      editDevices("putDevices", { ...request, ...originOf(caller) }),
 
     listBans: ({ tenant, ...paging }) =>
       read(async () => {
@@ -164,6 +178,16 @@ async function newPasswords(
     chosen === undefined ? undefined : await hashPassword(Buffer.from(chosen), ITERATIONS);
   const hashes = [hash, generated?.hash].filter((each) => each !== undefined);
   return { password: generated?.password, hashes };
+}
+
+function originOf({ tenant }: Operator): { isByTenant: boolean } {
+  return { isByTenant: tenant !== undefined };
+}
+
+/** Without what an import works out for itself. */
+function exported(device: Device): NamedDevice {
+  const unset = { tenant: undefined, hasYieldingName: undefined, yieldingCertificates: undefined };
+  return { ...device, ...unset };
 }
 
 function viewOf(device: Device): DeviceView {

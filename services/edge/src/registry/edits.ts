@@ -23,7 +23,7 @@ export async function findDevice(
 
 export async function putDevices(
   draft: Draft,
-  { tenant, devices, existing, isDryRun }: CallRequest<"putDevices">,
+  { tenant, devices, existing, isDryRun, isByTenant }: CallRequest<"putDevices">,
   policyProblem: PolicyProblem,
   listedTenantOf: (name: string) => string | undefined,
 ): Promise<Imported> {
@@ -45,7 +45,7 @@ export async function putDevices(
     return firstOf(device.policies, policyProblem) ?? (await putDevice(draft, device, old));
   };
   for (const [index, given] of devices.entries()) {
-    const problem = await put({ tenant, ...given }, index);
+    const problem = await put(withYielding({ tenant, ...given }, olds[index], isByTenant), index);
     if (problem !== undefined) outcome.problems.push({ index, problem });
   }
   if (isDryRun || outcome.problems.length > 0) draft.rows.clear();
@@ -54,13 +54,13 @@ export async function putDevices(
 
 export async function changeDevice(
   draft: Draft,
-  { tenant, name, changes }: CallRequest<"changeDevice">,
+  { tenant, name, changes, isByTenant }: CallRequest<"changeDevice">,
   policyProblem: PolicyProblem,
 ): Promise<Device> {
   const old = await findDevice(draft.registry, tenant, name);
   const { data, error } = deviceSettings.safeParse(changed(old, changes));
   if (error) throw cannotChange(firstProblem(error));
-  const device = { name, tenant, ...data };
+  const device = withYielding({ name, tenant, ...data }, old, isByTenant);
   const problem =
     firstOf(changes.addPolicies, policyProblem) ?? (await putDevice(draft, device, old));
   if (problem !== undefined) throw cannotChange(problem);
@@ -101,6 +101,19 @@ async function bansInForce(draft: Draft, nowMs: number): Promise<Ban[]> {
 
 function isSameBan(a: Ban, b: CallRequest<"deleteBan">): boolean {
   return rowKeys.ban(a) === rowKeys.ban(b);
+}
+
+/** Whoever first registered a name or a certificate decides whether it yields, whoever edits later. */
+function withYielding(device: Device, old: Device | undefined, isByTenant: boolean): Device {
+  const yields = (each: string): boolean =>
+    old?.certificates?.includes(each)
+      ? old.yieldingCertificates?.includes(each) === true
+      : isByTenant;
+  return {
+    ...device,
+    hasYieldingName: old ? old.hasYieldingName : isByTenant,
+    yieldingCertificates: device.certificates?.filter(yields),
+  };
 }
 
 async function putDevice(draft: Draft, device: Device, old?: Device): Promise<string | undefined> {
