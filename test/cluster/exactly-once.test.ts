@@ -106,19 +106,16 @@ test.concurrent(
     const full = await cluster.addMatcher({ flags: { "max-matcher-memory": "64KiB" } });
     await untilServing(full, 1);
     const sleeper = await connect(edge, { clientId: idIn(2, "sleeper"), persistent: true });
-    await sleeper.subscribe([TOPIC, "filler"]);
+    await sleeper.subscribe(TOPIC);
     await sleeper.disconnect();
     const subscriber = await connect(edge, { clientId: idIn(0, "subscriber"), persistent: true });
     await subscriber.subscribe(TOPIC, { qos: 2 });
     const session = { clientId: idIn(0, "publisher"), persistent: true };
     const publisher = await connect(edge, session);
     await publisher.publish(TOPIC, "warm", { qos: 2 });
-    await until("a refusal", async () => {
-      const codes = await Promise.all(
-        numbered(200).map((text) => publisher.publish("filler", text)),
-      );
-      return codes.includes(QUOTA_EXCEEDED);
-    });
+    const filler = await connect(edge, { clientId: idIn(2, "filler"), persistent: true });
+    await filler.subscribe(numbered(200).map((text) => `filler/${text}`));
+    expect(await filler.subscribe("more")).toEqual([QUOTA_EXCEEDED]);
 
     // One partition takes the message, and the other refuses it once its publisher has gone.
     full.freeze();

@@ -35,8 +35,10 @@ const oldData = async (cluster: Cluster) =>
   (await dump(cluster)).filter(({ config }) => !/journal|members/.test(config.name));
 
 async function roster({ store }: Cluster) {
-  const found = (await store.records("members")).find(({ subject }) => subject === ROSTER);
-  return JSON.parse(found!.data.toString());
+  // In one request, since it may be replaced between two.
+  const { streams } = await store.manager();
+  const found = await streams.getMessage("KV_dunlin_members", { last_by_subj: ROSTER });
+  return JSON.parse(found!.string());
 }
 
 async function refusalOf(cluster: Cluster, role: "edge" | "matcher"): Promise<string> {
