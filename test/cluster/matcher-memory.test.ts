@@ -41,7 +41,7 @@ test("at max-matcher-memory what is new is refused, clients return and drain, an
   expect(samples.dunlin_journal_memory_bytes).toBeLessThan(1.25 * MEMORY_BYTES);
   const newcomer = await open(edge, { clientId: "new", persistent: true });
   expect(await newcomer.tryConnect()).toBe(0x88);
-  expect(newcomer.connack.properties?.reasonString).toMatch(/no room for another session/);
+  expect(newcomer.connack.properties?.reasonString).toMatch(/no room to store the session/);
   expect(await regular.subscribe(["more", "news"])).toEqual([QUOTA_EXCEEDED, 1]);
   expect(await publisher.publish("state/new", "x", { retain: true })).toBe(QUOTA_EXCEEDED);
 

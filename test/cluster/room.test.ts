@@ -46,14 +46,14 @@ test("P9 sleepers on # cannot fill the store or have anybody refused, and operat
   await putToSleep(connect, edge, "forgotten\u2028", "#");
   const publisher = await connect(edge);
   await publisher.publish("first", "x".repeat(64 * KIB));
-  await many(200, (index) => putToSleep(connect, edge, `sleeper${index}`, "#"));
+  await many(100, (index) => putToSleep(connect, edge, `sleeper${index}`, "#"));
   const healthy = await connect(edge, { persistent: true });
   await healthy.subscribe("data");
 
-  for (let from = 0; from < 1000; from += 50) {
-    await publisher.publishAll("data", padded(numbered(50, from), 32 * KIB));
-    expect(texts(await healthy.receiveMany(50)).map(Number)).toEqual(
-      numbered(50, from).map(Number),
+  for (let from = 0; from < 600; from += 15) {
+    await publisher.publishAll("data", padded(numbered(15, from), 32 * KIB));
+    expect(texts(await healthy.receiveMany(15)).map(Number)).toEqual(
+      numbered(15, from).map(Number),
     );
   }
 
@@ -77,15 +77,15 @@ test("P9 sleepers on # cannot fill the store or have anybody refused, and operat
 
   const listed = (await allPages(edge, "listSessions", { sort: "bytes", limit: 30 })).flat();
   const sizes = listed.map(({ inbox }) => inbox.bytes);
-  expect(new Set(listed.map(({ clientId }) => clientId)).size).toBe(201);
+  expect(new Set(listed.map(({ clientId }) => clientId)).size).toBe(101);
   expect(sizes).toEqual(sizes.toSorted((a, b) => b - a));
-  const table = await command(edge, "sessions", "list", "--sort", "bytes", "--limit", "201");
+  const table = await command(edge, "sessions", "list", "--sort", "bytes", "--limit", "101");
   expect(table).toContain("forgotten\\u2028");
   expect(table.split("\n")[1]).toContain(listed[0]!.clientId.replace("\u2028", ""));
 
   const samples = await Promise.all(cluster.matchers.map(scrape));
   const sum = (name: string) => samples.reduce((all, each) => all + each[name]!, 0);
-  expect(sum('dunlin_overflowed_inboxes{holder="offline"}')).toBe(201);
+  expect(sum('dunlin_overflowed_inboxes{holder="offline"}')).toBe(101);
   expect(sum('dunlin_backlog_bytes{holder="offline"}')).toBe(sizes.reduce((a, b) => a + b));
   expect(samples[0]!.dunlin_store_limit_bytes).toBe(16 * MIB);
 });

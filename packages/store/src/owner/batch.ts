@@ -107,7 +107,9 @@ export class Batch implements RequestHandler {
     if (inbox === undefined) return;
     feeds.finish(inbox, index);
     const feed = feeds.of(inbox);
-    if (feed !== undefined) feed.movedAtMs = this.nowMs;
+    if (feed === undefined) return;
+    feed.movedAtMs = this.nowMs;
+    feed.hasAcknowledged = true;
   }
 
   onRelease(inbox: number, index: number): void {

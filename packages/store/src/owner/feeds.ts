@@ -21,6 +21,7 @@ export interface Feed extends Waiter {
   isReading: boolean;
   /** When its client last had nothing to acknowledge, or acknowledged something. */
   movedAtMs: number;
+  hasAcknowledged: boolean;
 }
 
 /** Sends the messages of inboxes to their readers, as far as those have given credit. */
@@ -117,6 +118,7 @@ export class Feeds {
       credit,
       isReading: false,
       movedAtMs: nowMs,
+      hasAcknowledged: false,
       resume,
     };
     // An earlier owner may have sent more than we have taken.

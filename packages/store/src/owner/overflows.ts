@@ -1,6 +1,6 @@
 import type { InboxLimits, Overflow } from "@dunlin/wire";
 import type { Journal } from "../log/journal.ts";
-import type { Pool } from "../room/pool.ts";
+import type { Pace, Pool } from "../room/pool.ts";
 import { INBOX_PACKET_IDS, type Inbox, type OpenItem } from "../state/inbox.ts";
 import { NO_SLOT } from "../state/message-table.ts";
 import type { PartitionState } from "../state/state.ts";
@@ -53,7 +53,7 @@ export class Overflows {
       const doubled = { bytes: 2 * inbox.bytes, count: 2 * inbox.count };
       return (
         doubled.bytes < limits.inboxBytesMax &&
-        offer.pools.every((pool) => pool.admits(doubled, false))
+        offer.pools.every((pool) => pool.admits(doubled, "asleep"))
       );
     }
     if (!this.isWithinShare(inbox, offer)) return this.makeRoom(inbox, offer);
@@ -103,11 +103,17 @@ export class Overflows {
   }
 
   private isWithinShare(inbox: Inbox, { pools, nowMs }: Offer): boolean {
-    if (pools.every((pool) => pool.admits(inbox, false))) return true;
+    if (pools.every((pool) => pool.admits(inbox, "asleep"))) return true;
+    const pace = this.paceOf(inbox, nowMs);
+    return pace !== "asleep" && pools.every((pool) => pool.admits(inbox, pace));
+  }
+
+  private paceOf(inbox: Inbox, nowMs: number): Pace {
     const feed = this.feeds.of(inbox);
-    if (feed === undefined || (inbox.count > 0 && nowMs - feed.movedAtMs >= STALLED_MS))
-      return false;
-    return pools.every((pool) => pool.admits(inbox, true));
+    if (feed === undefined) return "asleep";
+    const stillMs = inbox.count === 0 ? 0 : nowMs - feed.movedAtMs;
+    if (stillMs >= STALLED_MS) return "asleep";
+    return feed.hasAcknowledged && stillMs < GRACE_MS ? "brisk" : "slow";
   }
 
   /** A share shrinks as others grow. An inbox gives up only as much as it takes, never down to that. */

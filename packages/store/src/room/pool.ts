@@ -4,6 +4,12 @@ export interface Price {
   readonly forEachDelivery: number;
 }
 
+/** Whether an inbox's reader is acknowledging now, has done so lately, or is stalled or away. */
+export type Pace = "brisk" | "slow" | "asleep";
+
+/** A burst comes before its acknowledgements can, so a brisk reader may have this much if it is free. */
+const BURST_BYTES = 6 * 1024 * 1024;
+
 export interface Backlog {
   readonly bytes: number;
   readonly count: number;
@@ -16,8 +22,7 @@ export interface Backlog {
  * are, and the small inboxes of healthy ones go on (P9).
  */
 export class Pool {
-  private readerShare = 0;
-  private sleeperShare = 0;
+  private readonly shares: Record<Pace, number> = { brisk: 0, slow: 0, asleep: 0 };
 
   constructor(
     private readonly price: Price,
@@ -41,18 +46,20 @@ export class Pool {
     const free = this.available(mayUseReserve);
     const left = Math.max(free - cost, 0);
     const freePart = left === Infinity ? 1 : left / (free + this.backlogBytes);
+    const { shares } = this;
     const unit = left * freePart;
     // So steep that one sleeper gets two fifths of the pool, and yet a thousand leave a fifth of it free.
     // The second term is for small inboxes, when the first has come to nothing.
-    this.sleeperShare = unit * (16 * freePart ** 5 + 1 / 512) - cost;
+    shares.asleep = unit * (16 * freePart ** 5 + 1 / 512) - cost;
     // A reader may stall at any time and keep what it has, so its part also shrinks faster than what is free.
-    this.readerShare = this.sleeperShare + unit;
+    shares.slow = shares.asleep + unit;
+    shares.brisk = Math.max(shares.slow, Math.min(2 * left, BURST_BYTES) - cost);
     return free > 0 && 4 * cost <= free + this.backlogBytes;
   }
 
   /** Whether an inbox may take the message that was offered. */
-  admits({ bytes, count }: Backlog, isBeingRead: boolean): boolean {
-    return this.costOf(bytes, count) <= (isBeingRead ? this.readerShare : this.sleeperShare);
+  admits({ bytes, count }: Backlog, pace: Pace): boolean {
+    return this.costOf(bytes, count) <= this.shares[pace];
   }
 
   take(bytes: number, deliveryCount: number): void {

@@ -72,6 +72,20 @@ describe("P9 forgotten sessions leave room for healthy ones", () => {
     expect(await statusOf(rig, text(KIB), [napper])).toBe(Status.Done);
   });
 
+  test("a reader that keeps up takes a burst of an eighth of the store beside one", async () => {
+    const rig = await startWith({ bytesMax: 16 * MIB });
+    const [sleeper, reader] = [await rig.addSession("sleeper"), await rig.addSession("reader")];
+    await saturate(rig, [[sleeper]], 32 * KIB);
+    rig.edge.attach(reader);
+    await statusOf(rig, "first", [reader]);
+    rig.edge.finish(reader, 0);
+
+    const sent = Array.from({ length: 64 }, () => rig.edge.append(text(32 * KIB), [reader]));
+
+    await rig.answer(sent.at(-1)!);
+    expect(new Set(sent.map(({ result }) => result!.status))).toEqual(new Set([Status.Done]));
+  });
+
   test("a lone one gets about a quarter of the limit", async () => {
     const rig = await startWith({ bytesMax: 128 * MIB });
     const inbox = await rig.addSession("sleeper");
