@@ -7,7 +7,7 @@ import { parseArgs } from "node:util";
 import { startDunlin } from "../bench/peers.ts";
 import { diskBytesOf } from "../support/disk-use.ts";
 import { until } from "../support/until.ts";
-import { Traffic } from "./traffic.ts";
+import { fillCaches, Traffic } from "./traffic.ts";
 
 const MIB = 2 ** 20;
 const STORE_BYTES = 128 * MIB;
@@ -25,7 +25,7 @@ const folder = await mkdtemp(join(tmpdir(), "dunlin-soak-"));
 const cluster = await startDunlin({
   edges: 2,
   matchers: 2,
-  flags: { "max-store-bytes": STORE_BYTES, "store-partitions": 4 },
+  flags: { "max-store-bytes": STORE_BYTES, "store-partitions": 4, "route-cache-size": "4MiB" },
   nats: { jetstream: `store_dir: ${JSON.stringify(folder)}` },
 });
 const traffic = new Traffic(() => cluster.edges.filter(({ exit, port }) => !exit && port > 0));
@@ -54,6 +54,7 @@ function sample(): Record<string, number> {
 
 const problems = traffic.problems;
 try {
+  await fillCaches(cluster.edges[0]!);
   await traffic.start();
   const startedAtMs = performance.now();
   for (let round = 0, ms; (ms = performance.now() - startedAtMs) < PERIODS * periodMs;) {

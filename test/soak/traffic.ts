@@ -12,6 +12,7 @@ const RETAINED_TOPICS = 2000;
 const REPORT_GAP_MS = 100;
 const NAP_MS = 20_000;
 const PAYLOAD_BYTES = 1000;
+const REMEMBERED_CLIENTS = 42_000;
 
 /** One publisher's numbered messages, and how far its subscriber has had them with no gap. */
 interface Series {
@@ -148,4 +149,13 @@ export class Traffic {
 
 function keptFor(clientId: string, sessionExpiryInterval: number): ClientOptions {
   return { clientId, persistent: true, properties: { sessionExpiryInterval } };
+}
+
+/** An edge remembers so many clients and filters that the run would end first, and look like a leak. */
+export async function fillCaches(edge: Endpoint): Promise<void> {
+  await many(REMEMBERED_CLIENTS, async (number) => {
+    const client = await (await Client.open(edge)).connect();
+    await client.subscribe(`early/${number}/a/b/c`);
+    await client.disconnect();
+  });
 }
