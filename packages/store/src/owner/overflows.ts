@@ -1,6 +1,6 @@
 import type { InboxLimits, Overflow } from "@dunlin/wire";
 import type { Journal } from "../log/journal.ts";
-import type { Pace, Pool } from "../room/pool.ts";
+import type { Backlog, Pace, Pool } from "../room/pool.ts";
 import { INBOX_PACKET_IDS, type Inbox, type OpenItem } from "../state/inbox.ts";
 import { NO_SLOT } from "../state/message-table.ts";
 import type { PartitionState } from "../state/state.ts";
@@ -51,10 +51,7 @@ export class Overflows {
     const { limits, nowMs } = offer;
     if (isExpendable) {
       const doubled = { bytes: 2 * inbox.bytes, count: 2 * inbox.count };
-      return (
-        doubled.bytes < limits.inboxBytesMax &&
-        offer.pools.every((pool) => pool.admits(doubled, "asleep"))
-      );
+      return doubled.bytes < limits.inboxBytesMax && allAdmit(offer.pools, doubled, "asleep");
     }
     if (!this.isWithinShare(inbox, offer)) return this.makeRoom(inbox, offer);
     if (inbox.bytes < limits.inboxBytesMax || !keepsAll(limits)) return true;
@@ -103,9 +100,9 @@ export class Overflows {
   }
 
   private isWithinShare(inbox: Inbox, { pools, nowMs }: Offer): boolean {
-    if (pools.every((pool) => pool.admits(inbox, "asleep"))) return true;
+    if (allAdmit(pools, inbox, "asleep")) return true;
     const pace = this.paceOf(inbox, nowMs);
-    return pace !== "asleep" && pools.every((pool) => pool.admits(inbox, pace));
+    return pace !== "asleep" && allAdmit(pools, inbox, pace);
   }
 
   private paceOf(inbox: Inbox, nowMs: number): Pace {
@@ -162,6 +159,12 @@ export class Overflows {
       return false;
     return index < Math.max(state.sentBefore, state.unsureBefore);
   }
+}
+
+/** With no closure, since it runs for each recipient of a broadcast. */
+function allAdmit(pools: readonly Pool[], backlog: Backlog, pace: Pace): boolean {
+  for (let at = 0; at < pools.length; at++) if (!pools[at]!.admits(backlog, pace)) return false;
+  return true;
 }
 
 function keepsAll({ inboxOverflow }: InboxLimits): boolean {

@@ -7,7 +7,8 @@ import type { Stats } from "./stats.ts";
 
 const REPORT_INTERVAL_MS = 1000;
 /** Thousands of sessions may end together, and clients are served between two such runs of lines. */
-const SUBJECTS_EACH_TURN = 250;
+const SUBJECTS_EACH_TURN = 200;
+const TURN_GAP_MS = 8;
 /**
  * A wide filter under narrow rules is denied messages all day, and a forgotten session drops them for
  * months. After this many lines, such a subject gets one a minute.
@@ -90,7 +91,7 @@ export class Drops {
   private reportInTurns(leftCount: number): void {
     this.report(Math.min(leftCount, SUBJECTS_EACH_TURN));
     if (leftCount <= SUBJECTS_EACH_TURN) return this.named.clear();
-    this.scope.clock.nextTurn(() => this.reportInTurns(leftCount - SUBJECTS_EACH_TURN));
+    this.scope.after(TURN_GAP_MS, () => this.reportInTurns(leftCount - SUBJECTS_EACH_TURN));
   }
 
   private reportHeld(): void {

@@ -7,6 +7,10 @@ import type { Matchers } from "./matchers.ts";
 import { RouteBuilder, type Route } from "./route.ts";
 import type { CachedTopic, TopicCache, Waiter } from "./topic-cache.ts";
 
+/** Reading, building and first using a route this large each take long, so others are served in between. */
+const LARGE_ROUTE_INBOXES = 2000;
+const LARGE_ROUTE_PAUSE_MS = 10;
+
 /** Fills the cache with routes from the matchers, and keeps stale routes from being used. */
 export class Lookups {
   hits = 0;
@@ -74,6 +78,8 @@ export class Lookups {
     const traces = spans.map(({ trace }) => trace);
     const answers = await this.matchers.lookUp(topics, traces);
     if (this.prepare) await this.prepare(new Set(answers.flat()));
+    const isLarge = answers.some((filters) => filters.some(hasManyInboxes));
+    if (isLarge) await this.cluster.scope.sleep(LARGE_ROUTE_PAUSE_MS);
     const builder = new RouteBuilder();
     const stale: CachedTopic[] = [];
     const waiters = new Set<Waiter>();
@@ -91,6 +97,7 @@ export class Lookups {
       this.repeats.add(repeat);
       this.cluster.scope.spawn(repeat);
     }
+    if (isLarge) await this.cluster.scope.sleep(LARGE_ROUTE_PAUSE_MS);
     for (const waiter of waiters) waiter.resume();
   }
 
@@ -106,4 +113,8 @@ export class Lookups {
     for (const [tenant, filter] of filters) this.onChange(tenant, filter);
     return null;
   }
+}
+
+function hasManyInboxes({ inboxes }: Targets): boolean {
+  return inboxes !== undefined && inboxes.length >= LARGE_ROUTE_INBOXES;
 }

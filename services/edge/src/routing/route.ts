@@ -61,10 +61,14 @@ function recipientsOf(
   targets: InboxTarget[],
   partitionCount: number,
 ): Recipient<StoredSubscriber>[] {
-  const bySession = byTarget(targets, ([session, inbox]) => `${session} ${inbox}`);
-  const recipients = Array.from(bySession.values(), (matching) => {
+  // An inbox's number is unique within its partition.
+  const byInbox = byTarget(
+    targets,
+    ([session, inbox]) => inbox * partitionCount + partitionOf(session, partitionCount),
+  );
+  const recipients = Array.from(byInbox, ([key, matching]) => {
     const [session, inbox, , , , , principal] = matching[0]!;
-    const target = { partition: partitionOf(session, partitionCount), inbox, principal };
+    const target = { partition: key % partitionCount, inbox, principal };
     return new Recipient(target, session, matching.map(optionsOf));
   });
   return recipients.sort((a, b) => a.target.partition - b.target.partition);

@@ -6,7 +6,8 @@ import type { Cluster } from "../cluster.ts";
 import { askAnEdge, type Chore } from "./chores.ts";
 import { Deadlines } from "./deadlines.ts";
 
-const CHORES_AT_ONCE = 128;
+/** They move through the edge and the journal together, and a CONNECT waits behind them at each step. */
+const CHORES_AT_ONCE = 48;
 const RETRY_MS = 5000;
 
 /** A session's time offline, as its record dates it and as we have watched it. */
