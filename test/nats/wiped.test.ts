@@ -13,26 +13,32 @@ async function untilServing(...processes: Dunlin[]): Promise<void> {
     await each.until("readiness", async () => (await each.text("/readyz")) === "ready\n");
 }
 
-test.skipIf(isInContainer)("a NATS that comes back wiped is reported, and used again", async ({ connect }) => {
-  const folder = scratchFolder();
-  const nats = await startServer({ jetstream: `store_dir: "${folder}"` });
-  const broker = await launchOn(nats).ready();
-  await storeSomething(broker, connect);
-  const before = await connect(broker, { persistent: true });
+test.skipIf(isInContainer)(
+  "a NATS that comes back wiped is reported, and used again",
+  async ({ connect }) => {
+    const folder = scratchFolder();
+    const nats = await startServer({ jetstream: `store_dir: "${folder}"` });
+    const broker = await launchOn(nats).ready();
+    await storeSomething(broker, connect);
+    const before = await connect(broker, { persistent: true });
 
-  await nats.process!.kill();
-  rmSync(`${folder}/jetstream`, { recursive: true });
-  await nats.start();
+    await nats.process!.kill();
+    rmSync(`${folder}/jetstream`, { recursive: true });
+    await nats.start();
 
-  await broker.logged(LOSS);
-  await before.ended();
-  await untilServing(broker);
-  expect(await broker.text("/metrics")).toContain("\ndunlin_store_losses_total 1\n");
-  await storeSomething(broker, connect);
-  await expectStored(broker, connect);
-});
+    await broker.logged(LOSS);
+    await before.ended();
+    await untilServing(broker);
+    expect(await broker.text("/metrics")).toContain("\ndunlin_store_losses_total 1\n");
+    await storeSomething(broker, connect);
+    await expectStored(broker, connect);
+  },
+);
 
-test("a deleted journal is reported, and no edge goes on with its sessions", async ({ startCluster, connect }) => {
+test("a deleted journal is reported, and no edge goes on with its sessions", async ({
+  startCluster,
+  connect,
+}) => {
   const cluster = await startCluster({ edges: 1 });
   const [edge, matcher] = [cluster.edges[0]!, cluster.matchers[0]!];
   for (const each of cluster.processes) each.expectErrors(LOSS);

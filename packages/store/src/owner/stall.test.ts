@@ -25,7 +25,12 @@ async function startStalled() {
   for (const text of ["a", "b"]) await rig.answer(rig.edge.append(text, [lamp]));
   fill(rig);
   await rig.replaceOwner();
-  const clean = (key: string, more = {}) => ({ ...sessionOf(key), state: undefined, owner: OWNER, ...more });
+  const clean = (key: string, more = {}) => ({
+    ...sessionOf(key),
+    state: undefined,
+    owner: OWNER,
+    ...more,
+  });
   return { rig, lamp, save, clean, record: rig.partition.state.sessions.get("lamp")!.record };
 }
 
@@ -47,7 +52,9 @@ test("a stalled owner refuses whatever must be on disk, and still gives what is"
 
   const results = [
     await rig.answer(edge.append("c", [lamp])),
-    await rig.answer(edge.command({ name: "saveSubscription", inbox: lamp, text: "t", record: null })),
+    await rig.answer(
+      edge.command({ name: "saveSubscription", inbox: lamp, text: "t", record: null }),
+    ),
     await save("new", 0, { ...sessionOf("new"), owner: OWNER }),
     await save("lamp", lamp, record),
     await save("lamp", lamp, clean("lamp")),
