@@ -8,6 +8,7 @@ test.for([
   ["8", "a will with no delay was withdrawn by an edge whose clock was behind"],
   ["32", "a crash left a lease with no member"],
   ["36", "a matcher that had missed the store's last write never became ready"],
+  ["22", "forgotten sessions took all the room while matchers could not hear each other"],
   ["104", "a group's stored QoS 2 message was lost with a clean member's edge"],
 ] as const)("seed %s passes, which found that %s", async ([seed]) => {
   const outcome = await new Simulation(seed).play();

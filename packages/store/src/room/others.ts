@@ -1,7 +1,7 @@
 import { coalesced, type Scope } from "@dunlin/runtime";
 import type { PartitionFigures, TenantBytes } from "@dunlin/wire";
 
-/** A partition that has no owner does not grow, so its last figures will do. */
+/** After this, those who wait make do with a silent owner's last figures. */
 const ANSWER_MS_MAX = 250;
 const POLL_MS = 2;
 
@@ -48,9 +48,9 @@ export class Others {
       (partition) => !this.isOurs(partition) && !this.unanswered.has(partition),
     );
     for (const partition of asked) scope.spawn(this.ask(partition, tenants));
-    const isWaiting = (): boolean => asked.some((partition) => this.unanswered.has(partition));
-    await scope.waitWhile(isWaiting, ANSWER_MS_MAX, POLL_MS);
-    this.untoldBytes -= untoldBytes;
+    await scope.waitWhile(() => this.unanswered.size > 0, ANSWER_MS_MAX, POLL_MS);
+    // A silent owner may be storing too, so what we have used stays used until it has spoken.
+    if (this.unanswered.size === 0) this.untoldBytes -= untoldBytes;
   });
 
   private async ask(partition: number, tenants: string[]): Promise<void> {

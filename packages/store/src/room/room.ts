@@ -24,6 +24,8 @@ const SLACK_SHARE_MAX = 1 / 4;
 
 /** The limit is an estimate, and by default half of the heap, so wills can go well past it. */
 const MEMORY_RESERVE_SHARE = 1 / 2;
+/** Shares are steep, so all matchers together may use only one such part of the free space unseen. */
+const UNTOLD_PARTS = 8;
 const MEMORY_PRICE: Price = { forEachByte: 0, forEachDelivery: 28 };
 const PLAIN_PRICE: Price = { forEachByte: 1, forEachDelivery: 0 };
 
@@ -170,8 +172,8 @@ export class Room {
     if (disks.some((disk) => disk.isPressed))
       for (const occupant of this.occupants.values()) occupant.tidy();
     const untoldShare = this.untoldShareOf(disks[0]?.leftAfter(bytes) ?? Infinity);
-    if (untoldShare > 1 / 2 || this.uncheckedBytes > REFRESH_AFTER_BYTES)
-      this.deps.scope.spawn(this.refresh());
+    if (this.uncheckedBytes > REFRESH_AFTER_BYTES) this.deps.scope.spawn(this.refresh());
+    else if (untoldShare > 1 / 2) this.deps.scope.spawn(this.others.refresh());
     if (mayWait && (fits ? untoldShare > 1 : couldFit)) return undefined;
     this.others.untoldBytes += bytes;
     this.uncheckedBytes += bytes;
@@ -188,7 +190,7 @@ export class Room {
   private untoldShareOf(freeBytes: number): number {
     const { peers } = this.deps;
     if (this.occupants.size === peers.partitionCount || freeBytes <= 0) return 0;
-    return (this.others.untoldBytes * 2 * peers.matcherCount()) / freeBytes;
+    return (this.others.untoldBytes * UNTOLD_PARTS * peers.matcherCount()) / freeBytes;
   }
 
   private disksOf(partition: number): Disk[] {
@@ -268,7 +270,8 @@ export class Room {
     const known = (this.occupants.get(partition) ?? this.others.figures.get(partition))?.footprint;
     if (known !== undefined) return known;
     const bytes = this.quota.journals[partition]?.bytes ?? 0;
-    return { ...NO_FOOTPRINT, journalBytes: bytes };
+    // Until its owner has told us, we take it to be as a journal mostly is: half garbage.
+    return { ...NO_FOOTPRINT, journalBytes: bytes, liveBytes: bytes / 2, backlogBytes: bytes / 2 };
   }
 
   private sumLocal(bytesOf: (state: PartitionState) => number): number {
