@@ -117,9 +117,17 @@ describe.for(kinds)("$kind, $replicas of them", ({ replicas, start }) => {
       async consume(entryCount: number, config: object) {
         const request = {
           stream_name: name,
-          config: { ack_policy: "none", mem_storage: true, num_replicas: 1, ...config },
+          config: {
+            ack_policy: "none",
+            mem_storage: true,
+            num_replicas: 1,
+            inactive_threshold: 60e9,
+            ...config,
+          },
         };
-        const consumer = `${name}.${(await ask(`CONSUMER.CREATE.${name}`, request)).name}`;
+        // A server that has not heard of the stream yet refuses.
+        const create = () => js.call<{ name: string }>(`CONSUMER.CREATE.${name}`, request);
+        const consumer = `${name}.${(await js.request(name, create)).name}`;
         // In a cluster, its replica may lag, and our server may not have heard of it yet.
         await expect
           .poll(() => ask(`CONSUMER.INFO.${consumer}`))
