@@ -13,9 +13,9 @@ import {
   type ListName,
   type Output,
   type StreamName,
-} from "./endpoints.ts";
+} from "./endpoints/index.ts";
 import { sendRequest, type Trust } from "./request.ts";
-import type { Page } from "./views.ts";
+import type { Page } from "./views/index.ts";
 
 /** The edge itself gives up after 30 s. */
 const ANSWER_MS_MAX = 40_000;

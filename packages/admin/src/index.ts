@@ -9,18 +9,18 @@ export {
   type Input,
   JSON_TYPE,
   type ListName,
-  MESSAGES_AT_ONCE_MAX,
   type Output,
   type Parsed,
   STREAM_TYPE,
   type StreamName,
-} from "./endpoints.ts";
+} from "./endpoints/index.ts";
 export { AUDIT_KINDS, type AuditRecord, BUILT_IN_OPERATORS, type Operator } from "./operators.ts";
 export { digestOf, operatorNameProblem, parseOperatorsFile } from "./operators-file.ts";
 export { sendRequest, type Trust } from "./request.ts";
 export { mergePages, type Paging, takePage } from "./paging.ts";
-export * from "./registry-endpoints.ts";
+export { MESSAGES_AT_ONCE_MAX } from "./endpoints/messages.ts";
+export * from "./endpoints/registry.ts";
 export { Refusal } from "./refusal.ts";
 export { CHALLENGE_HEADER, PROOF_HEADER, PROOF_PATH, proofOf } from "./token-proof.ts";
-export * as views from "./views.ts";
+export * as views from "./views/index.ts";
 export { largestOf, sessionOrder } from "./orders.ts";

@@ -1,5 +1,5 @@
 // Orders on which the members that give a list and the one that merges it must agree.
-import type { OfflineSession } from "./views.ts";
+import type { OfflineSession } from "./views/index.ts";
 
 /** How many of those that hold the most room are named. */
 const LARGEST_MAX = 10;

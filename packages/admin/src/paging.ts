@@ -1,4 +1,4 @@
-import type { Page } from "./views.ts";
+import type { Page } from "./views/index.ts";
 
 /** A key may be 64 KiB long, so a count alone does not bound a page. */
 const KEY_CHARACTERS_MAX = 256 * 1024;

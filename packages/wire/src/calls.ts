@@ -4,6 +4,7 @@ import { z } from "zod";
 import type { FinishedSpan } from "@dunlin/telemetry";
 import { takes, type Moved } from "./call.ts";
 import { connectorCalls } from "./connectors.ts";
+import { explainCalls } from "./explain-calls.ts";
 import { partitionCalls, storeLimits } from "./journal/calls.ts";
 import type { MemberId } from "./names.ts";
 import { operatorCalls } from "./operator-calls.ts";
@@ -194,6 +195,7 @@ const calls = {
   ...edgeCalls,
   ...connectorCalls,
   ...operatorCalls,
+  ...explainCalls,
 };
 
 type Calls = typeof calls;

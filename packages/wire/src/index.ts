@@ -47,12 +47,12 @@ export {
   type ClientName,
   type ClientSearch,
   type ConnectedClient,
-  type Hypothesis,
   type TenantPaging,
 } from "./operator-calls.ts";
 export { decodePause, encodePause } from "./pause.ts";
 export { BatchReader, BatchWriter, type InboxPlace, type RecordHandler } from "./records.ts";
 export type { Edited, RegistryChange } from "./registry-calls.ts";
+export * from "./explain-calls.ts";
 export * from "./journal/calls.ts";
 export * from "./journal/fields.ts";
 export * from "./journal/outputs.ts";

@@ -8,7 +8,7 @@ const text = z.string();
 const number = z.number();
 const paging = z.object({ after: text.optional(), limit: number });
 
-const clientName = z.object({ tenant: text, clientId: text });
+export const clientName = z.object({ tenant: text, clientId: text });
 export type ClientName = z.infer<typeof clientName>;
 
 export const tenantPaging = paging.extend({ tenant: text });
@@ -17,10 +17,6 @@ export type TenantPaging = z.infer<typeof tenantPaging>;
 /** `search` is in lower case. */
 export const clientSearch = tenantPaging.extend({ search: text });
 export type ClientSearch = z.infer<typeof clientSearch>;
-
-/** A message that might be published. */
-const hypothesis = z.object({ tenant: text, topic: text, qos: number, from: text.optional() });
-export type Hypothesis = z.infer<typeof hypothesis>;
 
 export interface ConnectedClient {
   readonly connection: views.Connection;
@@ -40,22 +36,10 @@ export const operatorCalls = {
   listTenants: takes(paging).gives<views.Page<views.Tenant>>(),
   tenantFigures: takes(text).gives<views.Figures>(),
   listConnections: takes(clientSearch).gives<views.Page<views.Connection>>(),
-  /** The tenants that have a connection here with this client id. */
-  findConnected: takes(text).gives<string[]>(),
-  /** Those of these sessions that are connected here. */
-  listConnectedAmong: takes(z.array(text)).gives<string[]>(),
   describeClient: takes(clientName).gives<ConnectedClient | null>(),
   recallClient: takes(clientName).gives<views.History | null>(),
   /** Whether it was connected here. */
   kickClient: takes(clientName).gives<boolean>(),
-  listRecipients: takes(hypothesis.extend(paging.shape)).gives<{
-    items: views.Recipient[];
-    count: number;
-  }>(),
-  judgeClient: takes(hypothesis.extend(clientName.shape)).gives<Omit<
-    views.Verdict,
-    keyof views.History
-  > | null>(),
   /** Takes the group's key. */
   describeGroup: takes(text).gives<views.Dispatch | null>(),
   /** Disconnects this many clients within about a second, and returns how many it did. */

@@ -7,8 +7,12 @@ import {
   type Hypothesis,
   type SessionRecord,
 } from "@dunlin/wire";
+import type { Router } from "../publish/router.ts";
+import type { StoredReaders } from "../publish/stored-readers.ts";
 import type { ConnectorRoutes } from "../routing/connector-routes.ts";
+import type { Lookups } from "../routing/lookups.ts";
 import type { Matchers } from "../routing/matchers.ts";
+import type { TopicCache } from "../routing/topic-cache.ts";
 import type { Session } from "../session/session.ts";
 import { filterAsWritten } from "../tenants/filters.ts";
 import {
@@ -26,6 +30,10 @@ export interface ExplainDeps extends ClientsDeps {
   readonly matchers: Pick<Matchers, "lookUp">;
   readonly connectorRoutes: Pick<ConnectorRoutes, "match">;
   readonly access: Access;
+  readonly topics: Pick<TopicCache, "get">;
+  readonly lookups: Pick<Lookups, "routeOf">;
+  readonly router: Router;
+  readonly readers: StoredReaders;
 }
 
 /** Answers other edges about the clients of this one. */

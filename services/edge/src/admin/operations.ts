@@ -9,31 +9,25 @@ import {
 } from "@dunlin/admin";
 import { isFailure, ReasonCode, type Message } from "@dunlin/protocol";
 import { KeyedMutex } from "@dunlin/runtime";
-import { filterProblem } from "@dunlin/topic";
 import { keys, type ClientName, type ClientSearch } from "@dunlin/wire";
 import type { Journals } from "../journal/journals.ts";
 import type { Connections } from "../mqtt/connections.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { Publisher } from "../publish/publisher.ts";
-import type { Announcer } from "../routing/announcer.ts";
-import type { LocalSubscribers } from "../routing/local-subscribers.ts";
-import { tap } from "../routing/taps.ts";
 import type { SessionStore } from "../session/session-store.ts";
-import { filterAsRouted } from "../tenants/filters.ts";
 import type { Feed } from "./api/feed.ts";
-import { gatherTraces } from "./api/gather-traces.ts";
 import { kickClient, listClients, listOffline, serveClients, showClient } from "./clients.ts";
 import type { ConnectorAdmin } from "./connectors.ts";
 import { explain, serveExplanations, type ExplainDeps } from "./explain.ts";
 import { listGroups, serveGroups, type GroupsDeps } from "./groups.ts";
-import { LiveTraces, type LiveTracesDeps } from "./live-traces.ts";
 import { messageOf, viewOf } from "./messages.ts";
 import { needMatcher } from "./need-matcher.ts";
 import { rebalance, serveRebalancing } from "./rebalance.ts";
 import { registryHandlers, type RegistryDeps } from "./registry.ts";
 import { browseRetained, getRetained, listRetained, type RetainedDeps } from "./retained.ts";
+import { withRoutedFilter } from "./routed-filter.ts";
 import { listTenants, serveStatus, status, type StatusDeps } from "./status.ts";
-import type { Sys } from "./sys.ts";
+import { streamHandlers, type StreamsDeps } from "./streams.ts";
 
 /** What answers each endpoint. That of a stream resolves, with the way to stop, once it is feeding. */
 type Handlers = {
@@ -43,18 +37,14 @@ type Handlers = {
 };
 
 export interface OperationsDeps
-  extends ExplainDeps, GroupsDeps, LiveTracesDeps, RetainedDeps, StatusDeps {
+  extends ExplainDeps, GroupsDeps, StreamsDeps, RetainedDeps, StatusDeps {
   readonly registryWatch: RegistryDeps["registryWatch"];
   readonly journals: Journals;
   readonly sessionStore: Pick<SessionStore, "remove">;
   readonly connections: Pick<Connections, "redirect">;
   readonly connectorAdmin: ConnectorAdmin;
-  readonly local: LocalSubscribers;
-  readonly announcer: Announcer;
   readonly publisher: Pick<Publisher, "publishOwn">;
-  readonly sys: Pick<Sys, "onSubscribed">;
   readonly drops: Drops;
-  readonly traceRateMax: number;
 }
 
 const done = (): Record<string, never> => ({});
@@ -62,17 +52,16 @@ const done = (): Record<string, never> => ({});
 /** What an operator can ask of the whole cluster through this edge. Each may throw a Refusal. */
 export class Operations {
   readonly handlers: Handlers;
-  private readonly traces: LiveTraces;
   /** Orders the messages for each topic. */
   private readonly mutex = new KeyedMutex();
 
   constructor(private readonly deps: OperationsDeps) {
     const { cluster, connections, connectorAdmin } = deps;
-    this.traces = new LiveTraces(deps);
     for (const serve of [serveStatus, serveClients, serveExplanations, serveGroups]) serve(deps);
     serveRebalancing(cluster, connections);
     this.handlers = {
       ...registryHandlers(deps),
+      ...streamHandlers(deps),
       status: (_, caller) => status(deps, caller),
       listTenants: (paging, { tenant }) => listTenants(deps, paging, tenant),
       listClients: (request) => listClients(deps, inLowerCase(request)),
@@ -80,7 +69,7 @@ export class Operations {
       kickClient: (name) => kickClient(deps, name).then(done),
       listSessions: (request) => listOffline(deps, inLowerCase(request)),
       deleteSession: (name) => this.deleteSession(name).then(done),
-      listRetained: (request) => listRetained(deps, this.withRoutedFilter(request)),
+      listRetained: (request) => listRetained(deps, withRoutedFilter(deps, request)),
       browseRetained: (request) => browseRetained(deps, request),
       getRetained: async ({ tenant, topic, payloadBytes }) =>
         viewOf(await getRetained(deps, tenant, topic), payloadBytes),
@@ -97,8 +86,6 @@ export class Operations {
         if (isDryRun) this.check(messages);
         return { outcomes: isDryRun ? [] : await this.publish(tenant, messages) };
       },
-      watch: (request, feed) => this.watch(request, feed),
-      trace: (request, feed) => this.trace(request, feed),
     };
   }
 
@@ -141,32 +128,6 @@ export class Operations {
       { topic, payload: "", encoding: "utf8", qos, retain: true, properties: {} },
     ]);
     if (outcome === "refused") throw new Refusal("unavailable", "The store refused the write.");
-  }
-
-  private async watch(request: Parsed<"watch">, feed: Feed): Promise<() => void> {
-    needMatcher(this.deps.cluster);
-    const { tenant, filter, payloadBytes } = this.withRoutedFilter(request);
-    const stop = await tap(this.deps, tenant, filter, (seen) =>
-      feed.send(() => ({ type: "message", atMs: Date.now(), message: viewOf(seen, payloadBytes) })),
-    );
-    this.deps.sys.onSubscribed(tenant, request.filter);
-    return stop;
-  }
-
-  private trace(request: Parsed<"trace">, feed: Feed): Promise<() => void> {
-    const onSpan = gatherTraces(feed);
-    if (this.deps.traceRateMax === 0) {
-      throw new Refusal("unavailable", "Tracing is off, because trace-rate-max is 0.");
-    }
-    return this.traces.start(this.withRoutedFilter(request), onSpan);
-  }
-
-  private withRoutedFilter<T extends { tenant: string; filter?: string }>(request: T): T {
-    const { tenant, filter } = request;
-    if (filter === undefined) return request;
-    const problem = filterProblem(filter, this.deps.limits.topicLevelsMax);
-    if (problem !== undefined) throw new Refusal("invalid", `The filter is refused: ${problem}.`);
-    return { ...request, filter: filterAsRouted(this.deps.access.tenant(tenant), filter) };
   }
 }
 

@@ -9,17 +9,15 @@ import {
   deviceSettings,
   namedDevice,
 } from "@dunlin/access";
-import type { Endpoint } from "./endpoint.ts";
-import { pageOf } from "./views.ts";
+import type { Endpoint } from "../endpoint.ts";
+import { count } from "../views/fields.ts";
+import { pageOf } from "../views/index.ts";
+import { done, paging } from "./fields.ts";
 
 export const DEVICES_AT_ONCE_MAX = 5000;
 
 const { name, fingerprint, attributeKey, rate } = deviceFields;
 const tenant = deviceFields.tenant.default(DEFAULT_TENANT);
-const count = z.int().nonnegative();
-const limit = (z.coerce.number().int().min(1).max(1000) as z.ZodNumber).default(100);
-const paging = { after: z.string().optional().describe("The `next` of the page before."), limit };
-const done = z.object({});
 
 const deviceView = z.object({
   name: z.string(),
