@@ -1,3 +1,4 @@
+import type { Operator } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import { useQuery } from "../api/use-query.ts";
@@ -9,6 +10,7 @@ import { OverviewPage } from "../overview/overview-page.tsx";
 import { Empty, Loaded } from "../parts/states.tsx";
 import { LivePage } from "../topics/live-page.tsx";
 import { RetainedPage } from "../topics/retained-page.tsx";
+import { SignedIn } from "./permissions.tsx";
 import { type PageName, usePlace } from "./place.ts";
 import { pages, Sidebar } from "./sidebar.tsx";
 import { SignIn } from "./sign-in.tsx";
@@ -20,6 +22,9 @@ export function App(): JSX.Element {
   // Asked on every page, so that the charts have a past when the operator comes back to them.
   const status = useQuery("status", {}, STATUS_MS);
   const history = useHistory(status.data);
+  // Kept through an outage, so that the buttons and open dialogs stay.
+  const operator = useRef<Operator>(undefined);
+  operator.current = status.data?.operator ?? operator.current;
   const main = useRef<HTMLElement>(null);
   const page = pages.find(({ name }) => name === place.page);
   const title = page?.title ?? "Not found";
@@ -51,7 +56,9 @@ export function App(): JSX.Element {
           <p>{isNarrowed ? `The tenant ${ownTenant}, on every edge.` : page?.purpose}</p>
         </header>
         <div class="stack" key={`${place.page} ${place.tenant}`}>
-          {page ? views[page.name] : <Empty title="There is no such page" />}
+          <SignedIn.Provider value={operator.current}>
+            {page ? views[page.name] : <Empty title="There is no such page" />}
+          </SignedIn.Provider>
         </div>
       </main>
     </div>
