@@ -1,3 +1,4 @@
+import { hostname } from "node:os";
 import { deferred, Scope, StartupError, type Runtime } from "@dunlin/runtime";
 import { EndMarks, StoreRefusal, type AuditStore, type Storage } from "@dunlin/store";
 import {
@@ -97,7 +98,7 @@ export function runMember(
     const { transport, storage, audit, storeId } = await lease.connectData(id, () =>
       membership.hasLease(),
     );
-    const profile = { release: options.release, formats: FORMATS };
+    const profile = { release: options.release, name: hostname(), formats: FORMATS };
     const newcomer = { role, profile, partitionCount: storage.journals.length, storeId };
     await membership
       .join(newcomer, () => onLoss("a journal"))
@@ -106,7 +107,11 @@ export function runMember(
         throw new StartupError(`The store cannot be opened: ${error.message}.`);
       });
     const mesh = new Mesh(transport, membership, own);
-    const commonAttributes = { "messaging.system": "mqtt", [`messaging.mqtt.${role}`]: id };
+    const commonAttributes = {
+      "messaging.system": "mqtt",
+      [`messaging.mqtt.${role}`]: id,
+      "messaging.mqtt.process": membership.nameOf(id),
+    };
     const spans = new Spans(own, options.spanExport, commonAttributes, reportingOver(mesh));
     const endMarks = new EndMarks(lease.members, storeId);
     return {

@@ -50,6 +50,11 @@ export class Membership {
     return this.roster.profiles[this.id]!.release;
   }
 
+  /** What people call a member. For one that has left, only its id is known. */
+  nameOf(member: MemberId): string {
+    return this.roster.profiles[member]?.name ?? member;
+  }
+
   /** `onLoss` hears that a journal was deleted under the members, all of whom must now rejoin. */
   async join(newcomer: Newcomer, onLoss: () => void): Promise<void> {
     let isLoss = false;

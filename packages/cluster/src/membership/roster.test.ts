@@ -147,3 +147,13 @@ describe("partitions", () => {
     expect(countOf(heirsOf(withMember(stopping, "b", as("matcher"))), "b")).toBe(12);
   });
 });
+
+test("members of one role on one host are numbered, and a number is used again once it is free", () => {
+  const on = (name: string, role: Role) => ({ ...as(role), profile: { ...profile, name } });
+  let roster = withMember(EMPTY_ROSTER, "m", on("pi", "matcher"));
+  for (const id of "abc") roster = withMember(roster, id, on("pi", "edge"));
+  roster = withMember(withoutMember(roster, "b"), "d", on("pi", "edge"));
+  roster = withMember(roster, "e", on("pod-7", "edge"));
+  const names = [..."macde"].map((id) => roster.profiles[id]!.name);
+  expect(names).toEqual(["pi", "pi", "pi#3", "pi#2", "pod-7"]);
+});

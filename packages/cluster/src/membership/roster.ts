@@ -7,6 +7,8 @@ import type { MemberId } from "@dunlin/wire";
 /** What a member says of itself. `formats` has the `Versions` of each. */
 const profileSchema = z.object({
   release: z.string(),
+  /** For people: its host, with a number if another member of its role had that name. */
+  name: z.string().optional(),
   formats: z.record(
     z.string(),
     z.tuple([z.number(), z.number(), z.number().optional()]).readonly(),
@@ -77,12 +79,20 @@ export function withMember(found: Roster, id: MemberId, newcomer: Newcomer): Ros
   const joined = {
     ...roster,
     storeId,
-    profiles: { ...roster.profiles, [id]: profile },
+    profiles: { ...roster.profiles, [id]: { ...profile, name: freeName(roster, newcomer) } },
     partitions: Array.from({ length }, (_, at) => roster.partitions[at] ?? { term: 0 }),
   };
   if (role === "edge") return { ...joined, edges: [...roster.edges, id] };
   if (role === "connector") return { ...joined, connectors: [...(roster.connectors ?? []), id] };
   return withMatchers(joined, [...roster.matchers, id]);
+}
+
+function freeName(roster: Roster, { role, profile: { name: host } }: Newcomer): string | undefined {
+  if (host === undefined) return undefined;
+  const taken = new Set(roster[`${role}s`]?.map((id) => roster.profiles[id]?.name));
+  let name = host;
+  for (let number = 2; taken.has(name); number++) name = `${host}#${number}`;
+  return name;
 }
 
 export function withoutMember(roster: Roster, id: MemberId): Roster {
