@@ -58,4 +58,5 @@ export * from "./journal/fields.ts";
 export * from "./journal/outputs.ts";
 export * from "./journal/requests.ts";
 export type * from "./routes.ts";
+export { TAP } from "./routes.ts";
 export * from "./stored.ts";

@@ -7,8 +7,10 @@ import { identitySchema, subscriptionSchema } from "./stored.ts";
 const text = z.string();
 
 export type ScopedFilter = [tenant: string, filter: string];
-/** An edge's interest in a filter: for its own subscribers, or for its members of a share group. */
+/** An edge's interest in a filter: for its own subscribers (null), its members of a group, or `TAP`. */
 export type EdgeRoute = [tenant: string, filter: string, group: string | null];
+/** An operator is watching, who is no subscriber. No group's key has this form. */
+export const TAP = "(tap)";
 
 /** Who a subscriber is, so that any edge can apply the rules to it. */
 export const principal = z.object({ clientId: text, identity: identitySchema });
@@ -46,6 +48,8 @@ export type GroupTarget = [
 
 export interface Targets {
   edges?: MemberId[];
+  /** The edges on which an operator is watching. */
+  taps?: MemberId[];
   inboxes?: InboxTarget[];
   groups?: GroupTarget[];
 }

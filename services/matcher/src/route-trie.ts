@@ -13,6 +13,7 @@ import type {
 /** One reason for a filter to be routed. Its key is unique among those of the filter. */
 export type Subscriber = { readonly key: string } & (
   | { readonly kind: "edge"; readonly edge: MemberId }
+  | { readonly kind: "tap"; readonly edge: MemberId }
   | { readonly kind: "online-members"; readonly edge: MemberId; readonly group: string }
   | { readonly kind: "inbox"; readonly target: InboxTarget }
   | {
@@ -105,6 +106,8 @@ function targetsOf(subscribers: Subscribers | undefined): Targets {
   for (const subscriber of each(subscribers)) {
     if (subscriber.kind === "edge") {
       (targets.edges ??= []).push(subscriber.edge);
+    } else if (subscriber.kind === "tap") {
+      (targets.taps ??= []).push(subscriber.edge);
     } else if (subscriber.kind === "inbox") {
       (targets.inboxes ??= []).push(subscriber.target);
     } else {

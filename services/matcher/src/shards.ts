@@ -5,6 +5,7 @@ import { shardOfFilter } from "@dunlin/topic";
 import {
   keys,
   MOVED,
+  TAP,
   type EdgeRoute,
   type MemberId,
   type Moved,
@@ -162,7 +163,9 @@ export class Shards {
     const subscriber: Subscriber =
       group === null
         ? this.subscriberFor(edge)
-        : { key: `${edge} ${group}`, kind: "online-members", edge, group };
+        : group === TAP
+          ? { key: `${edge} ${group}`, kind: "tap", edge }
+          : { key: `${edge} ${group}`, kind: "online-members", edge, group };
     if (isWanted) this.trie.add(tenant, filter, subscriber);
     else this.trie.remove(tenant, filter, subscriber.key);
   }

@@ -3,7 +3,7 @@ import { Refusal, type Parsed, type StreamName } from "@dunlin/admin";
 import type { EdgeLimits } from "../options.ts";
 import type { Announcer } from "../routing/announcer.ts";
 import type { LocalSubscribers } from "../routing/local-subscribers.ts";
-import { tap } from "../routing/taps.ts";
+import { openTap } from "../routing/taps.ts";
 import type { Feed } from "./api/feed.ts";
 import { gatherTraces } from "./api/gather-traces.ts";
 import { LiveTraces, type LiveTracesDeps } from "./live-traces.ts";
@@ -32,13 +32,16 @@ export function streamHandlers(deps: StreamsDeps): StreamHandlers {
     watch: async (request, feed) => {
       needMatcher(deps.cluster);
       const { tenant, filter, payloadBytes } = withRoutedFilter(deps, request);
-      const stop = await tap(deps, tenant, filter, (seen) =>
-        feed.send(() => ({
-          type: "message",
-          atMs: Date.now(),
-          message: viewOf(seen, payloadBytes),
-        })),
-      );
+      const stop = await openTap(deps, {
+        tenant,
+        filter,
+        onMessage: (seen) =>
+          feed.send(() => ({
+            type: "message",
+            atMs: Date.now(),
+            message: viewOf(seen, payloadBytes),
+          })),
+      });
       deps.sys.onSubscribed(tenant, request.filter);
       return stop;
     },

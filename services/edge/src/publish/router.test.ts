@@ -76,7 +76,14 @@ function setUp(targets: Partial<Route> = {}) {
     },
     command: async () => ({ ...DONE, revision: 7, count: appends.length }),
   });
-  const route = { isLocal: true, links: [] as Link[], inboxes: [], groups: [], ...targets };
+  const route = {
+    isLocal: true,
+    links: [] as Link[],
+    subscribedLinkCount: targets?.links?.length ?? 0,
+    inboxes: [],
+    groups: [],
+    ...targets,
+  };
   const dispatchers = new Map<string, { onShare(): void }>();
   const router = new Router({
     connectorRoutes: { of: () => world.connectors?.map((name) => ({ name, key: name })) },

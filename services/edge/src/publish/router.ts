@@ -83,7 +83,7 @@ export class Router {
       if (link.isClosed) continue;
       if (message.qos === 0) publisher.usedLinks.add(link);
       link.publish(topic.tenant, message, message.qos > 0 ? publication.hold() : undefined);
-      targetCount++;
+      if (index < route.subscribedLinkCount) targetCount++;
     }
     targetCount += this.deps.local.deliver(topic, message, publisher.sessionKey, nowMs);
     publication.wentLive = targetCount > storedCount;

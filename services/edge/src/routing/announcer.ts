@@ -1,6 +1,6 @@
 import { batched } from "@dunlin/runtime";
 import { shardOfFilter } from "@dunlin/topic";
-import type { EdgeRoute, MemberId, ScopedFilter } from "@dunlin/wire";
+import { TAP, type EdgeRoute, type MemberId, type ScopedFilter } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import type { Matchers } from "./matchers.ts";
 
@@ -99,5 +99,6 @@ export class Announcer {
 }
 
 function keyOf([tenant, filter, group]: EdgeRoute): string {
+  if (group === TAP) return `${tenant}\0${filter}\0${TAP}`;
   return group ?? `${tenant}\0${filter}`;
 }

@@ -1,6 +1,6 @@
 import type { Message } from "@dunlin/protocol";
 import type { Spans } from "@dunlin/telemetry";
-import { FilterTrie } from "@dunlin/topic";
+import { FilterTrie, matches } from "@dunlin/topic";
 import type { DeliveryObserver } from "../observe/delivery-observer.ts";
 import { WITHHELD_NAMED_MAX, type Drops } from "../observe/drops.ts";
 import { TracedDelivery, traceRemaining } from "../observe/traced-delivery.ts";
@@ -12,8 +12,17 @@ import type { CachedTopic, TopicCache } from "./topic-cache.ts";
 /** Most filters have one subscription on an edge, and a Set costs more than that does. */
 type Subscriptions = LocalSubscription | Set<LocalSubscription>;
 
+/** An operator's watch. It sees what subscribers would, and is counted among them nowhere. */
+export interface Tap {
+  readonly tenant: string;
+  readonly filter: string;
+  onMessage(message: Message): void;
+}
+
 /** Filter → the subscriptions of this edge's own clients. */
 export class LocalSubscribers {
+  /** At most one for each of the admin API's streams. */
+  readonly taps = new Set<Tap>();
   private readonly trie = new FilterTrie<Subscriptions>();
   private readonly changes = new ChangeLog();
   private sweptVersion = 0;
@@ -73,6 +82,7 @@ export class LocalSubscribers {
       target.offer(message, qos, retain, grant.subscriptionIds, observers?.get(target), nowMs);
     }
     if (topic.withheld !== undefined) this.countWithheld(topic, topic.withheld, message);
+    if (this.taps.size > 0) this.showTaps(topic, message);
     return subscribers.length;
   }
 
@@ -80,6 +90,11 @@ export class LocalSubscribers {
   hasLiveReader(topic: CachedTopic): boolean {
     if (topic.subscribersVersion !== this.changes.version) this.refresh(topic);
     return topic.subscribers.some((recipient) => !takesByInbox(recipient));
+  }
+
+  private showTaps({ tenant, name }: CachedTopic, message: Message): void {
+    for (const tap of this.taps)
+      if (tap.tenant === tenant && matches(tap.filter, name)) tap.onMessage(message);
   }
 
   /** What would have gone into an inbox is counted by the publisher's edge. */

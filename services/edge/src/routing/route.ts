@@ -1,6 +1,6 @@
 import type { Link } from "@dunlin/cluster";
 import { partitionOf } from "@dunlin/topic";
-import type { GroupTarget, InboxTarget, Principal, Targets } from "@dunlin/wire";
+import type { GroupTarget, InboxTarget, MemberId, Principal, Targets } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import { byTarget, Recipient, type SubscriptionOptions } from "./recipient.ts";
 
@@ -13,10 +13,12 @@ export interface StoredSubscriber {
 
 /** Where a topic goes, besides this edge's own subscribers. */
 export interface Route {
-  /** Whether this edge has a subscriber. */
+  /** Whether this edge has a subscriber or a tap. */
   readonly isLocal: boolean;
   /** To the other edges that have one. */
   readonly links: readonly Link[];
+  /** The first this many lead to subscribers, and the rest only to taps. */
+  readonly subscribedLinkCount: number;
   /** By partition. */
   readonly inboxes: readonly Recipient<StoredSubscriber>[];
   readonly groups: readonly GroupTarget[];
@@ -44,17 +46,24 @@ export class RouteBuilder {
 function buildRoute(filters: readonly Targets[], { id, mesh, membership }: Cluster): Route {
   const links: Link[] = [];
   let isLocal = false;
-  for (const targets of filters) {
-    for (const edge of targets.edges ?? NONE) {
-      isLocal ||= edge === id;
-      const link = edge === id ? undefined : mesh.link(edge);
-      if (link !== undefined && !links.includes(link)) links.push(link);
-    }
-  }
+  const add = (edge: MemberId): void => {
+    isLocal ||= edge === id;
+    const link = edge === id ? undefined : mesh.link(edge);
+    if (link !== undefined && !links.includes(link)) links.push(link);
+  };
+  for (const { edges } of filters) edges?.forEach(add);
+  const subscribedLinkCount = links.length;
+  for (const { taps } of filters) taps?.forEach(add);
   const stored = filters.flatMap((targets) => targets.inboxes ?? NONE);
   const inboxes =
     stored.length === 0 ? NONE : recipientsOf(stored, membership.roster.partitions.length);
-  return { isLocal, links, inboxes, groups: filters.flatMap((targets) => targets.groups ?? NONE) };
+  return {
+    isLocal,
+    links,
+    subscribedLinkCount,
+    inboxes,
+    groups: filters.flatMap((targets) => targets.groups ?? NONE),
+  };
 }
 
 function recipientsOf(

@@ -1,46 +1,25 @@
-// Subscriptions with no client behind them, for the admin API and `$SYS`.
-import type { Message } from "@dunlin/protocol";
+// Listening with no client, for the admin API, and finding out who listens, for `$SYS`.
 import { deferred } from "@dunlin/runtime";
-import type { EdgeRoute } from "@dunlin/wire";
+import { TAP, type EdgeRoute } from "@dunlin/wire";
 import type { Announcer } from "./announcer.ts";
-import type { LocalSubscribers } from "./local-subscribers.ts";
+import type { LocalSubscribers, Tap } from "./local-subscribers.ts";
 import type { Lookups } from "./lookups.ts";
-import type { LocalSubscription, Subscriber } from "./subscriber.ts";
 import type { TopicCache } from "./topic-cache.ts";
 
-/** Subscribes at QoS 0. Resolves, with the way to stop, once the whole cluster routes to it. */
-export async function tap(
-  { local, announcer }: { local: LocalSubscribers; announcer: Announcer },
-  tenant: string,
-  filter: string,
-  onMessage: (message: Message) => void,
+/** Resolves, with the way to stop, once the whole cluster routes to the tap. */
+export async function openTap(
+  { local, announcer }: { local: Pick<LocalSubscribers, "taps">; announcer: Announcer },
+  tap: Tap,
 ): Promise<() => void> {
-  const subscriber: Subscriber = {
-    sessionKey: "listener",
-    clientId: "(admin API)",
-    isPersistent: false,
-    mayReceive: () => true,
-    withhold: () => {},
-    offer: (message, _qos, _retain, _ids, observer) => {
-      onMessage(message);
-      observer?.onFinished();
-    },
-  };
-  const options = { qos: 0, noLocal: false, retainAsPublished: true, subscriptionId: 0 } as const;
-  const subscription: LocalSubscription = { ...options, filter, text: filter, subscriber };
-  const route: EdgeRoute = [tenant, filter, null];
-  local.add(tenant, subscription);
+  const route: EdgeRoute = [tap.tenant, tap.filter, TAP];
+  local.taps.add(tap);
   await announcer.hold(route);
-  let isListening = true;
   return () => {
-    if (!isListening) return;
-    isListening = false;
-    local.remove(tenant, subscription);
-    announcer.release(route);
+    if (local.taps.delete(tap)) announcer.release(route);
   };
 }
 
-/** Whether a QoS 0 message would reach anyone who is connected. Free while the route is cached. */
+/** Whether a QoS 0 message would reach a connected client or a tap. Free while the route is cached. */
 export async function isSubscribed(
   deps: { topics: TopicCache; lookups: Lookups },
   tenant: string,
