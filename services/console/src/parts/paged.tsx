@@ -19,11 +19,9 @@ export function Paged<Item>({ pages, empty, children }: PagedProps<Item>): JSX.E
       <Loaded query={pages}>
         {({ items }) => {
           if (items.length > 0) return children(items);
-          return pages.toPrevious || pages.toNext ? (
-            <Empty title="Nothing is left on this page" />
-          ) : (
-            empty
-          );
+          if (pages.toNext)
+            return <Empty title="Nothing is on this page">The list goes on with the next.</Empty>;
+          return pages.toPrevious ? <Empty title="Nothing is left on this page" /> : empty;
         }}
       </Loaded>
       <Pager {...pages} />
