@@ -29,6 +29,7 @@ export const operatorCalls = {
 
   // To a matcher.
   matcherStatus: takes(z.null()).gives<views.MatcherStatus>(),
+  reportPartitions: takes(z.null()).gives<views.PartitionReport[]>(),
   storeStatus: takes(z.null()).gives<views.Store>(),
 
   // To an edge.

@@ -7,6 +7,7 @@ import { Integrity } from "./journal/integrity.ts";
 import { Ownership } from "./journal/ownership.ts";
 import { serveStoreCalls } from "./journal/store-calls.ts";
 import { WritePause } from "./journal/write-pause.ts";
+import { reportPartitions } from "./partition-reports.ts";
 import { RouteTrie } from "./route-trie.ts";
 import { Shards } from "./shards.ts";
 import { Status } from "./status.ts";
@@ -59,6 +60,7 @@ export function startMatcher(options: MatcherOptions): Service {
     const watch = new BucketWatch(cluster, storage, ownership.served);
     servePartitionCalls(mesh, ownership);
     serveStoreCalls(cluster, room, ownership);
+    mesh.serve({ reportPartitions: () => reportPartitions({ ownership, integrity, room }) });
     const status = new Status(cluster, ownership, room, trie);
     return {
       isReady: () => shards.isLoaded && ownership.isSettled,

@@ -37,6 +37,7 @@ export const clusterEndpoints = {
       operator: z.string().optional(),
       kind: z.enum(AUDIT_KINDS).optional(),
       sinceMs: between(0, Number.MAX_SAFE_INTEGER).default(0),
+      order: z.enum(["oldest", "newest"]).default("oldest").describe("Which come first."),
       ...paging,
       after: z
         .string()

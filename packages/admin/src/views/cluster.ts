@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { operator } from "../operators.ts";
 import { count, timeMs } from "./fields.ts";
-import { store } from "./store.ts";
+import { partition, store } from "./store.ts";
 
 export const figures = z
   .object({
@@ -66,6 +66,8 @@ export const status = z.object({
   store: store
     .optional()
     .describe("Absent for a tenant's operator, and while a partition has no owner that answers."),
+  partitions: z.array(partition).optional().describe("Absent for a tenant's operator."),
+  hasDeviceRegistry: z.boolean().describe("Whether the edge that answers has `device-registry`."),
   silent: z
     .array(z.object({ id: z.string(), role: z.enum(["edge", "matcher", "connector"]) }))
     .describe("Members that did not answer in time, and are missing from the lists."),

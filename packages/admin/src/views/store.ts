@@ -25,3 +25,39 @@ export const store = z.object({
     .describe("At most 10, by their waiting and retained messages."),
 });
 export type Store = z.infer<typeof store>;
+
+/** The worst first. A partition to which several apply has the first of them. */
+export const PARTITION_STATES = [
+  "ownerless",
+  "silent",
+  "damaged",
+  "stalled",
+  "full",
+  "loading",
+  "serving",
+] as const;
+
+export const partition = z.object({
+  number: count,
+  owner: z.string().optional().describe("The matcher that the roster names."),
+  heir: z.string().optional().describe("A matcher that is loading it, to take it over."),
+  state: z
+    .enum(PARTITION_STATES)
+    .describe(
+      "A silent one's owner does not answer. A full one refuses messages, and a stalled one can store nothing at all.",
+    ),
+  cause: z.string().optional().describe("Why it is damaged, stalled or full."),
+  holds: z
+    .object({
+      sessions: count,
+      inboxBytes: count,
+      retainedTopics: count,
+      journalBytes: count.describe("With what is not cleaned yet."),
+    })
+    .optional()
+    .describe("Absent unless its owner has loaded it, and answers."),
+});
+export type Partition = z.infer<typeof partition>;
+
+/** What one matcher knows of a partition. */
+export type PartitionReport = Omit<Partition, "owner" | "heir">;

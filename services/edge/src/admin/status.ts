@@ -5,6 +5,7 @@ import type { Answer, MemberId } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { Tenants } from "../tenants/tenants.ts";
+import { describePartitions } from "./partitions.ts";
 
 /** Status matters most when a member hangs, so it does not wait for that member's lease to end. */
 const TIMEOUT_MS = 2000;
@@ -56,7 +57,10 @@ export function sumOf(parts: readonly views.Figures[]): views.Figures {
   return Object.fromEntries(sums) as views.Figures;
 }
 
-export async function status({ cluster }: StatusDeps, operator: Operator): Promise<views.Status> {
+export async function status(
+  { cluster, access }: StatusDeps,
+  operator: Operator,
+): Promise<views.Status> {
   const { roster } = cluster.membership;
   const late = new Promise<undefined>((resolve) =>
     cluster.scope.clock.after(TIMEOUT_MS, () => resolve(undefined)),
@@ -74,7 +78,8 @@ export async function status({ cluster }: StatusDeps, operator: Operator): Promi
     return answers.filter((answer) => answer !== undefined);
   }
   const atMs = cluster.scope.clock.nowMs();
-  const common = { version: cluster.membership.release, atMs, operator, silent };
+  const hasDeviceRegistry = access.devices !== undefined;
+  const common = { version: cluster.membership.release, atMs, operator, hasDeviceRegistry, silent };
   const { tenant } = operator;
   if (tenant !== undefined) {
     // Whatever else a member reports is a sum over all tenants, or may quote another's settings.
@@ -98,14 +103,15 @@ export async function status({ cluster }: StatusDeps, operator: Operator): Promi
     if (matcher === undefined) return undefined;
     return Promise.race([cluster.mesh.call(matcher, "storeStatus", null), late]);
   };
-  const [store, edges, matchers, processes] = await Promise.all([
+  const [store, partitions, edges, matchers, processes] = await Promise.all([
     askStore(),
+    describePartitions(cluster, late),
     ask("edge", roster.edges),
     ask("matcher", roster.matchers),
     ask("connector", roster.connectors ?? []),
   ]);
   const connectorProcesses = processes.length > 0 ? processes : undefined;
-  return { ...common, edges, matchers, connectorProcesses, store };
+  return { ...common, edges, matchers, connectorProcesses, store, partitions };
 }
 
 export async function listTenants(

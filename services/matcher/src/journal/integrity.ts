@@ -82,7 +82,7 @@ export class Integrity {
     return [gauge("damaged_partitions", "Partitions in which this matcher has met damage.", size)];
   }
 
-  private findings(): [partition: number, what: string][] {
+  findings(): [partition: number, what: string][] {
     const all = Array.from(this.unloadable, ([partition, why]): [number, string] => [
       partition,
       `${why}, so it is read-only`,

@@ -93,8 +93,16 @@ export class Ownership {
   /** Why some partition takes no messages, though Dunlin's own limits would let it. */
   get lackOfRoom(): string | undefined {
     const causes = [...this.tenures.keys()].map((partition) => this.refusalIn(partition));
-    const ofDisk = this.deps.isDiskLow() ? "the data folder's disk is full" : undefined;
-    return causes.find((cause) => cause !== undefined) ?? ofDisk;
+    return causes.find((cause) => cause !== undefined) ?? this.lackOfDisk;
+  }
+
+  /** The same, for one partition that is served. */
+  lackOfRoomIn(partition: number): string | undefined {
+    return this.refusalIn(partition) ?? this.lackOfDisk;
+  }
+
+  private get lackOfDisk(): string | undefined {
+    return this.deps.isDiskLow() ? "the data folder's disk is full" : undefined;
   }
 
   /** Undefined if the partition is not ours, or stops being so first. */

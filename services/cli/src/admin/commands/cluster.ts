@@ -3,7 +3,7 @@ import type { views } from "@dunlin/admin";
 import { consoleLink } from "../../addresses.ts";
 import { inTenant, printList, usingApi, wholeNumber, withLimit } from "./command.ts";
 import { backlogText } from "./phrases.ts";
-import { renderStore } from "./store-status.ts";
+import { renderPartitions, renderStore } from "./store-status.ts";
 import { counted, remark, section, size, table, time } from "./terminal.ts";
 
 const MEMBERS_NAMED_MAX = 5;
@@ -114,6 +114,7 @@ function renderStatus(status: views.Status): string[] {
       RUNS: (each) => each.connectors.join(", ") || undefined,
     }),
     ...(store ? renderStore(store) : []),
+    ...renderPartitions(status.partitions ?? []),
     ...section(dropped, {
       EDGE: (each) => each.id,
       DROPPED: (each) => each.count,

@@ -1,6 +1,6 @@
 import type { views } from "@dunlin/admin";
 import { backlogText } from "./phrases.ts";
-import { section, size } from "./terminal.ts";
+import { counted, section, size } from "./terminal.ts";
 
 const KINDS: Record<views.Holder["kind"], string> = {
   offline: "offline session",
@@ -33,6 +33,24 @@ export function renderStore(store: views.Store): string[] {
       "LARGEST TENANT": (each) => each.name,
       STORED: (each) => size(each.bytes),
       LIMIT: (each) => (each.bytesMax === undefined ? undefined : size(each.bytesMax)),
+    }),
+  ];
+}
+
+/** A row for each partition that is in trouble or on the move. `--json` has them all. */
+export function renderPartitions(partitions: readonly views.Partition[]): string[] {
+  if (partitions.length === 0) return [];
+  const servingCount = partitions.filter(({ state }) => state === "serving").length;
+  const notable = partitions.filter(({ state, heir }) => state !== "serving" || heir !== undefined);
+  return [
+    "",
+    `Serving: ${servingCount} of ${counted(partitions.length, "partition")}.`,
+    ...section(notable, {
+      PARTITION: (each) => each.number,
+      STATE: (each) => each.state,
+      OWNER: (each) => each.owner,
+      "MOVING TO": (each) => each.heir,
+      CAUSE: (each) => each.cause,
     }),
   ];
 }
