@@ -2,6 +2,7 @@ import type { Scope } from "@dunlin/runtime";
 import {
   DONE,
   encodeResults,
+  isConnectorGroup,
   OVER_TENANT_LIMIT,
   Priority,
   Status,
@@ -17,7 +18,7 @@ import {
 } from "@dunlin/wire";
 import type { Journal } from "../log/journal.ts";
 import { decodeRetained } from "../retained.ts";
-import type { Space } from "../room/space.ts";
+import type { Shortage, Space } from "../room/space.ts";
 import type { Enqueued } from "../state/entries.ts";
 import type { Inbox } from "../state/inbox.ts";
 import { findInbox, REFUSED, runCommand, STALE } from "./commands.ts";
@@ -31,6 +32,7 @@ import type { WriteBehind } from "./write-behind.ts";
 const CROWDED: Result = { ...DONE, status: Status.Crowded };
 /** A retained value that grows by no more than this is only a new reading, and may use the reserve. */
 const SMALL_GROWTH_BYTES = 64;
+const REFUSALS: Record<Shortage, Result> = { store: REFUSED, tenant: OVER_TENANT_LIMIT };
 const NO_RESULTS = Buffer.alloc(0);
 
 export interface BatchDeps {
@@ -127,8 +129,8 @@ export class Batch implements RequestHandler {
     if (value.length === 0 && !retained.byKey.has(key)) return this.give(DONE);
     if (journal.stall !== undefined) return this.give(REFUSED);
     if (value.length > 0 && retainedWrites.isStuck) return this.give(REFUSED);
-    if (value.length > 0 && !this.takeRoomForValue(key, value, priority))
-      return this.give(this.lackOfRoom);
+    const shortage = value.length > 0 ? this.takeRoomForValue(key, value, priority) : undefined;
+    if (shortage !== undefined) return this.give(REFUSALS[shortage]);
     journal.entries.retain(key, revision + 1, value);
     journal.apply();
     this.give(value.length > 0 && retainedWrites.isCrowded ? CROWDED : DONE);
@@ -170,11 +172,15 @@ export class Batch implements RequestHandler {
         isRepeat = true;
         continue;
       }
-      // The recipients of one request are all of one tenant.
-      offer ??= this.offer(inbox.account.tenant, parcel.length, priority);
-      if (offer === undefined) return this.lackOfRoom;
-      // QoS 0 for a connector, whose inbox is of no tenant.
-      const isExpendable = options.flag && inbox.account.tenant === "";
+      if (offer === undefined) {
+        // The recipients of one request are all of one tenant.
+        const bytes = parcel.length;
+        const shares = this.space?.sharesFor(inbox.account.tenant, bytes, priority) ?? "store";
+        if (typeof shares === "string") return REFUSALS[shares];
+        offer = { bytes, shares, limits, nowMs };
+      }
+      // In a connector's inbox, the flag marks QoS 0.
+      const isExpendable = options.flag && isConnectorGroup(inbox.account);
       if (priority === Priority.Owed || overflows.admits(inbox, offer, isExpendable)) {
         takers.push(inbox);
         enqueued.push({ inbox: inbox.number, options });
@@ -196,7 +202,7 @@ export class Batch implements RequestHandler {
       };
     }
 
-    for (const pool of offer!.pools) pool.take(parcel.length, takers.length);
+    offer!.shares.take(takers.length);
     const slot = journal.state.table.freeSlot();
     journal.entries.message(slot, parcel);
     journal.entries.enqueue(slot, origin, enqueued);
@@ -213,18 +219,10 @@ export class Batch implements RequestHandler {
     return DONE;
   }
 
-  private get lackOfRoom(): Result {
-    return this.space?.isTenantFull ? OVER_TENANT_LIMIT : REFUSED;
-  }
-
-  private offer(tenant: string, bytes: number, priority: number): Offer | undefined {
-    const pools = this.space?.offer(tenant, bytes, priority);
-    return pools && { bytes, pools, limits: this.header, nowMs: this.nowMs };
-  }
-
-  private takeRoomForValue(key: string, value: Buffer, priority: number): boolean {
+  /** Decoding the value here also keeps one that cannot be read out of the journal. */
+  private takeRoomForValue(key: string, value: Buffer, priority: number): Shortage | undefined {
     const { journal } = this.deps;
-    if (this.space === undefined) return false;
+    if (this.space === undefined) return "store";
     const previous = journal.state.retained.byKey.get(key);
     const { tenant, message } = decodeRetained(key, value);
     const growthBytes = message.size - (previous?.size ?? 0);

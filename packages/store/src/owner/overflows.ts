@@ -1,6 +1,7 @@
 import type { InboxLimits, Overflow } from "@dunlin/wire";
 import type { Journal } from "../log/journal.ts";
-import type { Backlog, Pace, Pool } from "../room/pool.ts";
+import type { Pace } from "../room/pool.ts";
+import type { Shares } from "../room/shares.ts";
 import { INBOX_PACKET_IDS, type Inbox, type OpenItem } from "../state/inbox.ts";
 import { NO_SLOT } from "../state/message-table.ts";
 import type { PartitionState } from "../state/state.ts";
@@ -20,7 +21,7 @@ const STALLED_MS = 10_000;
 /** A message that is about to be added to inboxes. */
 export interface Offer {
   readonly bytes: number;
-  readonly pools: readonly Pool[];
+  readonly shares: Shares;
   readonly limits: InboxLimits;
   readonly nowMs: number;
 }
@@ -51,7 +52,7 @@ export class Overflows {
     const { limits, nowMs } = offer;
     if (isExpendable) {
       const doubled = { bytes: 2 * inbox.bytes, count: 2 * inbox.count };
-      return doubled.bytes < limits.inboxBytesMax && allAdmit(offer.pools, doubled, "asleep");
+      return doubled.bytes < limits.inboxBytesMax && offer.shares.admits(doubled, "asleep");
     }
     if (!this.isWithinShare(inbox, offer)) return this.makeRoom(inbox, offer);
     if (inbox.bytes < limits.inboxBytesMax || !keepsAll(limits)) return true;
@@ -99,10 +100,10 @@ export class Overflows {
     this.storeMissed();
   }
 
-  private isWithinShare(inbox: Inbox, { pools, nowMs }: Offer): boolean {
-    if (allAdmit(pools, inbox, "asleep")) return true;
+  private isWithinShare(inbox: Inbox, { shares, nowMs }: Offer): boolean {
+    if (shares.admits(inbox, "asleep")) return true;
     const pace = this.paceOf(inbox, nowMs);
-    return pace !== "asleep" && allAdmit(pools, inbox, pace);
+    return pace !== "asleep" && shares.admits(inbox, pace);
   }
 
   private paceOf(inbox: Inbox, nowMs: number): Pace {
@@ -159,12 +160,6 @@ export class Overflows {
       return false;
     return index < Math.max(state.sentBefore, state.unsureBefore);
   }
-}
-
-/** With no closure, since it runs for each recipient of a broadcast. */
-function allAdmit(pools: readonly Pool[], backlog: Backlog, pace: Pace): boolean {
-  for (let at = 0; at < pools.length; at++) if (!pools[at]!.admits(backlog, pace)) return false;
-  return true;
 }
 
 function keepsAll({ inboxOverflow }: InboxLimits): boolean {

@@ -4,16 +4,17 @@ export interface Price {
   readonly forEachDelivery: number;
 }
 
+/** For a limit that counts only the messages' own bytes. */
+export const PLAIN_PRICE: Price = { forEachByte: 1, forEachDelivery: 0 };
+
 /** Whether an inbox's reader is acknowledging now, has done so lately, or is stalled or away. */
 export type Pace = "brisk" | "slow" | "asleep";
 
 /** A burst comes before its acknowledgements can, so a brisk reader may have this much if it is free. */
 const BURST_BYTES = 6 * 1024 * 1024;
 
-export interface Backlog {
-  readonly bytes: number;
-  readonly count: number;
-}
+/** At each pace, the most that an inbox's backlog may cost if it is to take one more message. */
+export type Ceilings = Readonly<Record<Pace, number>>;
 
 /**
  * One limit that inboxes share with all else: the store's, a journal's, a matcher's memory or a
@@ -22,8 +23,6 @@ export interface Backlog {
  * are, and the small inboxes of healthy ones go on (P9).
  */
 export class Pool {
-  private readonly shares: Record<Pace, number> = { brisk: 0, slow: 0, asleep: 0 };
-
   constructor(
     private readonly price: Price,
     private freeBytes: number,
@@ -37,29 +36,28 @@ export class Pool {
     return this.available(mayUseReserve) > 0 && this.costOf(bytes, 0) <= this.available(true);
   }
 
-  /**
-   * Call before `admits`. False if the message is too large for any inbox's share, which is no
-   * inbox's fault.
-   */
-  offer(bytes: number, mayUseReserve: boolean): boolean {
+  /** False if a message is too large for any inbox's share, which is no inbox's fault. */
+  hasRoomForMessage(bytes: number, mayUseReserve: boolean): boolean {
+    const free = this.available(mayUseReserve);
+    return free > 0 && 4 * this.costOf(bytes, 1) <= free + this.backlogBytes;
+  }
+
+  ceilingsFor(bytes: number, mayUseReserve: boolean): Ceilings {
     const cost = this.costOf(bytes, 1);
     const free = this.available(mayUseReserve);
     const left = Math.max(free - cost, 0);
     const freePart = left === Infinity ? 1 : left / (free + this.backlogBytes);
-    const { shares } = this;
     const unit = left * freePart;
     // So steep that one sleeper gets two fifths of the pool, and yet a thousand leave a fifth of it free.
     // The second term is for small inboxes, when the first has come to nothing.
-    shares.asleep = unit * (16 * freePart ** 5 + 1 / 512) - cost;
+    const asleep = unit * (16 * freePart ** 5 + 1 / 512) - cost;
     // A reader may stall at any time and keep what it has, so its part also shrinks faster than what is free.
-    shares.slow = shares.asleep + unit;
-    shares.brisk = Math.max(shares.slow, Math.min(2 * left, BURST_BYTES) - cost);
-    return free > 0 && 4 * cost <= free + this.backlogBytes;
+    const slow = asleep + unit;
+    return { asleep, slow, brisk: Math.max(slow, Math.min(2 * left, BURST_BYTES) - cost) };
   }
 
-  /** Whether an inbox may take the message that was offered. */
-  admits({ bytes, count }: Backlog, pace: Pace): boolean {
-    return this.costOf(bytes, count) <= this.shares[pace];
+  costOf(bytes: number, deliveryCount: number): number {
+    return bytes * this.price.forEachByte + deliveryCount * this.price.forEachDelivery;
   }
 
   take(bytes: number, deliveryCount: number): void {
@@ -70,9 +68,5 @@ export class Pool {
 
   private available(mayUseReserve: boolean): number {
     return this.freeBytes + (mayUseReserve ? this.reserveBytes : 0);
-  }
-
-  private costOf(bytes: number, deliveryCount: number): number {
-    return bytes * this.price.forEachByte + deliveryCount * this.price.forEachDelivery;
   }
 }

@@ -9,7 +9,7 @@ import { indexMemoryBytesOf, memoryBytesOf } from "../state/sizes.ts";
 import type { PartitionState } from "../state/state.ts";
 import { Disk, MARGIN_SHARE, NO_FOOTPRINT, sumOf } from "./disk.ts";
 import { Others, type Peers } from "./others.ts";
-import { Pool, type Price } from "./pool.ts";
+import { PLAIN_PRICE, Pool, type Price } from "./pool.ts";
 import { Quota, type QuotaStorage } from "./quota.ts";
 import { Space } from "./space.ts";
 
@@ -27,7 +27,6 @@ const MEMORY_RESERVE_SHARE = 1 / 2;
 /** Shares are steep, so all matchers together may use only one such part of the free space unseen. */
 const UNTOLD_PARTS = 8;
 const MEMORY_PRICE: Price = { forEachByte: 0, forEachDelivery: 28 };
-const PLAIN_PRICE: Price = { forEachByte: 1, forEachDelivery: 0 };
 
 /** A partition that this matcher serves. */
 export interface Occupant {

@@ -1,10 +1,12 @@
 import { Priority } from "@dunlin/wire";
 import type { Pool } from "./pool.ts";
+import { Shares } from "./shares.ts";
+
+/** Whose limit something is too much for: one that all tenants share, or only its own tenant's. */
+export type Shortage = "store" | "tenant";
 
 /** The room that one batch of requests has. What the batch stores is taken from it. */
 export class Space {
-  /** Whether the last that did not fit was too much only for its tenant. */
-  isTenantFull = false;
   private readonly byTenant = new Map<string, readonly Pool[]>();
 
   constructor(
@@ -23,31 +25,32 @@ export class Space {
     return new Space(this.shared, this.poolOf, this.bucket, false, false);
   }
 
-  /** The pools that inboxes must ask about a message. Undefined if it is to be refused. */
-  offer(tenant: string, bytes: number, priority: number): readonly Pool[] | undefined {
-    this.isTenantFull = false;
-    if (!this.fits && priority === Priority.Ordinary) return undefined;
+  /** For a message that is about to be added to inboxes. */
+  sharesFor(tenant: string, bytes: number, priority: number): Shares | Shortage {
+    if (!this.fits && priority === Priority.Ordinary) return "store";
     const pools = this.poolsOf(tenant);
-    if (priority === Priority.Owed) return pools;
-    const full = pools.find((pool) => !pool.offer(bytes, priority === Priority.Reserve));
-    return full === undefined ? pools : this.noteFull(full);
+    const mayUseReserve = priority === Priority.Reserve;
+    if (priority !== Priority.Owed) {
+      for (const pool of pools)
+        if (!pool.hasRoomForMessage(bytes, mayUseReserve)) return this.shortageOf(pool);
+    }
+    return new Shares(pools, bytes, mayUseReserve);
   }
 
-  /** For a retained value. False if it is to be refused. */
-  takeForValue(tenant: string, growthBytes: number, priority: number): boolean {
-    this.isTenantFull = false;
-    if (!this.fits && priority === Priority.Ordinary) return false;
-    if (growthBytes <= 0) return true;
+  /** Takes the room for a retained value, or says what it lacks. */
+  takeForValue(tenant: string, growthBytes: number, priority: number): Shortage | undefined {
+    if (!this.fits && priority === Priority.Ordinary) return "store";
+    if (growthBytes <= 0) return undefined;
     const pools = this.bucket ? [this.bucket, ...this.poolsOf(tenant)] : this.poolsOf(tenant);
     const mayUseReserve = priority !== Priority.Ordinary;
-    const full = pools.find((pool) => !pool.hasRoomForValue(growthBytes, mayUseReserve));
-    if (full !== undefined) return this.noteFull(full) ?? false;
+    for (const pool of pools)
+      if (!pool.hasRoomForValue(growthBytes, mayUseReserve)) return this.shortageOf(pool);
     for (const pool of pools) pool.take(growthBytes, 0);
-    return true;
+    return undefined;
   }
 
-  private noteFull(pool: Pool): undefined {
-    this.isTenantFull = pool !== this.bucket && !this.shared.includes(pool);
+  private shortageOf(pool: Pool): Shortage {
+    return pool === this.bucket || this.shared.includes(pool) ? "store" : "tenant";
   }
 
   private poolsOf(tenant: string): readonly Pool[] {
