@@ -44,6 +44,8 @@ export type CallName = Exclude<keyof typeof routes, StreamName>;
 
 /** The edge gives up after 30 s, with a better message. This is for an edge that hangs. */
 const ANSWER_MS_MAX = 35_000;
+/** The status waits only 2 s for any member, so an edge that takes this long has itself hung. */
+const STATUS_MS_MAX = 5000;
 const TOKEN_KEY = "dunlin-admin-token";
 
 /** Kept for this tab alone, and sent only in a header. */
@@ -54,7 +56,7 @@ export const token = {
 };
 
 export class ApiError extends Error {
-  /** The status is 0 if no answer came. */
+  /** The status is 0 if no answer came from the API itself. */
   constructor(
     readonly status: number,
     message: string,
@@ -82,7 +84,8 @@ export async function call<Name extends CallName>(
   input: Input<Name>,
   ...signals: AbortSignal[]
 ): Promise<Output<Name>> {
-  const signal = AbortSignal.any([...signals, AbortSignal.timeout(ANSWER_MS_MAX)]);
+  const late = AbortSignal.timeout(name === "status" ? STATUS_MS_MAX : ANSWER_MS_MAX);
+  const signal = AbortSignal.any([...signals, late]);
   return (await (await send(name, input, signal)).json()) as Output<Name>;
 }
 
@@ -127,9 +130,10 @@ async function send(
 
   const response = await fetch(url, { method, headers, body, signal });
   if (response.ok) return response;
-  // A proxy's own refusals are not JSON.
-  const { error } = (await response.json().catch(() => ({}))) as { error?: string };
-  throw new ApiError(response.status, error ?? `The request failed with ${response.status}.`);
+  const { error } = (await response.json().catch(() => ({}))) as { error?: unknown };
+  if (typeof error === "string") throw new ApiError(response.status, error);
+  // A proxy's own answer. Its 404, say, does not mean that there is no such client.
+  throw new ApiError(0, `The request did not reach the admin API: it got ${response.status}.`);
 }
 
 export function toQuery(fields: object): string {

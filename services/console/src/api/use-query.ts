@@ -8,6 +8,8 @@ export interface Query<Data> {
   /** The last answer, which stays while the next is on its way or the edge is unreachable. */
   readonly data: Data | undefined;
   readonly error: ApiError | undefined;
+  /** When the request that gave `error`, or else `data`, was sent, by this browser's clock. */
+  readonly askedAtMs: number | undefined;
   /** Whether `data` answers an earlier question. */
   readonly isStale: boolean;
   readonly reload: () => void;
@@ -19,17 +21,18 @@ export function useQuery<Name extends CallName>(
   input: Input<Name>,
   refreshMs?: number,
 ): Query<Output<Name>> {
-  type Answer = { data?: Output<Name>; error?: ApiError };
+  type Answer = { data?: Output<Name>; error?: ApiError; askedAtMs: number };
   const { data, isPlaceholderData, isPending, refetch } = tanstack.useQuery<Answer>({
     queryKey: [name, input],
     // An error is an answer too: one that was thrown would leave the page during each retry.
     async queryFn({ client, queryKey, signal }) {
+      const askedAtMs = Date.now();
       try {
-        return { data: await call(name, input, signal) };
+        return { data: await call(name, input, signal), askedAtMs };
       } catch (cause) {
         const error = ApiError.from(cause);
         const last = error.isPassing ? client.getQueryData<Answer>(queryKey) : undefined;
-        return { data: last?.data, error };
+        return { data: last?.data, error, askedAtMs };
       }
     },
     refetchInterval({ state }) {
@@ -41,5 +44,6 @@ export function useQuery<Name extends CallName>(
   });
   const isStale = isPlaceholderData || isPending;
   const reload = (): void => void refetch();
-  return { data: data?.data, error: isStale ? undefined : data?.error, isStale, reload };
+  const error = isStale ? undefined : data?.error;
+  return { data: data?.data, error, askedAtMs: data?.askedAtMs, isStale, reload };
 }

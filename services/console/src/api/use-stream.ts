@@ -10,6 +10,8 @@ export interface StreamStatus {
   readonly error?: ApiError;
   /** Events that the edge left out, to keep within its limits. */
   readonly skippedCount: number;
+  /** How often the stream has broken, and when it last did. */
+  readonly breaks?: { readonly count: number; readonly lastAtMs: number };
 }
 
 /**
@@ -45,6 +47,9 @@ export function useStream<Name extends StreamName, Value>(
       } catch (cause) {
         error = ApiError.from(cause);
       }
+      const { isLive, breaks } = state;
+      if (isLive)
+        state = { ...state, breaks: { count: (breaks?.count ?? 0) + 1, lastAtMs: Date.now() } };
       state = { ...state, isLive: false, error };
       if (controller.signal.aborted || error.isFinal) return;
       retry = window.setTimeout(() => void follow(), RETRY_MS);

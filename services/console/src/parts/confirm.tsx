@@ -8,26 +8,40 @@ interface ConfirmProps {
   readonly verb: string;
   /** The topic or client id that it is done to. */
   readonly name: string;
+  /** Where that is, since two tenants may have the same name in use. */
+  readonly tenant?: string;
+  /** While false, there is no button, but a question that is being asked stays. */
+  readonly isOffered?: boolean;
   /** What will follow from it. */
   readonly children: ComponentChildren;
   readonly act: () => Promise<void>;
 }
 
 /** A button for something that cannot be undone, which asks first. */
-export function Confirm({ verb, name, children, act }: ConfirmProps): JSX.Element {
+export function Confirm(props: ConfirmProps): JSX.Element {
+  const { verb, name, tenant, isOffered = true, children, act } = props;
   const id = useId();
   const dialog = useRef<HTMLDialogElement>(null);
-  const [{ isPending, error }, run] = useAction<void>();
+  const [{ isPending, error, reset }, run] = useAction<void>();
   const close = (): void => dialog.current?.close();
   return (
     <>
-      <button class="danger" onClick={() => dialog.current?.showModal()}>
-        {verb}
-      </button>
-      <dialog ref={dialog} class="card padded" aria-labelledby={id}>
+      {isOffered && (
+        <button class="danger" onClick={() => dialog.current?.showModal()}>
+          {verb}
+        </button>
+      )}
+      <dialog ref={dialog} class="card padded" aria-labelledby={id} onClose={reset}>
         <div class="stack">
           <h2 id={id}>
-            {verb} <Text value={name} />?
+            {verb} <Text value={name} />
+            {tenant !== undefined && (
+              <>
+                {" "}
+                in the tenant <Text value={tenant} />
+              </>
+            )}
+            ?
           </h2>
           <p class="muted">{children}</p>
           {error && <Problem>{error.message}</Problem>}
@@ -36,7 +50,8 @@ export function Confirm({ verb, name, children, act }: ConfirmProps): JSX.Elemen
             <button
               class="danger primary"
               aria-disabled={isPending}
-              onClick={() => run(() => act().then(close))}
+              // The second click of a double click on the first button may land here.
+              onClick={({ detail }) => detail > 1 || run(() => act().then(close))}
             >
               {verb}
             </button>

@@ -4,9 +4,6 @@ const whole = new Intl.NumberFormat("en");
 const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const clock = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
 
-/** Characters that would hide, or would reorder the text around them. Line breaks are apart. */
-const UNSEEN = /(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
-
 export const number = (value: number): string => whole.format(value);
 export const compact = (value: number): string => brief.format(Number(value.toFixed(2)));
 export const timeOfDay = (atMs: number): string => clock.format(atMs);
@@ -42,7 +39,4 @@ export function backlog({ messages, bytes }: views.Backlog): string {
 /** A reason's name, such as `queue_full`, as words. */
 export const words = (name: string): string => name.replaceAll("_", " ");
 
-/** A client's text, with each unseen character spelt out. */
-export function visible(text: string): string {
-  return text.replace(UNSEEN, (character) => `\\u{${character.codePointAt(0)!.toString(16)}}`);
-}
+export { visible } from "./spelling.ts";

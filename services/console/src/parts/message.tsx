@@ -1,27 +1,35 @@
 import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
-import { size, visible } from "./format.ts";
+import { size } from "./format.ts";
 import { Facts } from "./layout.tsx";
-import { Text, When } from "./text.tsx";
+import { decodePayload, toHex } from "./payload-formats.ts";
+import { Payload } from "./payload.tsx";
+import { visible } from "./spelling.ts";
+import { Spelt, Text, When } from "./text.tsx";
 
 export const PAYLOAD_BYTES_SHOWN = 16 * 1024;
 export const PREVIEW_CHARACTERS = 120;
 const USER_PROPERTIES_SHOWN = 50;
 
 /** The start of a payload, for a table's cell. */
-export function Preview({ payload, encoding, isTruncated, isHidden }: views.Message): JSX.Element {
-  if (isHidden) return <i class="muted">Hidden from viewers</i>;
+export function Preview(message: views.Message): JSX.Element {
+  if (message.isHidden) return <i class="muted">Hidden from viewers</i>;
+  if (message.payloadBytes === 0) return <i class="muted">empty</i>;
+  const { bytes, text, isUtf8 } = decodePayload(message);
+  const whole = isUtf8 ? text : toHex(bytes.subarray(0, PREVIEW_CHARACTERS));
   return (
     <>
-      {encoding === "base64" && <span class="badge">base64</span>}{" "}
-      <Text value={payload.slice(0, PREVIEW_CHARACTERS)} />
-      {(isTruncated || payload.length > PREVIEW_CHARACTERS) && <span class="muted">…</span>}
+      {!isUtf8 && <span class="badge">hex</span>}{" "}
+      <bdi class="text" dir="ltr">
+        <Spelt text={visible(whole.slice(0, PREVIEW_CHARACTERS))} />
+        {(message.isTruncated || whole.length > PREVIEW_CHARACTERS) && <span class="muted">…</span>}
+      </bdi>
     </>
   );
 }
 
 export function MessageDetail({ message }: { message: views.Message }): JSX.Element {
-  const { payload, encoding, isTruncated, isHidden, expiresAtMs, properties } = message;
+  const { isHidden, expiresAtMs, properties } = message;
   const { contentType, responseTopic, correlationData, userProperties = [] } = properties;
   const unlisted = userProperties.length - USER_PROPERTIES_SHOWN;
   return (
@@ -51,10 +59,8 @@ export function MessageDetail({ message }: { message: views.Message }): JSX.Elem
       {isHidden ? (
         <p class="aside">Your role is viewer, so the payload and the properties are hidden.</p>
       ) : (
-        <pre class="payload">{visible(payload) || <i class="muted">No payload</i>}</pre>
+        <Payload message={message} />
       )}
-      {encoding === "base64" && <p class="aside">This is not UTF-8, so it is shown in base64.</p>}
-      {isTruncated && !isHidden && <p class="aside">Only the start of the payload is shown.</p>}
     </>
   );
 }

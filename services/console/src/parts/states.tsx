@@ -2,7 +2,8 @@
 import type { ComponentChildren, JSX } from "preact";
 import type { Query } from "../api/use-query.ts";
 import type { StreamStatus } from "../api/use-stream.ts";
-import { number, visible } from "./format.ts";
+import { counted, timeOfDay } from "./format.ts";
+import { visible } from "./spelling.ts";
 
 export function Empty(props: { title: string; children?: ComponentChildren }): JSX.Element {
   return (
@@ -62,7 +63,7 @@ interface StreamControlsProps {
 }
 
 export function StreamControls({ status, isPaused, setPaused }: StreamControlsProps): JSX.Element {
-  const { isLive, error, skippedCount } = status;
+  const { isLive, error } = status;
   const [tone, label] = error
     ? ["bad", "Stopped"]
     : isPaused
@@ -72,7 +73,6 @@ export function StreamControls({ status, isPaused, setPaused }: StreamControlsPr
         : ["", "Connecting…"];
   return (
     <>
-      {skippedCount > 0 && <span class="badge warn">{number(skippedCount)} skipped</span>}
       <span class={`light ${tone}`} role="status">
         {label}
       </span>
@@ -87,4 +87,21 @@ export function StreamProblem({ error }: StreamStatus): JSX.Element | null {
   if (!error) return null;
   const note = !error.isFinal && "Messages are being missed. Trying again…";
   return <Problem note={note}>{error.message}</Problem>;
+}
+
+/** What a live list lacks. `pausedCount` is of the messages that came while it was paused. */
+export function LeftOut(props: { status: StreamStatus; pausedCount: number }): JSX.Element | null {
+  const {
+    status: { skippedCount, breaks, isLive },
+    pausedCount,
+  } = props;
+  const sentences = [
+    pausedCount > 0 && `${counted(pausedCount, "message")} left out while paused.`,
+    skippedCount > 0 && `${counted(skippedCount, "message")} left out past the edge’s limit.`,
+    isLive &&
+      breaks &&
+      `The stream broke ${breaks.count > 1 ? `${breaks.count} times, last ` : ""}at ` +
+        `${timeOfDay(breaks.lastAtMs)}, so messages may be missing.`,
+  ].filter(Boolean);
+  return sentences.length === 0 ? null : <p class="notice warn">{sentences.join(" ")}</p>;
 }

@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { linkTo } from "../shell/place.ts";
-import { duration, visible } from "./format.ts";
+import { duration } from "./format.ts";
+import { SPELT, visibleName } from "./spelling.ts";
 
 /** A topic or a client id may be 64 KiB long. */
 const CHARACTERS_MAX = 256;
@@ -10,10 +11,16 @@ export function Text({ value }: { value: string }): JSX.Element {
   if (value === "") return <i class="muted">empty</i>;
   return (
     <bdi class="text" dir="ltr">
-      {visible(value.slice(0, CHARACTERS_MAX))}
+      <Spelt text={visibleName(value.slice(0, CHARACTERS_MAX))} />
       {value.length > CHARACTERS_MAX && <span class="muted">…</span>}
     </bdi>
   );
+}
+
+/** Text from `visible` or `visibleName`, with what they spelt out set apart from the rest. */
+export function Spelt({ text }: { text: string }): JSX.Element {
+  const parts = text.split(SPELT);
+  return <>{parts.map((part, at) => (at % 2 === 0 ? part : <span class="spelt">{part}</span>))}</>;
 }
 
 export function ClientLink({ clientId }: { clientId: string }): JSX.Element {

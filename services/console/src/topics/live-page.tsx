@@ -6,9 +6,10 @@ import { Field, Form } from "../parts/form.tsx";
 import { number, size, timeOfDay } from "../parts/format.ts";
 import { Card } from "../parts/layout.tsx";
 import { MessageDetail, Preview } from "../parts/message.tsx";
-import { Empty, StreamControls, StreamProblem } from "../parts/states.tsx";
+import { Empty, LeftOut, StreamControls, StreamProblem } from "../parts/states.tsx";
 import { Table } from "../parts/table.tsx";
 import { Text } from "../parts/text.tsx";
+import { May } from "../shell/permissions.tsx";
 import { linkWith, type Params } from "../shell/place.ts";
 import { PublishForm } from "./publish-form.tsx";
 
@@ -20,6 +21,14 @@ interface Arrival {
   readonly atMs: number;
   readonly message: views.Message;
 }
+
+/** The latest arrivals, newest first, and how many more came while the list was paused. */
+interface Seen {
+  readonly arrivals: readonly Arrival[];
+  readonly pausedCount: number;
+}
+
+const NOTHING_SEEN: Seen = { arrivals: [], pausedCount: 0 };
 
 export function LivePage({ tenant, filter, topic }: Params): JSX.Element {
   const [chosen, setChosen] = useState<Arrival>();
@@ -49,7 +58,9 @@ export function LivePage({ tenant, filter, topic }: Params): JSX.Element {
             <MessageDetail message={chosen.message} />
           </Card>
         )}
-        <PublishForm key="publish" tenant={tenant} topic={topic} />
+        <May key="publish" call="publish">
+          <PublishForm tenant={tenant} topic={topic} />
+        </May>
       </div>
     </div>
   );
@@ -65,11 +76,17 @@ interface WatchProps {
 function Watch({ tenant, filter, chosen, setChosen }: WatchProps): JSX.Element {
   const [isPaused, setPaused] = useState(false);
   const input = { tenant, filter, payloadBytes: PAYLOAD_BYTES };
-  const [arrivals, status] = useStream("watch", input, [] as Arrival[], (earlier, event) => {
-    if (event.type !== "message" || isPaused) return earlier;
-    const serial = (earlier[0]?.serial ?? 0) + 1;
-    return [{ ...event, serial }, ...earlier.slice(0, ROWS_MAX - 1)];
-  });
+  const [{ arrivals, pausedCount }, status] = useStream(
+    "watch",
+    input,
+    NOTHING_SEEN,
+    (seen, event) => {
+      if (event.type !== "message") return seen;
+      if (isPaused) return { ...seen, pausedCount: seen.pausedCount + 1 };
+      const serial = (seen.arrivals[0]?.serial ?? 0) + 1;
+      return { ...seen, arrivals: [{ ...event, serial }, ...seen.arrivals.slice(0, ROWS_MAX - 1)] };
+    },
+  );
   const count = arrivals[0]?.serial ?? 0;
   const actions = (
     <>
@@ -84,6 +101,7 @@ function Watch({ tenant, filter, chosen, setChosen }: WatchProps): JSX.Element {
   return (
     <Card title="Messages" actions={actions}>
       <StreamProblem {...status} />
+      <LeftOut status={status} pausedCount={pausedCount} />
       {arrivals.length === 0 ? (
         !status.error && (
           <Empty title="Waiting for a message">Only what is published from now is shown.</Empty>

@@ -14,7 +14,9 @@ import {
 import { Paged } from "../parts/paged.tsx";
 import { Empty, Loaded } from "../parts/states.tsx";
 import { Table } from "../parts/table.tsx";
+import { useTenantName } from "../parts/tenant-name.ts";
 import { Text } from "../parts/text.tsx";
+import { May } from "../shell/permissions.tsx";
 import { linkTo, linkWith, type Params } from "../shell/place.ts";
 import { TopicTree } from "./topic-tree.tsx";
 
@@ -82,6 +84,7 @@ function Retained({ tenant, topic }: { tenant?: string; topic: string }): JSX.El
   const input = { tenant, topic, payloadBytes: PAYLOAD_BYTES_SHOWN };
   const query = useQuery("getRetained", input, MESSAGE_REFRESH_MS);
   const clear = (): Promise<void> => call("deleteRetained", { tenant, topic }).then(query.reload);
+  const tenantName = useTenantName(tenant);
   const filter = query.data ? topic : `${topic}/#`;
   const actions = (
     <>
@@ -91,11 +94,17 @@ function Retained({ tenant, topic }: { tenant?: string; topic: string }): JSX.El
       <a class="button" href={linkTo("fan-out", { filter })}>
         Trace
       </a>
-      {query.data && (
-        <Confirm verb="Clear" name={topic} act={clear}>
+      <May call="deleteRetained">
+        <Confirm
+          verb="Clear"
+          name={topic}
+          tenant={tenantName}
+          isOffered={query.data !== undefined}
+          act={clear}
+        >
           The retained message is deleted, and subscribers get an empty message.
         </Confirm>
-      )}
+      </May>
     </>
   );
   const missing = (
