@@ -23,7 +23,11 @@ const RATE = "messages/s";
 /** Each device publishes so many at QoS 1, however long that takes. */
 function driveFleet(cluster: Cluster, args: string, count: number, setup: Setup) {
   const fleet = `${args} --pubs ${DEVICES} --qos 1 --count ${count} --warm-up 0`;
-  return drive(fleet, cluster.edges[0]!, [], { ...setup, seconds: PATIENCE_MS / 1000 });
+  return drive(
+    fleet,
+    { ports: [cluster.edges[0]!.port], pids: [] },
+    { ...setup, seconds: PATIENCE_MS / 1000 },
+  );
 }
 
 async function withDunlin<T>(
@@ -107,7 +111,11 @@ const deadEndpoint: Scenario = {
           const rates = new Map([burdened, free].map((cluster) => [cluster, 0]));
           for (let round = 0; round < ROUNDS; round++) {
             for (const cluster of round % 2 ? [burdened, free] : [free, burdened]) {
-              const sample = await drive(args, cluster.edges[0]!, [], setup);
+              const sample = await drive(
+                args,
+                { ports: [cluster.edges[0]!.port], pids: [] },
+                setup,
+              );
               rates.set(cluster, rates.get(cluster)! + sample.deliveries_per_s);
             }
           }

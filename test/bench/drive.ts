@@ -1,26 +1,20 @@
-import { Child } from "../support/child.ts";
-import type { Dunlin } from "../support/dunlin.ts";
-import { loadProgram, type Sample } from "./load.ts";
-import { printed } from "./program.ts";
+import { generate, type Sample } from "./generators.ts";
 import type { Setup } from "./scenario.ts";
 
-/** Runs mqtt-load against an edge that is running already. */
-export async function drive(
-  args: string,
-  edge: Dunlin,
-  pids: number[],
-  setup: Setup,
-): Promise<Sample> {
-  const sample = await printed<Sample>(
-    new Child("mqtt-load", loadProgram(setup.folder, false), [
-      ...args.split(" "),
-      `--ports=${edge.port}`,
-      `--pids=${pids.join()}`,
-      `--seconds=${setup.seconds}`,
-      `--version=${setup.version}`,
-    ]),
-  );
-  const { missing, disordered } = sample;
-  if (missing || disordered) throw new Error(`${missing} missing, ${disordered} out of order`);
-  return sample;
+export interface Target {
+  readonly ports: readonly number[];
+  /** Every process whose processor time and memory count. */
+  readonly pids: readonly number[];
+  readonly isTls?: boolean;
+}
+
+/** Runs mqtt-load against a broker that is running already. */
+export function drive(args: string, target: Target, setup: Setup): Promise<Sample> {
+  return generate({ name: "mqtt-load", folder: setup.folder, isTls: target.isTls }, [
+    ...args.split(" "),
+    `--ports=${target.ports.join()}`,
+    `--pids=${target.pids.join()}`,
+    `--seconds=${setup.seconds}`,
+    `--version=${setup.version}`,
+  ]);
 }

@@ -45,7 +45,7 @@ export const slowDisk = (args: string): Scenario => ({
       const countSyncs = async () => (await readFile(log, "utf8")).split("sync(").length;
       const before = await countSyncs();
       const pids = [cluster.nats.process!, ...cluster.processes].map(({ pid }) => pid);
-      const sample = await drive(args, cluster.edges[0]!, pids, setup);
+      const sample = await drive(args, { ports: [cluster.edges[0]!.port], pids }, setup);
       const syncs = (await countSyncs()) - before;
       return {
         "syncs/1,000 deliveries": (syncs * 1000) / sample.all_deliveries,
@@ -85,7 +85,7 @@ export const replicated = (args: string, matcherCount: number): Scenario => ({
       const leaders = [...(await nats.whole())].filter(([stream]) => stream.includes("journal"));
       const servers = [...nats.servers.values()];
       const pids = [...servers.map((each) => each.process!), ...processes].map(({ pid }) => pid);
-      const sample = await drive(args, edge, pids, setup);
+      const sample = await drive(args, { ports: [edge.port], pids }, setup);
       const faults = processes.flatMap((each) => each.faults());
       if (faults.length > 0) throw new Error(faults.join("\n"));
       return {

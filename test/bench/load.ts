@@ -1,36 +1,29 @@
-import { execFileSync } from "node:child_process";
-import { existsSync } from "node:fs";
-import { join } from "node:path";
-import { Child } from "../support/child.ts";
-import { BROKERS, type BrokerName, type Certificate, type Extras } from "./peers.ts";
-import { printed } from "./program.ts";
-import { lower, type Figures, type Measure, type Scenario } from "./scenario.ts";
+import { drive } from "./drive.ts";
+import { generate, type Sample } from "./generators.ts";
+import { ALL_BROKERS, startBroker, type Wishes } from "./peers.ts";
+import {
+  lower,
+  type Broker,
+  type Figures,
+  type Measure,
+  type Scenario,
+  type Setup,
+} from "./scenario.ts";
 
-/** What mqtt-load prints, and what NATS took in meanwhile if the broker is Dunlin. */
-export interface Sample {
-  readonly deliveries_per_s: number;
-  readonly cpu_us_per_delivery: number;
-  readonly p50_us: number;
-  readonly p99_us: number;
-  readonly missing: number;
-  readonly disordered: number;
-  readonly connects_per_s: number;
-  readonly subscribes_per_s: number;
-  readonly all_deliveries: number;
-  readonly churn_per_s: number;
-  readonly rss_start_mib: number;
-  readonly rss_ready_mib: number;
-  readonly nats_bytes: number;
-}
+/** The long-lived cluster has this many edges. A scenario for one leaves the other idle. */
+const LONG_LIVED_EDGES = 2;
+const FLEET_DEVICES = 10_000;
+/** A fleet's run is this many times as long as others, to take in several collections of garbage. */
+const FLEET_TIME_FACTOR = 5;
 
-export interface LoadOptions extends Extras {
-  readonly peers?: readonly BrokerName[];
+export interface LoadOptions {
+  readonly peers?: readonly string[];
   /** Of a broker that has edges. */
   readonly edges?: number;
-  readonly isTls?: boolean;
   readonly measure?: Measure;
   readonly baseline?: string;
-  readonly figures?: (sample: Sample) => Figures;
+  /** `natsBytes` is what NATS took in meanwhile, if the broker is Dunlin. */
+  readonly figures?: (sample: Sample, natsBytes: number) => Figures;
 }
 
 export const traffic = (sample: Sample): Figures => ({
@@ -40,50 +33,64 @@ export const traffic = (sample: Sample): Figures => ({
   "p99 µs": sample.p99_us,
 });
 
-/** Compiles mqtt-load into `folder` on first use, and gives the program's path. */
-export function loadProgram(folder: string, isTls: boolean): string {
-  const program = join(folder, isTls ? "mqtt-load-tls" : "mqtt-load");
-  const args = ["-O2", "-o", program, join(import.meta.dirname, "mqtt-load.c")];
-  if (isTls) args.push("-DWITH_TLS", "-lssl", "-lcrypto");
-  if (!existsSync(program)) execFileSync(process.env.CC ?? "cc", args);
-  return program;
-}
-
-function makeCertificate(folder: string): Certificate {
-  const [cert, key] = [join(folder, "cert.pem"), join(folder, "key.pem")];
-  const request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=localhost".split(" ");
-  execFileSync("openssl", [...request, "-out", cert, "-keyout", key], { stdio: "pipe" });
-  return { cert, key };
-}
-
-/** A scenario that runs mqtt-load with these arguments, against a broker started afresh. */
+/** A scenario that runs mqtt-load with these arguments, against the peer's one long-lived broker. */
 export function load(args: string, options: LoadOptions = {}): Scenario {
-  const { edges = 1, isTls = false, figures = traffic } = options;
   return {
-    peers: options.peers ?? Object.keys(BROKERS),
-    measure: options.measure ?? lower("CPU µs/delivery"),
-    baseline: options.baseline,
+    ...described(options),
+    isLongLived: true,
     async run(peer, setup) {
-      const program = loadProgram(setup.folder, isTls);
-      const tls = isTls ? makeCertificate(setup.folder) : undefined;
-      const broker = await BROKERS[peer as BrokerName].start({ ...options, ...setup, edges, tls });
-      try {
-        const sample = await printed<Sample>(
-          new Child("mqtt-load", program, [
-            ...args.split(" "),
-            `--ports=${broker.ports.join()}`,
-            `--pids=${broker.pids.join()}`,
-            `--seconds=${setup.seconds}`,
-            `--version=${setup.version}`,
-          ]),
-        );
-        const { missing, disordered } = sample;
-        if (missing || disordered)
-          throw new Error(`${missing} missing, ${disordered} out of order`);
-        return figures({ ...sample, nats_bytes: (await broker.natsBytes?.()) ?? NaN });
-      } finally {
-        await broker.close();
-      }
+      const broker =
+        setup.longLived.get(peer) ?? (await startBroker(peer, { edges: LONG_LIVED_EDGES }, setup));
+      setup.longLived.set(peer, broker);
+      return measure(`--warm-up 0.5 ${args}`, broker, options, setup);
     },
   };
+}
+
+/** The same, against a broker that is started for the run: one with other settings, or to be weighed. */
+export function freshLoad(args: string, options: LoadOptions & Wishes = {}): Scenario {
+  return {
+    ...described(options),
+    async run(peer, setup) {
+      const broker = await startBroker(peer, options, setup);
+      return measure(args, broker, options, setup).finally(broker.close);
+    },
+  };
+}
+
+/** Each run has a broker of its own, so that its memory is the fleet's alone. */
+export const mixedFleet = (peers: readonly string[]): Scenario => ({
+  peers,
+  measure: lower("CPU cores"),
+  async run(peer, setup) {
+    const { folder, seconds, version } = setup;
+    const { ports, pids, close } = await startBroker(peer, { isTls: true }, setup);
+    const args = [ports, pids, FLEET_DEVICES, Math.min(seconds * FLEET_TIME_FACTOR, 120), version];
+    const generator = { name: "mixed-fleet", folder, isTls: true } as const;
+    const sample = await generate(generator, args.map(String)).finally(close);
+    return {
+      "deliveries/s": sample.deliveries_per_s,
+      "reconnects/s": sample.reconnects_per_s,
+      "CPU cores": sample.cores,
+      "resident MiB": sample.rss_end_mib,
+      "p50 µs": sample.p50_us,
+      "p99 µs": sample.p99_us,
+    };
+  },
+});
+
+function described({ peers = ALL_BROKERS, measure, baseline }: LoadOptions) {
+  return { peers, measure: measure ?? lower("CPU µs/delivery"), baseline, takesBundles: true };
+}
+
+async function measure(args: string, broker: Broker, options: LoadOptions & Wishes, setup: Setup) {
+  const { edges = 1, isTls, figures = traffic } = options;
+  const natsBytes = async () => (await broker.natsBytes?.()) ?? NaN;
+  const before = await natsBytes();
+  const sample = await drive(
+    args,
+    { ports: broker.ports.slice(0, edges), pids: broker.pids, isTls },
+    setup,
+  );
+  return figures(sample, (await natsBytes()) - before);
 }

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -12,27 +13,18 @@ import { startNats } from "../support/nats.ts";
 import { LOOPBACK, freePort } from "../support/ports.ts";
 import { openTransport } from "../support/transport.ts";
 import { runProgram } from "./program.ts";
-import type { Setup } from "./scenario.ts";
-
-/** A broker started afresh for one run. */
-export interface Broker {
-  /** One for each edge. */
-  readonly ports: readonly number[];
-  /** Every process whose processor time and memory count. */
-  readonly pids: readonly number[];
-  /** What NATS has been sent so far. */
-  natsBytes?(): Promise<number>;
-  close(): Promise<unknown>;
-}
+import type { Broker, Setup } from "./scenario.ts";
 
 /** Paths of PEM files. */
-export interface Certificate {
+interface Certificate {
   readonly cert: string;
   readonly key: string;
 }
 
-/** What only Dunlin is measured with. */
-export interface Extras {
+/** How a broker is set up. Only Dunlin heeds any but `isTls`, and Aedes and NATS not even that. */
+export interface Wishes {
+  readonly isTls?: boolean;
+  readonly edges?: number;
   /** An ACL file with this many rules that do not match, before the one that does. */
   readonly aclRules?: number;
   /** Exports traces, at the default 1 in 1,000, to a collector whose own time is not counted. */
@@ -40,10 +32,10 @@ export interface Extras {
   readonly countsOnlyEdges?: boolean;
 }
 
-interface Wanted extends Setup, Extras {
-  readonly edges: number;
-  /** Only Dunlin and Mosquitto are set up for it. */
+interface Wanted extends Setup, Wishes {
   readonly tls: Certificate | undefined;
+  /** Of Dunlin, if it is not this build. */
+  readonly bundle: string | undefined;
 }
 
 interface Peer {
@@ -54,15 +46,35 @@ interface Peer {
 const always = () => true;
 const beforeMqtt5 = ({ version }: Setup) => version < 5;
 
-export const BROKERS = {
+const BROKERS: Record<string, Peer> = {
   dunlin: { canRun: always, start: dunlin },
   mosquitto: { canRun: always, start: mosquitto },
   flashmq: { canRun: ({ flashmq }) => flashmq !== undefined, start: flashmq },
   aedes: { canRun: beforeMqtt5, start: aedes },
   nats: { canRun: beforeMqtt5, start: natsListener },
-} satisfies Record<string, Peer>;
+  "bare-node": { canRun: always, start: bareNode },
+};
 
-export type BrokerName = keyof typeof BROKERS;
+/** Those that are whole brokers. */
+export const ALL_BROKERS = ["dunlin", "mosquitto", "flashmq", "aedes", "nats"];
+
+export function canRun(peer: string, setup: Setup): boolean {
+  return BROKERS[peer]?.canRun(setup) ?? true;
+}
+
+export function startBroker(peer: string, wishes: Wishes, setup: Setup): Promise<Broker> {
+  const tls = wishes.isTls ? makeCertificate(setup.folder) : undefined;
+  const bundle = setup.bundles.get(peer);
+  return BROKERS[bundle ? "dunlin" : peer]!.start({ ...wishes, ...setup, tls, bundle });
+}
+
+function makeCertificate(folder: string): Certificate {
+  const [cert, key] = [join(folder, "cert.pem"), join(folder, "key.pem")];
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1".split(" ");
+  const args = [...request, "-subj", "/CN=localhost", "-out", cert, "-keyout", key];
+  execFileSync("openssl", args, { stdio: "pipe" });
+  return { cert, key };
+}
 
 /** With default settings, on a NATS that syncs every write. */
 export async function startDunlin(options: ClusterOptions): Promise<Cluster> {
@@ -80,7 +92,7 @@ export async function closeDunlin(cluster: Cluster): Promise<void> {
 }
 
 async function dunlin(wanted: Wanted): Promise<Broker> {
-  const { edges, tls, aclRules, folder } = wanted;
+  const { edges = 1, tls, aclRules, folder } = wanted;
   const monitor = `${LOOPBACK}:${await freePort()}`;
   const collector = wanted.isTraced ? await startSink() : undefined;
   const cluster = await startDunlin({
@@ -89,9 +101,12 @@ async function dunlin(wanted: Wanted): Promise<Broker> {
       ...(tls && { "tls-cert": tls.cert, "tls-key": tls.key, "tls-port": 0, "https-port": 0 }),
       ...(aclRules && { "acl-file": await writeAcl(folder, aclRules) }),
     },
-    env: collector && {
-      OTEL_EXPORTER_OTLP_ENDPOINT: collector.url,
-      OTEL_BSP_SCHEDULE_DELAY: "500",
+    env: {
+      TEST_DUNLIN_BUNDLE: wanted.bundle,
+      ...(collector && {
+        OTEL_EXPORTER_OTLP_ENDPOINT: collector.url,
+        OTEL_BSP_SCHEDULE_DELAY: "500",
+      }),
     },
     nats: { config: `http: "${monitor}"` },
   });
@@ -138,7 +153,7 @@ async function mosquitto({ tls }: Wanted): Promise<Broker> {
   return { ports: [port], pids: [process.pid], close };
 }
 
-async function flashmq(setup: Setup): Promise<Broker> {
+async function flashmq({ tls, ...setup }: Wanted): Promise<Broker> {
   const [path, port] = [join(setup.folder, "flashmq.conf"), await freePort()];
   // One thread, to compare core for core; and limits raised, so that it drops nothing.
   const config = `
@@ -154,6 +169,7 @@ async function flashmq(setup: Setup): Promise<Broker> {
       inet4_bind_address ${LOOPBACK}
       port ${port}
       tcp_nodelay true
+      ${tls ? `fullchain ${tls.cert}\nprivkey ${tls.key}` : ""}
     }
   `;
   await writeFile(path, config);
@@ -164,6 +180,11 @@ async function flashmq(setup: Setup): Promise<Broker> {
 async function aedes(): Promise<Broker> {
   const port = await freePort();
   return whenListening(runProgram("aedes", [port]), port);
+}
+
+async function bareNode(): Promise<Broker> {
+  const port = await freePort();
+  return whenListening(runProgram("relay", [port]), port);
 }
 
 async function natsListener(): Promise<Broker> {

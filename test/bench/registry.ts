@@ -4,12 +4,10 @@ import { randomInt } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { Child } from "../support/child.ts";
 import type { Cluster } from "../support/cluster.ts";
 import { BUNDLE, ENV } from "../support/dunlin.ts";
-import { loadProgram, type Sample } from "./load.ts";
+import { generate } from "./generators.ts";
 import { closeDunlin, startDunlin } from "./peers.ts";
-import { printed } from "./program.ts";
 import { higher, type Scenario, type Setup } from "./scenario.ts";
 
 const CONNECTS = 10_000;
@@ -56,7 +54,7 @@ async function connectMany(
     " ",
   );
   args.push(`--ports=${edge.port}`, `--pids=${edge.pid}`, ...(logins ? [`--logins=${file}`] : []));
-  const sample = await printed<Sample>(new Child("mqtt-load", loadProgram(folder, false), args));
+  const sample = await generate({ name: "mqtt-load", folder }, args);
   await edge.stop();
   return sample;
 }

@@ -1,5 +1,6 @@
 import type { Figures } from "./scenario.ts";
 import { SCENARIOS } from "./scenarios.ts";
+import { median, spread } from "./statistics.ts";
 
 /** All the runs of one scenario on one peer. */
 export interface Series {
@@ -9,7 +10,7 @@ export interface Series {
   readonly failures: string[];
 }
 
-/** Markdown tables of medians, each with half the range of its runs: one for each set of figures. */
+/** Markdown tables of medians, each with the spread of its runs: one for each set of figures. */
 export function formatReport(all: readonly Series[]): string {
   const tables = new Map<string, string[][]>();
   for (const series of all) {
@@ -17,7 +18,7 @@ export function formatReport(all: readonly Series[]): string {
     const units = Object.keys(
       all.find((each) => each.scenario === scenario && each.runs[0])?.runs[0] ?? {},
     );
-    const rows = tables.get(units.join()) ?? [["scenario", "peer", ...units, "comparison"]];
+    const rows = tables.get(units.join()) ?? [["scenario", "peer", "runs", ...units, "comparison"]];
     const notes = [
       ...comparisons(series, all),
       ...(failures.length > 0 ? [`${failures.length} failed`] : []),
@@ -25,6 +26,7 @@ export function formatReport(all: readonly Series[]): string {
     rows.push([
       scenario,
       peer,
+      String(runs.length),
       ...units.map((unit) => summary(runs.map((run) => run[unit]!))),
       notes.join("; "),
     ]);
@@ -48,18 +50,11 @@ function* comparisons({ scenario, peer }: Series, all: readonly Series[]): Itera
   if (Number.isFinite(growth)) yield `${growth.toFixed(2)}× the ${measure.unit} of ${baseline}`;
 }
 
-function median(values: number[]): number {
-  const sorted = values.toSorted((a, b) => a - b);
-  const middle = (sorted.length - 1) / 2;
-  return (sorted[Math.floor(middle)]! + sorted[Math.ceil(middle)]!) / 2;
-}
-
 function summary(values: number[]): string {
   const middle = median(values);
   if (!middle) return "";
   const figure = middle.toLocaleString("en", { maximumSignificantDigits: 3 });
-  const spread = (Math.max(...values) - Math.min(...values)) / 2 / middle;
-  return values.length > 1 ? `${figure} ±${Math.round(spread * 100)}%` : figure;
+  return values.length > 1 ? `${figure} ±${Math.round(spread(values) * 100)}%` : figure;
 }
 
 function markdownTable(rows: string[][]): string {

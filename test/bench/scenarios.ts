@@ -2,7 +2,9 @@ import { FAIRNESS } from "./fairness.ts";
 import { CONNECTOR_SCENARIOS } from "./connectors.ts";
 import { backlog, reconnectStorm, replay, shards, trie } from "./growth.ts";
 import { replicated, slowDisk, stateMemory, takeover } from "./journal.ts";
-import { load, traffic, type LoadOptions, type Sample } from "./load.ts";
+import type { Sample } from "./generators.ts";
+import { freshLoad, load, mixedFleet, traffic, type LoadOptions } from "./load.ts";
+import { ALL_BROKERS } from "./peers.ts";
 import { REGISTRY_SCENARIOS } from "./registry.ts";
 import { higher, lower, type Scenario } from "./scenario.ts";
 
@@ -35,17 +37,20 @@ const core: Scenarios = {
   stream: load(STREAM),
   "stream-qos1": load(STREAM_QOS1),
   fanout: load(FANOUT),
-  fleet: load("--pubs 1000"),
-  "fleet-qos1": load("--pubs 1000 --qos 1", { peers: WITHOUT_NATS }),
+  fleet: load("--pubs 1000", { peers: [...ALL_BROKERS, "bare-node"] }),
+  "fleet-qos1": load("--pubs 1000 --qos 1", { peers: [...WITHOUT_NATS, "bare-node"] }),
   share: load(`--shape share --subs 5 ${STREAM_QOS1}`, { peers: WITH_GROUPS }),
   cold: load(`${STREAM} --unique-topics`),
   // The others keep these sessions in memory, so NATS, which syncs as we do, is the fair peer.
   durable: load(`${STREAM_QOS1} --durable`, { measure: RATE }),
-  idle: load(IDLE, MEMORY),
-  "idle-edge": load(IDLE, { ...MEMORY, peers: ["dunlin"], countsOnlyEdges: true }),
   "stream-2-edges": load(STREAM, TWO_EDGES),
   "stream-qos1-2-edges": load(STREAM_QOS1, TWO_EDGES),
-  "latency-2-edges": load("--pubs 1 --window 1", { ...TWO_EDGES, measure: lower("p50 µs") }),
+};
+
+const fleet: Scenarios = {
+  "mixed-fleet": mixedFleet(WITH_GROUPS),
+  idle: freshLoad(IDLE, MEMORY),
+  "idle-edge": freshLoad(IDLE, { ...MEMORY, peers: ["dunlin"], countsOnlyEdges: true }),
 };
 
 const more: Scenarios = {
@@ -53,8 +58,9 @@ const more: Scenarios = {
   broadcast: load(BROADCAST, { measure: RATE, peers: WITHOUT_NATS }),
   "retained-fleet": load("--pubs 1000 --qos 1 --retain", { measure: RATE, peers: WITHOUT_NATS }),
   "stream-qos2": load("--pubs 50 --window 16 --qos 2"),
-  "stream-tls": load(STREAM, { isTls: true, peers: ["dunlin", "mosquitto"] }),
+  "stream-tls": freshLoad(STREAM, { isTls: true, peers: WITH_GROUPS }),
   "stream-16k": load("--pubs 50 --window 8 --size 16384"),
+  "latency-2-edges": load("--pubs 1 --window 1", { ...TWO_EDGES, measure: lower("p50 µs") }),
   connects: load("--pubs 2500 --hold", {
     measure: higher("connects/s"),
     figures: (sample) => ({ "connects/s": sample.connects_per_s }),
@@ -79,30 +85,30 @@ const journal: Scenarios = {
 };
 
 const features: Scenarios = {
-  "stream-alone": load(STREAM, ALONE),
-  "stream-acl": load(STREAM, { ...BESIDE_STREAM, aclRules: 10_000 }),
-  "stream-traced": load(STREAM, { ...BESIDE_STREAM, isTraced: true }),
-  "fanout-alone": load(FANOUT, ALONE),
-  "fanout-traced": load(FANOUT, { ...ALONE, baseline: "fanout-alone", isTraced: true }),
+  "stream-alone": freshLoad(STREAM, ALONE),
+  "stream-acl": freshLoad(STREAM, { ...BESIDE_STREAM, aclRules: 10_000 }),
+  "stream-traced": freshLoad(STREAM, { ...BESIDE_STREAM, isTraced: true }),
+  "fanout-alone": freshLoad(FANOUT, ALONE),
+  "fanout-traced": freshLoad(FANOUT, { ...ALONE, baseline: "fanout-alone", isTraced: true }),
 };
 
 const withIdleFilters = (count: number) =>
-  load(`${STREAM} --extra-filters ${count}`, BESIDE_STREAM);
+  freshLoad(`${STREAM} --extra-filters ${count}`, BESIDE_STREAM);
 
 const withChurn = (perSecond: number) =>
-  load(`${STREAM} --churn ${perSecond}`, {
+  freshLoad(`${STREAM} --churn ${perSecond}`, {
     ...BESIDE_STREAM,
     figures: (sample) => ({ ...traffic(sample), "subscribes/s": sample.churn_per_s }),
   });
 
-const withNatsTraffic = (sample: Sample) => ({
+const withNatsTraffic = (sample: Sample, natsBytes: number) => ({
   ...traffic(sample),
-  "NATS bytes/delivery": sample.nats_bytes / sample.all_deliveries,
+  "NATS bytes/delivery": natsBytes / sample.all_deliveries,
 });
 
 /** Each edge has the same load, and the same share of this machine to compile its code in. */
 const onEdges = (edges: number) =>
-  load(`--pubs ${25 * edges} --window 64 --spread --warm-up ${2 * edges}`, {
+  freshLoad(`--pubs ${25 * edges} --window 64 --spread --warm-up ${2 * edges}`, {
     edges,
     peers: ["dunlin"],
     baseline: edges > 2 ? "edges-2" : undefined,
@@ -113,7 +119,7 @@ const growth: Scenarios = {
   ...tenfold("trie-fleet", 100_000, trie("fleet")),
   ...tenfold("trie-mixed", 100_000, trie("mixed")),
   ...tenfold("shards", 100_000, shards),
-  "stream-alone": load(STREAM, ALONE),
+  "stream-alone": freshLoad(STREAM, ALONE),
   ...tenfold("stream-idle-filters", 100_000, withIdleFilters),
   ...tenfold("stream-churn", 100, withChurn),
   ...tenfold("replay", 10_000, replay),
@@ -123,6 +129,7 @@ const growth: Scenarios = {
 
 export const GROUPS: Readonly<Record<string, Scenarios>> = {
   core,
+  fleet,
   more,
   journal,
   fairness: FAIRNESS,

@@ -48,7 +48,8 @@ export class Dunlin extends Child {
       `--${flag}`,
       String(value),
     ]);
-    super(name, process.execPath, [...NODE_FLAGS, BUNDLE, command, ...args], { ...ENV, ...env });
+    const bundle = env?.TEST_DUNLIN_BUNDLE ?? BUNDLE;
+    super(name, process.execPath, [...NODE_FLAGS, bundle, command, ...args], { ...ENV, ...env });
     this.#link = link;
   }
 
