@@ -2,6 +2,7 @@ export { InboxReader } from "./journal/inbox-reader.ts";
 export type { PartitionLink, ResultWaiter } from "./journal/partition-link.ts";
 export { PartitionLinks } from "./journal/partition-links.ts";
 export { recordOf, type StoredConnector, StoredConnectors } from "./journal/stored-connectors.ts";
+export { Ledger, sumCounts } from "./ledger.ts";
 export { Link, Outcome, type Receipt, type Traffic } from "./links/link.ts";
 export {
   type ClusterOptions,

@@ -47,6 +47,8 @@ export {
   type ClientName,
   type ClientSearch,
   type ConnectedClient,
+  type Counts,
+  type LedgerCopy,
   type TenantPaging,
 } from "./operator-calls.ts";
 export { decodePause, encodePause } from "./pause.ts";

@@ -23,9 +23,23 @@ export interface ConnectedClient {
   readonly subscriptions: views.Subscription[];
 }
 
+const counts = z.record(text, number).readonly();
+/** Counters, by name. */
+export type Counts = z.infer<typeof counts>;
+
+export interface LedgerCopy {
+  readonly edges: [edge: string, accounts: [account: string, Counts][]][];
+  readonly departed: [account: string, Counts][];
+}
+
 /** Where a call takes a bare string and no comment says otherwise, that is the tenant. */
 export const operatorCalls = {
   ...registryCalls,
+
+  // To an edge or a matcher.
+  noteCounts: takes(z.array(z.tuple([text, counts]))).gives<null>(),
+  /** Null from one that is still waiting for a copy itself. */
+  copyLedger: takes(z.null()).gives<LedgerCopy | null>(),
 
   // To a matcher.
   matcherStatus: takes(z.null()).gives<views.MatcherStatus>(),
