@@ -9,6 +9,7 @@ import {
   type PartitionState,
   type ReadableStore,
 } from "@dunlin/store";
+import { connectorKey, isConnectorGroup } from "@dunlin/wire";
 import { counted } from "../commands/terminal.ts";
 import { bytesOf } from "./live-store.ts";
 import { Progress } from "./progress.ts";
@@ -17,11 +18,19 @@ export class Report {
   /** Empty if nothing is damaged. */
   readonly findings: string[] = [];
   hasLoss = false;
-  private readonly counts = { session: 0, group: 0, "waiting message": 0, "retained message": 0 };
+  private readonly counts = {
+    session: 0,
+    group: 0,
+    connector: 0,
+    "waiting message": 0,
+    "retained message": 0,
+  };
 
   /** What can be read. */
   get holdings(): string {
-    const all = Object.entries(this.counts).map(([noun, count]) => counted(count, noun));
+    const all = Object.entries(this.counts)
+      .filter(([noun, count]) => noun !== "connector" || count > 0)
+      .map(([noun, count]) => counted(count, noun));
     return `${all.slice(0, -1).join(", ")} and ${all.at(-1)}`;
   }
 
@@ -39,7 +48,11 @@ export class Report {
     const { state, log, holes, lostRetained } = inspection;
     const lost = lostMessagesOf(inspection);
     this.counts.session += state.sessions.size;
-    this.counts.group += state.groups.size;
+    for (const [key, { record }] of state.groups) {
+      if (!isConnectorGroup(record)) this.counts.group++;
+      // A connector is stored as two groups, which may lie in different partitions.
+      else if (key === connectorKey(record.shareName, "out")) this.counts.connector++;
+    }
     this.counts["retained message"] += state.retained.byKey.size - lostRetained.length;
     this.counts["waiting message"] += state.table.userCount;
     for (const count of lost.values()) this.counts["waiting message"] -= count;
@@ -105,9 +118,9 @@ function nameOf({ sessions, groups }: PartitionState, { key, isForGroup }: Inbox
     const { tenant, clientId } = sessions.get(key)!.record;
     return `session ${quote(clientId)}${of(tenant)}`;
   }
-  const { tenant, shareName, filter } = groups.get(key)!.record;
-  // A connector's inboxes are groups of no tenant.
-  if (tenant === "") return `connector ${quote(shareName)}`;
+  const { record } = groups.get(key)!;
+  const { tenant, shareName, filter } = record;
+  if (isConnectorGroup(record)) return `connector ${quote(shareName)}`;
   return `group ${quote(`$share/${shareName}/${filter}`)}${of(tenant)}`;
 }
 
