@@ -9,6 +9,15 @@ const RECORD_CHARACTERS_MAX = 1024 * 1024;
 const CHUNK_CHARACTERS = 64 * 1024;
 const ATTRIBUTE = /^attributes?[.:](.+)$/i;
 
+/** What spreadsheets, in some common languages, call a row of totals. */
+const TOTAL =
+  "(sub-?)?totals?|totale|totaal|sum|summe|summa|suma|gesamt(summe|ergebnis)?|ergebnis|итого?|合計|合计|総計|总计|集計|汇总|합계";
+/** Such as "Total", "Total: 42", "Total devices", "Grand Total" and "Hall A Total". */
+const TOTALS_LABEL = new RegExp(
+  `^(.* )?(${TOTAL})( (devices|things|count|g[eé]n[eé]ral|geral))?( ?[:(].*)?$`,
+  "iu",
+);
+
 /** Each field's headings, with no case, spaces or punctuation. */
 const HEADINGS = {
   name: /^(name|device(name)?|thing(name)?|user(name)?)$/,
@@ -128,6 +137,13 @@ function fieldsOf(columns: Column[], cells: string[], folder: string): unknown {
     else if (column.field === "certificate") certificates.push(...fingerprintsOfCell(text, folder));
     else given[column.field] = given[column.field] ? `${given[column.field]};${text}` : text;
   }
+  // Such a row would get a generated password, or have its count taken for one.
+  const nameCell = cells[columns.findIndex((each) => isField(each, "name"))]!.trim();
+  if (certificates.length === 0 && given.passwordHash === undefined && isTotalsLabel(nameCell)) {
+    throw new StartupError(
+      'it looks like a row of totals: remove it, or if it is a device, write its name as ="NAME"',
+    );
+  }
   return {
     name: given.name ?? "",
     tenant: given.tenant,
@@ -140,6 +156,11 @@ function fieldsOf(columns: Column[], cells: string[], folder: string): unknown {
     messageRateMax: given.messageRate && countOf(given.messageRate),
     byteRateMax: given.byteRate && countOf(given.byteRate),
   };
+}
+
+/** A name that is written as text, like `="Total"`, is meant as it stands. */
+function isTotalsLabel(cell: string): boolean {
+  return !cell.startsWith('="') && TOTALS_LABEL.test(cell);
 }
 
 /** `="007"` is how a file keeps a spreadsheet from dropping the zeros. */

@@ -51,6 +51,35 @@ test("a Mosquitto password file keeps its hashes, and no problem quotes a passwo
   expect(JSON.stringify(rows)).not.toContain("secret");
 });
 
+test.each([
+  "Total,,",
+  "TOTAL:,,",
+  "Total,2,",
+  "Total: 2 devices,,",
+  "Total devices,,",
+  "Grand Total,,",
+  "Hall A Total,,",
+  "Subtotal,,",
+  "Total général,,",
+  "Gesamtergebnis,,",
+  "合計,,",
+])("the row of totals %j is refused", async (row) => {
+  expect(await read(`name,password,cert\n${row}`)).toEqual([
+    expect.stringMatching(/^2: it looks like a row of totals/),
+  ]);
+});
+
+test.each([
+  ["total-7,,", "total-7"],
+  ["Total flow meter,,", "Total flow meter"],
+  ["checksum,,", "checksum"],
+  [`Total,,${ID}`, "Total"],
+  ['="Total",,', "Total"],
+  ['"=""Hall A Total""",,', "Hall A Total"],
+])("the row %j is a device", async (row, name) => {
+  expect(await read(`name,password,cert\n${row}`)).toMatchObject([{ device: { name } }]);
+});
+
 test("every bad row is reported, with its line", async () => {
   const rows = [
     '"two\nlines",,',

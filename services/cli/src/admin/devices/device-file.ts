@@ -33,7 +33,7 @@ export async function* deviceRows(
     }
     const delimiter = delimiterOf(text);
     if (delimiter !== undefined) {
-      // A row of totals or a note would otherwise become a device.
+      // A note under the table would otherwise become a device.
       for await (const row of csvRows(from(text), { delimiter, firstLine: line, folder }))
         yield "problem" in row ? row : { needsCredential: true, ...row };
       return;
