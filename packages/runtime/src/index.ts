@@ -3,6 +3,7 @@ export { KeyedMutex } from "./keyed-mutex.ts";
 export { Limiter } from "./limiter.ts";
 export { listen } from "./listen.ts";
 export { isLoopback } from "./loopback.ts";
+export { Poller } from "./poller.ts";
 export {
   allEnded,
   batched,

@@ -1,4 +1,4 @@
-import { coalesced, type Scope } from "@dunlin/runtime";
+import { coalesced, Poller, type Scope } from "@dunlin/runtime";
 import type { PartitionFigures, TenantBytes } from "@dunlin/wire";
 
 /** After this, those who wait make do with a silent owner's last figures. */
@@ -12,55 +12,64 @@ export interface Peers {
   ask(partition: number, tenants: string[]): Promise<PartitionFigures>;
 }
 
+interface WatchedTenant {
+  readonly byPartition: Map<number, TenantBytes>;
+  wasUsed: boolean;
+}
+
 /** The partitions of other matchers, as their owners last told us. */
 export class Others {
   readonly figures = new Map<number, PartitionFigures>();
   /** What we have stored, and they may not know of. */
   untoldBytes = 0;
-  private readonly unanswered = new Set<number>();
-  /** For each tenant that has a limit and stores here, its bytes by partition. */
-  private readonly tenants = new Map<string, Map<number, TenantBytes>>();
-  private activeTenants = new Set<string>();
+  private readonly poller: Poller<number>;
+  /** The tenants that have a limit, and that store here or have lately tried to. */
+  private readonly tenants = new Map<string, WatchedTenant>();
 
   constructor(
     private readonly scope: Scope,
     private readonly peers: Peers,
     private readonly isOurs: (partition: number) => boolean,
-  ) {}
-
-  /** Also has the tenant asked about in the next round. */
-  *bytesOf(tenant: string): Generator<TenantBytes> {
-    this.activeTenants.add(tenant);
-    for (const [partition, bytes] of this.tenants.get(tenant) ?? [])
-      if (!this.isOurs(partition)) yield bytes;
+  ) {
+    this.poller = new Poller(scope);
   }
 
-  forgetTenants(isGone: (tenant: string) => boolean): void {
-    for (const tenant of this.tenants.keys())
-      if (!this.activeTenants.has(tenant) && isGone(tenant)) this.tenants.delete(tenant);
+  /** Also has the tenant asked about from the next round on. */
+  *bytesOf(tenant: string): Generator<TenantBytes> {
+    const watched: WatchedTenant = this.tenants.get(tenant) ?? {
+      byPartition: new Map(),
+      wasUsed: true,
+    };
+    this.tenants.set(tenant, watched);
+    watched.wasUsed = true;
+    for (const [partition, bytes] of watched.byPartition) if (!this.isOurs(partition)) yield bytes;
+  }
+
+  /** Stops asking about those that store nothing here, and have not been used since the last call. */
+  forgetIdleTenants(storesHere: (tenant: string) => boolean): void {
+    for (const [tenant, watched] of this.tenants) {
+      if (!watched.wasUsed && !storesHere(tenant)) this.tenants.delete(tenant);
+      watched.wasUsed = false;
+    }
   }
 
   readonly refresh = coalesced(async (): Promise<void> => {
-    const { scope, peers, untoldBytes } = this;
-    const tenants = [...new Set([...this.activeTenants, ...this.tenants.keys()])];
-    this.activeTenants = new Set();
-    const asked = Array.from({ length: peers.partitionCount }, (_, at) => at).filter(
-      (partition) => !this.isOurs(partition) && !this.unanswered.has(partition),
+    const { scope, peers, poller, untoldBytes } = this;
+    const tenants = [...this.tenants.keys()];
+    const partitions = Array.from({ length: peers.partitionCount }, (_, at) => at);
+    poller.poll(
+      partitions.filter((partition) => !this.isOurs(partition)),
+      (partition) => this.ask(partition, tenants),
     );
-    for (const partition of asked) scope.spawn(this.ask(partition, tenants));
-    await scope.waitWhile(() => this.unanswered.size > 0, ANSWER_MS_MAX, POLL_MS);
+    await scope.waitWhile(() => poller.hasUnanswered, ANSWER_MS_MAX, POLL_MS);
     // A silent owner may be storing too, so what we have used stays used until it has spoken.
-    if (this.unanswered.size === 0) this.untoldBytes -= untoldBytes;
+    if (!poller.hasUnanswered) this.untoldBytes -= untoldBytes;
   });
 
   private async ask(partition: number, tenants: string[]): Promise<void> {
-    this.unanswered.add(partition);
-    const asked = this.peers.ask(partition, tenants);
-    const figures = await asked.finally(() => this.unanswered.delete(partition));
+    const figures = await this.peers.ask(partition, tenants);
     this.figures.set(partition, figures);
-    tenants.forEach((tenant, at) => {
-      const byPartition = this.tenants.get(tenant) ?? new Map<number, TenantBytes>();
-      this.tenants.set(tenant, byPartition.set(partition, figures.tenants[at]!));
-    });
+    for (const [at, tenant] of tenants.entries())
+      this.tenants.get(tenant)?.byPartition.set(partition, figures.tenants[at]!);
   }
 }

@@ -61,7 +61,7 @@ export class Room {
     this.quota = new Quota(scope, storage, () => this.statedBytesMax);
     this.others = new Others(scope, peers, (partition) => this.occupants.has(partition));
     scope.every(REFRESH_MS, () => {
-      this.others.forgetTenants((tenant) => this.localBytesOf(tenant).length === 0);
+      this.others.forgetIdleTenants((tenant) => this.localBytesOf(tenant).length > 0);
       scope.spawn(this.refresh());
     });
     scope.spawn(this.refresh());

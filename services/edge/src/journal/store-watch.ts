@@ -1,4 +1,5 @@
 import type { Access } from "@dunlin/access";
+import { Poller } from "@dunlin/runtime";
 import type { StoreLimits } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 
@@ -12,7 +13,6 @@ export class StoreWatch {
   isFull = false;
   /** What each matcher last said. */
   private readonly answers = new Map<string, boolean>();
-  private readonly unanswered = new Set<string>();
 
   /** Make it before any request is sent to a partition, so that the limits arrive first. */
   constructor(
@@ -20,9 +20,13 @@ export class StoreWatch {
     private readonly access: Pick<Access, "tenants">,
     private readonly storeBytesMax: number | undefined,
   ) {
+    const { scope, membership } = cluster;
     // On every change, so that after a rollout the matchers have the settings of the edges that are left.
-    cluster.membership.onChange(() => this.tellLimits());
-    cluster.scope.every(ASK_INTERVAL_MS, () => this.askAll());
+    membership.onChange(() => this.tellLimits());
+    const poller = new Poller<string>(scope);
+    scope.every(ASK_INTERVAL_MS, () =>
+      poller.poll(membership.roster.matchers, (matcher) => this.ask(matcher)),
+    );
     this.tellLimits();
   }
 
@@ -40,20 +44,9 @@ export class StoreWatch {
     for (const id of membership.roster.matchers) scope.spawn(mesh.call(id, "limitStore", limits));
   }
 
-  private askAll(): void {
-    const { scope, membership } = this.cluster;
-    for (const id of membership.roster.matchers)
-      if (!this.unanswered.has(id)) scope.spawn(this.ask(id));
-  }
-
   private async ask(matcher: string): Promise<void> {
     const { scope, membership, mesh } = this.cluster;
-    this.unanswered.add(matcher);
-    const asked = mesh.call(matcher, "isStoreFull", null);
-    this.answers.set(
-      matcher,
-      (await asked.finally(() => this.unanswered.delete(matcher))) ?? false,
-    );
+    this.answers.set(matcher, (await mesh.call(matcher, "isStoreFull", null)) ?? false);
     for (const id of this.answers.keys()) if (!membership.has(id)) this.answers.delete(id);
     const isFull = [...this.answers.values()].includes(true);
     if (isFull && !this.isFull)
