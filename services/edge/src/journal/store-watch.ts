@@ -21,8 +21,11 @@ export class StoreWatch {
     private readonly storeBytesMax: number | undefined,
   ) {
     const { scope, membership } = cluster;
-    // On every change, so that after a rollout the matchers have the settings of the edges that are left.
-    membership.onChange(() => this.tellLimits());
+    membership.onChange(({ edges, matchers }, previous) => {
+      // A matcher keeps the limits that it heard last. After a rollout, those must be of an edge that is left.
+      const hasEdgeLeft = previous.edges.some((id) => !edges.includes(id));
+      this.tellLimits(matchers.filter((id) => hasEdgeLeft || !previous.matchers.includes(id)));
+    });
     const poller = new Poller<string>(scope);
     scope.every(ASK_INTERVAL_MS, () =>
       poller.poll(membership.roster.matchers, (matcher) => this.ask(matcher)),
@@ -31,8 +34,9 @@ export class StoreWatch {
   }
 
   /** Call when the tenants' settings may have changed. */
-  tellLimits(): void {
-    const { scope, membership, mesh } = this.cluster;
+  tellLimits(matchers: readonly string[] = this.cluster.membership.roster.matchers): void {
+    if (matchers.length === 0) return;
+    const { scope, mesh } = this.cluster;
     const { listed, others } = this.access.tenants();
     const limits: StoreLimits = {
       bytesMax: this.storeBytesMax ?? null,
@@ -41,7 +45,7 @@ export class StoreWatch {
         .map(([name, { storedBytesMax }]) => [name, storedBytesMax ?? null]),
       otherTenants: others.storedBytesMax ?? null,
     };
-    for (const id of membership.roster.matchers) scope.spawn(mesh.call(id, "limitStore", limits));
+    for (const id of matchers) scope.spawn(mesh.call(id, "limitStore", limits));
   }
 
   private async ask(matcher: string): Promise<void> {
