@@ -4,6 +4,8 @@ import type { PartitionFigures, TenantBytes } from "@dunlin/wire";
 /** After this, those who wait make do with a silent owner's last figures. */
 const ANSWER_MS_MAX = 250;
 const POLL_MS = 2;
+/** Shares are steep, so all matchers together may use only one such part of the free space unseen. */
+const UNTOLD_PARTS = 8;
 
 export interface Peers {
   readonly partitionCount: number;
@@ -29,9 +31,19 @@ export class Others {
   constructor(
     private readonly scope: Scope,
     private readonly peers: Peers,
-    private readonly isOurs: (partition: number) => boolean,
+    private readonly ours: ReadonlyMap<number, unknown>,
   ) {
     this.poller = new Poller(scope);
+  }
+
+  /**
+   * Every matcher sees the same free space. Each may use a part of it before it must ask the others
+   * again, and this is how much of that part we have used.
+   */
+  untoldShareOf(freeBytes: number): number {
+    const { peers } = this;
+    if (this.ours.size === peers.partitionCount || freeBytes <= 0) return 0;
+    return (this.untoldBytes * UNTOLD_PARTS * peers.matcherCount()) / freeBytes;
   }
 
   /** Also has the tenant asked about from the next round on. */
@@ -42,7 +54,8 @@ export class Others {
     };
     this.tenants.set(tenant, watched);
     watched.wasUsed = true;
-    for (const [partition, bytes] of watched.byPartition) if (!this.isOurs(partition)) yield bytes;
+    for (const [partition, bytes] of watched.byPartition)
+      if (!this.ours.has(partition)) yield bytes;
   }
 
   /** Stops asking about those that store nothing here, and have not been used since the last call. */
@@ -58,7 +71,7 @@ export class Others {
     const tenants = [...this.tenants.keys()];
     const partitions = Array.from({ length: peers.partitionCount }, (_, at) => at);
     poller.poll(
-      partitions.filter((partition) => !this.isOurs(partition)),
+      partitions.filter((partition) => !this.ours.has(partition)),
       (partition) => this.ask(partition, tenants),
     );
     await scope.waitWhile(() => poller.hasUnanswered, ANSWER_MS_MAX, POLL_MS);
