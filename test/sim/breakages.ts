@@ -37,7 +37,7 @@ export const BREAKAGES: readonly Breakage[] = [
   {
     name: "trimmed-before-the-copy",
     file: "packages/store/src/log/cleaner.ts",
-    from: "const due = await this.slotsByRecord(coveredThrough);",
+    from: "const due = await slotsByRecord(this.clock, this.journal.state.table, coveredThrough);",
     to: "const due = [];",
   },
   {

@@ -1,10 +1,11 @@
-import { coalesced, nextTurn, type Clock } from "@dunlin/runtime";
+import { coalesced, type Clock } from "@dunlin/runtime";
 import { FormatError } from "@dunlin/wire";
 import type { Log } from "../ports.ts";
 import { PRESSED_GARBAGE_SHARE } from "../room/disk.ts";
 import { messageBytesOf, snapshotBytesOf } from "../state/sizes.ts";
 import type { Journal } from "./journal.ts";
 import type { MessageReader } from "./message-reader.ts";
+import { slotsByRecord, type RecordSlots } from "./slots-by-record.ts";
 
 /** A load reads the snapshot, and a tail of at most this many times its size, or of this minimum. */
 const TAIL_FACTOR = 3;
@@ -26,8 +27,6 @@ const RESTING_GARBAGE_BYTES_MIN = 8 * 1024 * 1024;
 const STEP_BYTES = 1024 * 1024;
 const STEP_RECORDS_MAX = 1024;
 const READS_AHEAD = 4;
-/** Requests are served between two such runs. */
-const SLOTS_EACH_TURN = 32_768;
 
 /** How much room a journal has to be cleaned in. */
 export interface Leeway {
@@ -36,8 +35,6 @@ export interface Leeway {
   /** About its part of the store's limit. */
   partBytes(): number;
 }
-
-type DueRecord = [record: number, slots: number[]];
 
 /**
  * Keeps a journal quick to load, and within three times what is live. It is trimmed from the front,
@@ -124,7 +121,7 @@ export class Cleaner {
   /** Trims as far as it can, and copies forward only until half of the garbage allowed is left. */
   private async clean(): Promise<void> {
     const coveredThrough = await this.snapshot();
-    const due = await this.slotsByRecord(coveredThrough);
+    const due = await slotsByRecord(this.clock, this.journal.state.table, coveredThrough);
     for (let at = 0; ; at = await this.copyStep(due, at)) {
       // That includes the entries which finished the messages that we leave behind.
       await this.journal.flushed();
@@ -137,7 +134,7 @@ export class Cleaner {
   }
 
   /** Resolves with where the next step begins. */
-  private async copyStep(due: DueRecord[], from: number): Promise<number> {
+  private async copyStep(due: RecordSlots[], from: number): Promise<number> {
     const untilBytes = this.copiedBytes + Math.min(STEP_BYTES, this.leeway.partBytes() / 32);
     const end = Math.min(from + STEP_RECORDS_MAX, due.length);
     const reads: Promise<Buffer | undefined>[] = [];
@@ -150,18 +147,6 @@ export class Cleaner {
       this.copyForward(due[at]![0], await reads.shift(), due[at]![1]);
     }
     return at;
-  }
-
-  private async slotsByRecord(through: number): Promise<DueRecord[]> {
-    const { table } = this.journal.state;
-    const slots = new Map<number, number[]>();
-    let count = 0;
-    for (const slot of table.slots()) {
-      const record = table.recordOf(slot);
-      if (record <= through && !slots.get(record)?.push(slot)) slots.set(record, [slot]);
-      if (++count % SLOTS_EACH_TURN === 0) await nextTurn(this.clock);
-    }
-    return [...slots].sort(([a], [b]) => a - b);
   }
 
   private copyForward(record: number, bytes: Buffer | undefined, slots: number[]): void {
