@@ -7,7 +7,9 @@ export const MESSAGES_AT_ONCE_MAX = 1000;
 
 const streamEvents = [
   z.object({ type: z.literal("ready") }).describe("First: whatever is published from now is seen."),
-  z.object({ type: z.literal("alive") }).describe("Every 15 s, so that proxies keep the stream."),
+  z
+    .object({ type: z.literal("alive") })
+    .describe("Every 3 s, so that silence means a lost stream."),
   z.object({ type: z.literal("skipped"), count: z.int() }).describe("Left out, past a limit."),
 ] as const;
 

@@ -3,7 +3,7 @@ import { Readable } from "node:stream";
 /** What may wait for a slow reader, and how much it is sent. Past either, events are counted. */
 const WAITING_BYTES_MAX = 1024 * 1024;
 const EVENTS_A_SECOND_MAX = 1000;
-const ALIVE_SECONDS = 15;
+const ALIVE_SECONDS = 3;
 
 /** A live stream of JSON lines. Its reader can never hold up the broker, or grow its memory. */
 export class Feed extends Readable {
