@@ -31,7 +31,7 @@ export function latency(ms: number): string {
   return ms < 1000 ? `${ms.toFixed(ms < 100 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`;
 }
 
-export function backlog({ messages, bytes }: views.Backlog): string {
+export function backlog({ messages, bytes }: Pick<views.Backlog, "messages" | "bytes">): string {
   if (messages === 0) return "Empty";
   return `${counted(messages, "message")}, ${size(bytes)}`;
 }
