@@ -80,6 +80,11 @@ export class PacketEncoder {
     return true;
   }
 
+  /** Whether `publish` would write it now. */
+  fits(message: Message, qos: QoS, subscriptionIds: readonly number[]): boolean {
+    return this.#publish5?.fits(message, qos === 0 ? 0 : 1, subscriptionIds) ?? true;
+  }
+
   /** Before MQTT 5 every PUBACK means success: to refuse a message, close the connection. */
   puback(writer: ByteWriter, packetId: number, reason: ReasonCode, reasonString?: string): void {
     this.#receipt(writer, "puback", packetId, reason, reasonString);

@@ -60,7 +60,7 @@ export class Publish5Writer {
       const savedSize = known === 0 ? 0 : message.topicEnd - message.topicStart - 2;
       if (
         (known !== 0 || this.#aliases.hasRoomFor(message.topic)) &&
-        this.#fits(remainingLength(otherSize - savedSize, propertiesSize + ALIAS_PROPERTY_SIZE))
+        this.#allows(remainingLength(otherSize - savedSize, propertiesSize + ALIAS_PROPERTY_SIZE))
       ) {
         sendsName = known === 0;
         alias = sendsName ? this.#aliases.assign(message.topic) : known;
@@ -70,7 +70,7 @@ export class Publish5Writer {
     }
 
     const length = remainingLength(otherSize, propertiesSize);
-    if (!this.#fits(length)) return false; // [MQTT5-3.1.2-24]
+    if (!this.#allows(length)) return false; // [MQTT5-3.1.2-24]
     const expirySeconds = changedExpirySeconds(message, nowMs);
     const addsNothing =
       packetId === 0 && alias === 0 && addedSize === 0 && expirySeconds === ABSENT;
@@ -87,7 +87,19 @@ export class Publish5Writer {
     return true;
   }
 
-  #fits(length: number): boolean {
+  /** Whether `write` would succeed. A known alias can shorten the packet, and a new one never does. */
+  fits(message: Message, packetId: number, subscriptionIds: readonly number[]): boolean {
+    const propertiesSize = message.propertiesSize + subscriptionIdsSize(subscriptionIds);
+    const otherSize = headSize(message, packetId) + message.payloadSize;
+    if (this.#allows(remainingLength(otherSize, propertiesSize))) return true;
+    if (!this.#aliases?.get(message.topic)) return false;
+    const nameSize = message.topicEnd - message.topicStart - 2;
+    return this.#allows(
+      remainingLength(otherSize - nameSize, propertiesSize + ALIAS_PROPERTY_SIZE),
+    );
+  }
+
+  #allows(length: number): boolean {
     return 1 + varintSize(length) + length <= this.#packetBytesMax;
   }
 }

@@ -209,3 +209,28 @@ describe("our aliases", () => {
     );
   });
 });
+
+test("fits foretells what publish does, with aliases and without", () => {
+  const delivery = fc.tuple(
+    fc.constantFrom("a", "a/longer/topic", "another/long/topic"),
+    fc.nat(30),
+    anyQoS,
+    fc.subarray([1, 300]),
+  );
+  const outcomes = new Set<boolean>();
+  fc.assert(
+    fc.property(fc.nat(2), fc.array(delivery, { size: "medium" }), (aliasMax, deliveries) => {
+      const encoder = encoderWith("27 00000020 22 0008", aliasMax);
+      for (const [topic, size, qos, ids] of deliveries) {
+        const message = messageOf(`30 {'${topic}' {} ${"00".repeat(size)}}`);
+        const fits = encoder.fits(message, qos, ids);
+        expect(encoder.publish(new ByteWriter(), message, qos, false, 7, false, ids, NOW_MS)).toBe(
+          fits,
+        );
+        outcomes.add(fits);
+      }
+    }),
+    SEEDED,
+  );
+  expect(outcomes.size).toBe(2);
+});
