@@ -3,10 +3,36 @@
 import { useEffect, useState } from "preact/hooks";
 import { token, toQuery } from "../api/client.ts";
 
-export type PageName = "overview" | "clients" | "topics" | "live" | "groups" | "fan-out";
+export type PageName =
+  | "overview"
+  | "clients"
+  | "topics"
+  | "live"
+  | "groups"
+  | "fan-out"
+  | "store"
+  | "connectors"
+  | "devices"
+  | "bans"
+  | "audit";
 
 export type Params = Partial<
-  Record<"tenant" | "client" | "search" | "show" | "topic" | "filter", string>
+  Record<
+    | "tenant"
+    | "client"
+    | "search"
+    | "show"
+    | "topic"
+    | "filter"
+    | "connector"
+    | "message"
+    | "device"
+    | "operator"
+    | "kind"
+    | "since"
+    | "within",
+    string
+  >
 >;
 
 export interface Place extends Params {

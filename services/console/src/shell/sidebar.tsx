@@ -1,9 +1,13 @@
 import type { Operator, views } from "@dunlin/admin";
 import type { JSX } from "preact";
+import { useContext } from "preact/hooks";
 import { token } from "../api/client.ts";
 import { type Query, useQuery } from "../api/use-query.ts";
-import { counted, visible } from "../parts/format.ts";
 import { Icon } from "../parts/icon.tsx";
+import { visibleName } from "../parts/spelling.ts";
+import { Health } from "./health.tsx";
+import { type Page, pageGroups } from "./pages.ts";
+import { refusalOf, SignedIn } from "./permissions.tsx";
 import { linkTo, type PageName, type Place } from "./place.ts";
 import { ThemePicker } from "./theme-picker.tsx";
 
@@ -11,18 +15,11 @@ const TENANTS_MS = 10_000;
 const TENANTS_MAX = 1000;
 const DEFAULT_TENANT = "default";
 
-export const pages: readonly { name: PageName; title: string; purpose: string }[] = [
-  { name: "overview", title: "Overview", purpose: "The whole cluster, across all tenants." },
-  { name: "clients", title: "Clients", purpose: "Who is connected, and who has a session." },
-  { name: "topics", title: "Retained topics", purpose: "The last value kept for each topic." },
-  { name: "live", title: "Live messages", purpose: "Watch a filter, and publish." },
-  { name: "groups", title: "Share groups", purpose: "Work queues, with members and backlogs." },
-  { name: "fan-out", title: "Fan-out", purpose: "Follow each message to every subscriber." },
-];
-
 export function Sidebar(props: { place: Place; status: Query<views.Status> }): JSX.Element {
   const { place, status } = props;
-  const operator = status.data?.operator;
+  const operator = useContext(SignedIn);
+  const isOffered = ({ need }: Page): boolean =>
+    need === undefined || (operator !== undefined && refusalOf(operator, need) === undefined);
   function signOut(): void {
     token.forget();
     location.reload();
@@ -34,17 +31,26 @@ export function Sidebar(props: { place: Place; status: Query<views.Status> }): J
         Dunlin <small>{status.data?.version}</small>
       </div>
       <nav aria-label="Pages">
-        {pages.map(({ name, title }) => (
-          <a href={linkTo(name)} aria-current={name === place.page ? "page" : undefined}>
-            <Icon name={name} />
-            {title}
-          </a>
+        {pageGroups.map((pages, at) => (
+          <>
+            {at > 0 && <hr />}
+            {pages.filter(isOffered).map(({ name, title }) => (
+              <a
+                key={name}
+                href={linkTo(name)}
+                aria-current={name === place.page ? "page" : undefined}
+              >
+                <Icon name={name} />
+                {title}
+              </a>
+            ))}
+          </>
         ))}
       </nav>
       <footer>
         {status.data && operator?.tenant === undefined && <TenantPicker {...place} />}
         <ThemePicker />
-        {token.get() !== null && operator && <SignedIn {...operator} />}
+        {token.get() !== null && operator && <Who {...operator} />}
         {token.get() !== null && <button onClick={signOut}>Sign out</button>}
         <Health {...status} />
       </footer>
@@ -62,33 +68,18 @@ function TenantPicker({ page, tenant = DEFAULT_TENANT }: Place): JSX.Element | n
       Tenant
       <select value={tenant} onChange={({ currentTarget }) => choose(currentTarget.value)}>
         {[...names].map((name) => (
-          <option value={name}>{visible(name)}</option>
+          <option value={name}>{visibleName(name)}</option>
         ))}
       </select>
     </label>
   );
 }
 
-function SignedIn({ name, role, tenant }: Operator): JSX.Element {
+function Who({ name, role, tenant }: Operator): JSX.Element {
   return (
     <p class="muted">
       {name}: {role}
       {tenant !== undefined && ` of ${tenant}`}
-    </p>
-  );
-}
-
-function Health({ data, error }: Query<views.Status>): JSX.Element {
-  if (error) return <p class="light bad">No status</p>;
-  if (!data) return <p class="light">Connecting…</p>;
-  const { edges, matchers, silent } = data;
-  if (silent.length > 0) return <p class="light warn">{counted(silent.length, "silent member")}</p>;
-  // A tenant's operator is not shown the matchers.
-  if (data.operator?.tenant !== undefined)
-    return <p class="light good">{counted(edges.length, "edge")}</p>;
-  return (
-    <p class={matchers.length > 0 ? "light good" : "light warn"}>
-      {counted(edges.length, "edge")}, {counted(matchers.length, "matcher")}
     </p>
   );
 }
