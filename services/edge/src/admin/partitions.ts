@@ -22,7 +22,8 @@ export async function describePartitions(
     .filter(({ state }) => state === "damaged");
 
   return partitions.map(({ owner, heir }, number): views.Partition => {
-    const named = { number, owner, heir };
+    // A partition that is to stay where it is has its owner as its heir.
+    const named = { number, owner, heir: heir === owner ? undefined : heir };
     if (owner === undefined) return { ...named, state: "ownerless" };
     const ofOwner = reports.get(owner);
     if (ofOwner === undefined) return { ...named, state: "silent" };
