@@ -15,6 +15,8 @@ export const CASES: Record<EndpointName, Case> = {
   status: ["viewer", "narrowed", {}],
   listTenants: ["viewer", "narrowed", {}],
   listClients: ["viewer", "tenant", {}],
+  topClients: ["viewer", "tenant", {}],
+  recentRefusals: ["viewer", "tenant", {}],
   showClient: ["viewer", "tenant", { clientId: "acme-pump" }],
   kickClient: ["operator", "tenant", { clientId: "nobody" }],
   listSessions: ["viewer", "tenant", {}],

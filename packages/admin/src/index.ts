@@ -23,4 +23,4 @@ export * from "./endpoints/registry.ts";
 export { Refusal } from "./refusal.ts";
 export { CHALLENGE_HEADER, PROOF_HEADER, PROOF_PATH, proofOf } from "./token-proof.ts";
 export * as views from "./views/index.ts";
-export { largestOf, sessionOrder } from "./orders.ts";
+export { CLIENT_MEASURES, largestOf, sessionOrder } from "./orders.ts";

@@ -1,3 +1,4 @@
+export { appendToConnector } from "./connector-inboxes.ts";
 export { InboxReader } from "./journal/inbox-reader.ts";
 export type { PartitionLink, ResultWaiter } from "./journal/partition-link.ts";
 export { PartitionLinks } from "./journal/partition-links.ts";
@@ -11,6 +12,7 @@ export {
   type RoleWork,
   runMember,
 } from "./member.ts";
+export { forgetMember } from "./membership/forget.ts";
 export { Membership } from "./membership/membership.ts";
 export { readRoster } from "./membership/registry.ts";
 export {

@@ -49,8 +49,8 @@ export class Ledger {
   }
 
   private get keepers(): MemberId[] {
-    const { edges } = this.cluster.membership.roster;
-    return [...edges];
+    const { edges, matchers } = this.cluster.membership.roster;
+    return [...edges, ...matchers];
   }
 
   private copy(): LedgerCopy {

@@ -11,19 +11,19 @@ export {
 } from "./damage/inspect.ts";
 export { Salvage } from "./damage/salvage.ts";
 export { type Hole, Survey } from "./damage/survey.ts";
-export { LostRetained, readRetained } from "./damage/lost-retained.ts";
-export { Deposed, Journal } from "./log/journal.ts";
+export { readRetained } from "./damage/lost-retained.ts";
+export { Journal } from "./log/journal.ts";
 export { Loader, type Position, type ReadableLog } from "./log/loader.ts";
 export { MessageReader } from "./log/message-reader.ts";
 export { RecordCache } from "./log/record-cache.ts";
 export { MANIFEST_KEY } from "./log/record.ts";
+export { slotsByRecord } from "./log/slots-by-record.ts";
 export { type EdgeLinks } from "./owner/outputs.ts";
 export { ownerOf } from "./owner/overflows.ts";
-export { Partition, type PartitionListener } from "./owner/partition.ts";
+export { Partition } from "./owner/partition.ts";
 export {
   type Allowance,
   type Bucket,
-  type Capacity,
   type Entry,
   type Follower,
   type Log,

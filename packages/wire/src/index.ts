@@ -17,6 +17,7 @@ export {
   type TraceWatch,
 } from "./calls.ts";
 export * from "./connectors.ts";
+export { type Drop, sumDrops } from "./drops.ts";
 export * from "./format.ts";
 export {
   decodeFrame,
@@ -47,7 +48,9 @@ export {
   type ClientName,
   type ClientSearch,
   type ConnectedClient,
+  type CountedClient,
   type Counts,
+  type Departure,
   type LedgerCopy,
   type TenantPaging,
 } from "./operator-calls.ts";

@@ -64,6 +64,12 @@ const replay = z.object({
 /** Asks for an empty inbox. Its number is then the revision of that write, and is never used again. */
 export const NEW_INBOX = 0;
 
+/** How a connection ended. It is a tuple since every wake of a sensor writes it twice. */
+const disconnect = z.tuple([text, text, z.number()]);
+export type Disconnect = [reason: string, cause: string, atMs: number];
+
+const refusedFilter = z.object({ filter: text, rule: text, atMs: z.number() });
+
 const sessionState = z.object({
   inbox: count,
   expirySeconds: count,
@@ -73,6 +79,9 @@ const sessionState = z.object({
   unsureBefore: count,
   received,
   replay,
+  /** These two are only for operators. */
+  lastDisconnect: disconnect.optional(),
+  refusedFilters: z.array(refusedFilter).optional(),
 });
 
 export const sessionSchema = z.object({
@@ -133,6 +142,7 @@ export const groupSchema = z.object({
 
 export type Assignee = z.infer<typeof assigneeSchema>;
 export type ReceivedState = z.infer<typeof received>;
+export type RefusedFilter = z.infer<typeof refusedFilter>;
 export type ReplayState = z.infer<typeof replay>;
 export type SessionState = z.infer<typeof sessionState>;
 export type SessionRecord = z.infer<typeof sessionSchema>;

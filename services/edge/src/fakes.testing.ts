@@ -67,8 +67,11 @@ export function fakeDrops() {
       if (count > 0) counts[reason] = (counts[reason] ?? 0) + count;
     },
     countRefusal() {},
+    inherit() {},
   };
 }
+
+export const fakeHistory = { addDeparture() {} };
 
 export const fakeDenials = { log() {}, logPublish() {} };
 
@@ -80,7 +83,13 @@ export function fakeAccess(
     bans: new Bans(),
     tenant: () => ({ hashMatchesParent: true }),
     permitsOf: (_identity, clientId) =>
-      partial({ allows: (action: Action, resource: string) => allows(action, resource, clientId) }),
+      partial({
+        allows: (action: Action, resource: string) => allows(action, resource, clientId),
+        explain: (action: Action, resource: string) => ({
+          isAllowed: allows(action, resource, clientId),
+          rule: "a rule",
+        }),
+      }),
   });
 }
 

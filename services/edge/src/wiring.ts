@@ -4,9 +4,11 @@ import { StoredConnectors, type Member, type RoleWork } from "@dunlin/cluster";
 import { KeyedMutex, Limiter, RateLimiters } from "@dunlin/runtime";
 import { DRAINING, isConnectorGroup } from "@dunlin/wire";
 import { ConnectorAdmin } from "./admin/connectors.ts";
+import { DeviceTenants } from "./admin/device-tenants.ts";
 import { edgeMetrics } from "./admin/metrics.ts";
 import { Operations } from "./admin/operations.ts";
 import { Sys } from "./admin/sys.ts";
+import { Totals } from "./admin/totals.ts";
 import { publishArrivals } from "./connectors/arrivals.ts";
 import { Catalog } from "./connectors/catalog.ts";
 import { Keeper } from "./connectors/keeper.ts";
@@ -23,8 +25,10 @@ import type { AdmitDeps } from "./mqtt/admit.ts";
 import { Connections } from "./mqtt/connections.ts";
 import { Flusher } from "./mqtt/outbox.ts";
 import { Denials } from "./observe/denials.ts";
+import { DropTallies } from "./observe/drop-tallies.ts";
 import { Drops } from "./observe/drops.ts";
 import { History } from "./observe/history.ts";
+import { RefusedConnects } from "./observe/refused-connects.ts";
 import { Tracer } from "./observe/tracer.ts";
 import type { EdgeLimits, EdgeOptions } from "./options.ts";
 import { ConnectorAppender } from "./publish/connector-appender.ts";
@@ -52,6 +56,8 @@ import { edgeTraffic } from "./traffic.ts";
 /** What storing a message can add to its packet: a topic that came as an alias, and our fields. */
 const STORAGE_MARGIN_BYTES = 128 * 1024;
 const REPLAY_PAGES_AT_ONCE = 32;
+/** The matchers may be stopping too. */
+const LAST_SAVE_MS_MAX = 1000;
 const SWEEP_MS = 2000;
 const CONNECTORS_POLL_MS = 5000;
 
@@ -84,8 +90,10 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
 
   // observe/ and tenants/
   const tenants = new Tenants(cluster, access);
-  const history = new History(clock);
-  const drops = new Drops(scope, (name) => tenants.get(name).stats, history);
+  const history = new History();
+  const dropTallies = new DropTallies(scope, (key, drops) => journals.saveDrops(key, drops));
+  const drops = new Drops(scope, (name) => tenants.get(name).stats, history, dropTallies);
+  const refusedConnects = new RefusedConnects(clock);
   const denials = new Denials(scope);
   const tracer = new Tracer(scope, spans, options.spanExport, tracing);
 
@@ -169,7 +177,7 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     drops,
     topicLevelsMax,
   });
-  const claims = new Claims(cluster, journals);
+  const claims = new Claims(cluster, journals, history);
   const sessionStore = new SessionStore({
     ...ports,
     journals,
@@ -217,7 +225,16 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     createSession: (client, sink, admission) => new Session(sessionDeps, client, sink, admission),
   };
   const connections = new Connections(
-    { scope, limits, admit, transfers, history, flusher: new Flusher(clock) },
+    {
+      scope,
+      limits,
+      admit,
+      transfers,
+      history,
+      drops,
+      refusedConnects,
+      flusher: new Flusher(clock),
+    },
     options.drain.connectionsPerSecond,
   );
 
@@ -241,7 +258,8 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
       scope.spawn(connectorAdmin.measure());
   };
   scope.every(CONNECTORS_POLL_MS, tendConnectors);
-  const observing = { tenants, history, drops, tracer };
+  const observing = { tenants, history, drops, dropTallies, refusedConnects, tracer };
+  const totals = new Totals(cluster, tenants, drops);
   const sys = new Sys({ cluster, sessions, tenants, topics, lookups, connectorRoutes, publisher });
   const operations = new Operations({
     ...ports,
@@ -264,6 +282,8 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     sessionStore,
     connections,
     sys,
+    totals,
+    deviceTenants: new DeviceTenants(scope, registryWatch),
     traceRateMax: tracing.rateMax,
   });
   const measured = {
@@ -285,7 +305,11 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     reportOverflows: (overflows) => {
       for (const { owner, count } of overflows) {
         const isConnector = "shareName" in owner && isConnectorGroup(owner);
-        drops.countNamed("inbox_full", isConnector ? { connector: owner.shareName } : owner, count);
+        drops.countReported(
+          "inbox_full",
+          isConnector ? { connector: owner.shareName } : owner,
+          count,
+        );
       }
       return null;
     },
@@ -326,7 +350,12 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
       ...registryWatch.metrics(),
     ],
     windDownMs: () => drain.expectedMs(),
-    windDown: () => drain.run(),
+    windDown: async () => {
+      await drain.run();
+      drops.report();
+      totals.announce();
+      await Promise.race([dropTallies.saveAll(), scope.sleep(LAST_SAVE_MS_MAX)]);
+    },
     accept: (socket, peer) =>
       void (drain.isStopping ? socket.destroy() : connections.accept(socket, peer)),
     publishFor: async (identity, message, traceparent) => {

@@ -1,4 +1,4 @@
-import { askPartition, runMember, type ClusterOptions, type Member } from "@dunlin/cluster";
+import { askPartition, Ledger, runMember, type ClusterOptions, type Member } from "@dunlin/cluster";
 import { RecordCache, Room } from "@dunlin/store";
 import type { Service } from "@dunlin/telemetry";
 import { BucketWatch } from "./journal/bucket-watch.ts";
@@ -60,6 +60,7 @@ export function startMatcher(options: MatcherOptions): Service {
     const watch = new BucketWatch(cluster, storage, ownership.served);
     servePartitionCalls(mesh, ownership);
     serveStoreCalls(cluster, room, ownership);
+    new Ledger(cluster);
     mesh.serve({ reportPartitions: () => reportPartitions({ ownership, integrity, room }) });
     const status = new Status(cluster, ownership, room, trie);
     return {

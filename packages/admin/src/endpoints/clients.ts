@@ -1,9 +1,15 @@
 import { z } from "zod";
 import type { Endpoint } from "../endpoint.ts";
+import { CLIENT_MEASURES } from "../orders.ts";
 import * as views from "../views/index.ts";
-import { between, clientId, done, paging, tenant } from "./fields.ts";
+import { between, clientId, done, limit, paging, tenant } from "./fields.ts";
 
-const search = z.string().default("").describe("Text that the client id contains, in any case.");
+const search = z
+  .string()
+  .trim()
+  .toLowerCase()
+  .default("")
+  .describe("Text that the client id contains, in any case. Spaces around it are ignored.");
 
 export const clientEndpoints = {
   listClients: {
@@ -15,6 +21,37 @@ export const clientEndpoints = {
     audit: "refusals",
     request: z.strictObject({ tenant, search, ...paging }),
     response: views.pageOf(views.connection),
+  },
+  topClients: {
+    method: "GET",
+    path: "/clients/top",
+    summary: "The clients that have done the most, connected or not.",
+    role: "viewer",
+    scope: "tenant",
+    audit: "refusals",
+    request: z.strictObject({
+      tenant,
+      by: z
+        .enum(CLIENT_MEASURES)
+        .default("messages")
+        .describe("`messages` and `bytes` are from the client, and `delivered` messages to it."),
+      limit: between(1, 100).default(20),
+    }),
+    response: z.object({ items: z.array(views.topClient) }),
+  },
+  recentRefusals: {
+    method: "GET",
+    path: "/refused-connects",
+    summary: "The CONNECTs that running edges have refused lately, newest first.",
+    role: "viewer",
+    scope: "tenant",
+    audit: "refusals",
+    request: z.strictObject({
+      tenant: tenant.unwrap().optional().describe("Absent for all that the operator may see."),
+      search,
+      limit,
+    }),
+    response: z.object({ items: z.array(views.refusedConnect) }),
   },
   showClient: {
     method: "GET",

@@ -18,7 +18,7 @@ export const clusterEndpoints = {
   listTenants: {
     method: "GET",
     path: "/tenants",
-    summary: "The tenants that have had a client or a message on an edge that is running.",
+    summary: "The tenants that are in use, or have a session, retained message, group or device.",
     role: "viewer",
     scope: "narrowed",
     audit: "refusals",

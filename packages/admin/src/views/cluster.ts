@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { operator } from "../operators.ts";
-import { count, timeMs } from "./fields.ts";
+import { count, memberName, timeMs } from "./fields.ts";
 import { partition, store } from "./store.ts";
 
 export const figures = z
@@ -30,9 +30,11 @@ const memberStatus = z.object({
 
 const failedReload = z.object({ setting: z.string(), cause: z.string(), sinceMs: timeMs });
 
+const dropCounts = z.array(z.object({ reason: z.string(), count }));
+
 export const edgeStatus = memberStatus.extend({
   figures,
-  drops: z.array(z.object({ reason: z.string(), count })),
+  drops: dropCounts,
   failedReloads: z
     .array(failedReload)
     .optional()
@@ -54,22 +56,31 @@ export const connectorStatus = memberStatus.extend({
 });
 export type ConnectorStatus = z.infer<typeof connectorStatus>;
 
+const named = { name: memberName };
+
 export const status = z.object({
   version: z.string(),
   atMs: timeMs,
   operator: operator.optional().describe("Who has asked. Absent from an edge of release 0.1."),
+  answeredBy: z.string().describe("The id of the edge that answers."),
+  totals: z
+    .object({ figures, drops: dropCounts })
+    .describe("Of all edges. The counters include those that are silent or have left."),
   edges: z
-    .array(edgeStatus.partial({ memoryBytes: true }))
+    .array(edgeStatus.partial({ memoryBytes: true }).extend(named))
     .describe("A tenant's operator gets that tenant's figures, and no memory, drops or reloads."),
-  matchers: z.array(matcherStatus).describe("Empty for a tenant's operator."),
-  connectorProcesses: z.array(connectorStatus).optional().describe("Absent if there are none."),
+  matchers: z.array(matcherStatus.extend(named)).describe("Empty for a tenant's operator."),
+  connectorProcesses: z
+    .array(connectorStatus.extend(named))
+    .optional()
+    .describe("Absent if there are none."),
   store: store
     .optional()
     .describe("Absent for a tenant's operator, and while a partition has no owner that answers."),
   partitions: z.array(partition).optional().describe("Absent for a tenant's operator."),
   hasDeviceRegistry: z.boolean().describe("Whether the edge that answers has `device-registry`."),
   silent: z
-    .array(z.object({ id: z.string(), role: z.enum(["edge", "matcher", "connector"]) }))
+    .array(z.object({ id: z.string(), ...named, role: z.enum(["edge", "matcher", "connector"]) }))
     .describe("Members that did not answer in time, and are missing from the lists."),
 });
 export type Status = z.infer<typeof status>;
@@ -79,6 +90,7 @@ export type Tenant = z.infer<typeof tenant>;
 
 export const move = z.object({
   edge: z.string(),
+  edgeName: memberName,
   connections: count,
   excess: count.describe("Connections above an even share."),
   disconnected: count,

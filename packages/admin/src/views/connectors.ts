@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { count, timeMs } from "./fields.ts";
+import { count, memberName, timeMs } from "./fields.ts";
 import { message } from "./messages.ts";
 
 export const connectorBacklog = z.object({
@@ -35,6 +35,7 @@ export const connector = connectorRun.partial().extend({
     .enum([...connectorRun.shape.state.options, "stopped", "removed"])
     .describe("No process runs one that is stopped. No file lists one that is removed."),
   process: z.string().optional().describe("The member that runs it."),
+  processName: memberName.optional(),
   backlog: connectorBacklog,
   setAside: connectorBacklog,
   deletedAtMs: timeMs.optional().describe("When a removed one will go, with its messages."),

@@ -14,7 +14,9 @@ export type MessageProperties = z.infer<typeof messageProperties>;
 export const message = z.object({
   topic: z.string(),
   payload: z.string(),
-  encoding: z.enum(["utf8", "base64"]),
+  encoding: z
+    .enum(["utf8", "base64"])
+    .describe("Base64 if it is not UTF-8, or is long and mostly control characters."),
   payloadBytes: count,
   isTruncated: z.boolean().describe("Whether `payload` is only the start of the payload."),
   isHidden: z

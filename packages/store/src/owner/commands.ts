@@ -31,6 +31,13 @@ export function runCommand(journal: Journal, command: Command, hasRoom: boolean)
       journal.change({ kind: "missed", inbox: inbox.number, count });
       return DONE;
     }
+    case "noteDrops": {
+      const { sessions, groups } = journal.state;
+      const inbox = (sessions.get(command.key) ?? groups.get(command.key))?.inbox;
+      if (inbox === undefined) return STALE;
+      journal.change({ kind: "drops", inbox: inbox.number, added: command.drops });
+      return DONE;
+    }
     case "assign": {
       const { inbox, index, assignee } = command;
       if (journal.state.inboxes.get(inbox)?.find(index) === undefined) return STALE;

@@ -1,3 +1,4 @@
+import type { Clock } from "@dunlin/runtime";
 import type { InboxLimits, Overflow } from "@dunlin/wire";
 import type { Journal } from "../log/journal.ts";
 import type { Pace } from "../room/pool.ts";
@@ -42,6 +43,7 @@ export class Overflows {
   private readonly missed = new Map<Inbox, number>();
 
   constructor(
+    private readonly clock: Clock,
     private readonly journal: Journal,
     private readonly feeds: Feeds,
     private readonly listener: OverflowListener,
@@ -71,8 +73,9 @@ export class Overflows {
   storeMissed(): void {
     if (this.missed.size === 0) return;
     const { entries, state } = this.journal;
+    const nowMs = this.clock.nowMs();
     for (const [{ number }, count] of this.missed)
-      if (state.inboxes.has(number)) entries.miss(number, count);
+      if (state.inboxes.has(number)) entries.miss(number, count, nowMs);
     this.missed.clear();
     this.journal.apply();
   }

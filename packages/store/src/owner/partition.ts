@@ -148,7 +148,7 @@ export class Partition implements BatchDeps, Occupant {
     const { scope, buckets, room, number } = this.deps;
     const { journal, feeds, retainedWrites } = this;
     this.state.listener = { ...listener, onInboxRemoved: (inbox) => feeds.remove(inbox) };
-    this.overflows = new Overflows(journal, feeds, listener);
+    this.overflows = new Overflows(scope.clock, journal, feeds, listener);
     room.add(number, this, scope);
     this.refusals.restore(this.state.edges);
     this.forgetDeadEdges();

@@ -35,8 +35,11 @@ function applyEntry(state: PartitionState, reader: ByteReader, record: number): 
       return state.inboxes.get(subject)!.release(reader.uint());
     case EntryKind.Skip:
       return state.inboxes.get(subject)!.skip(reader.uint(), reader.uint());
-    case EntryKind.Miss:
-      return void (state.inboxes.get(subject)!.missedCount += reader.uint());
+    case EntryKind.Miss: {
+      const [inbox, count] = [state.inboxes.get(subject)!, reader.uint()];
+      inbox.missedCount += count;
+      return state.addDrops(inbox, [{ reason: "inbox_full", count, lastAtMs: reader.uint() }]);
+    }
     case EntryKind.Retain:
       return state.retain(reader.text(), subject, ownCopy(reader.sized()));
     case EntryKind.Batch: {
@@ -71,6 +74,8 @@ function applyChange(state: PartitionState, change: Change, bytes: number): void
       return void (state.inboxes.get(change.inbox)!.find(change.index)!.assignee = change.assignee);
     case "missed":
       return void (state.inboxes.get(change.inbox)!.missedCount = change.count);
+    case "drops":
+      return state.addDrops(state.inboxes.get(change.inbox)!, change.added);
     case "announced":
       return state.markAnnounced(change.throughRevision);
     case "written":

@@ -7,6 +7,7 @@ import {
   writeOrigin,
   type Assignee,
   type DeliveryOptions,
+  type Drop,
   type GroupRecord,
   type MemberId,
   type Origin,
@@ -57,6 +58,7 @@ export type Change =
   | { kind: "copy"; inbox: number; packetId: number; slot: number }
   | { kind: "assignee"; inbox: number; index: number; assignee: Assignee }
   | { kind: "missed"; inbox: number; count: number }
+  | { kind: "drops"; inbox: number; added: readonly Drop[] }
   | { kind: "announced"; throughRevision: number }
   | { kind: "written"; bucket: BucketName; keys: [key: string, revision: number][] }
   | { kind: "edgeLeft"; edge: MemberId }
@@ -108,9 +110,10 @@ export class EntryWriter {
   }
 
   /** The inbox has dropped this many more messages for lack of room. */
-  miss(inbox: number, count: number): void {
+  miss(inbox: number, count: number, atMs = 0): void {
     this.begin(EntryKind.Miss, inbox);
     this.bytes.uint(count);
+    this.bytes.uint(Math.floor(atMs));
   }
 
   /** An empty value clears the topic. */

@@ -32,7 +32,7 @@ const LAYOUTS = {
     inbox: r.uint(),
     items: repeat<Item>(r, () => ({ slot: r.uint(), options: readOptions(r) })),
   }),
-  Miss: (r) => ({ inbox: r.uint(), count: r.uint() }),
+  Miss: (r) => ({ inbox: r.uint(), count: r.uint(), atMs: r.uint() }),
 } satisfies Record<keyof typeof EntryKind, (reader: ByteReader) => object>;
 
 type Layouts = typeof LAYOUTS;

@@ -1,4 +1,10 @@
-import { PLAIN_OPTIONS, plainIndexOf, type Assignee, type DeliveryOptions } from "@dunlin/wire";
+import {
+  PLAIN_OPTIONS,
+  plainIndexOf,
+  type Assignee,
+  type DeliveryOptions,
+  type Drop,
+} from "@dunlin/wire";
 import type { Account } from "./accounts.ts";
 import { NO_SLOT, type MessageTable } from "./message-table.ts";
 import { SeenOrigins } from "./seen-origins.ts";
@@ -31,6 +37,8 @@ export class Inbox {
   bytes = 0;
   /** What it has dropped for lack of room, and its client has not been told of. */
   missedCount = 0;
+  /** All that its session or group has not been given, for operators. */
+  drops: readonly Drop[] | undefined;
   /** By index. */
   readonly open: OpenItem[] = [];
   /** The index of the first message in the queue. */
@@ -153,6 +161,7 @@ export class Inbox {
     for (const item of this.open) copy.open.push({ ...item });
     copy.nextIndex = this.nextIndex;
     copy.missedCount = this.missedCount;
+    copy.drops = this.drops;
     copy.seen = this.seen && new SeenOrigins(this.seen.toStored());
     copy.queue = this.queue.slice(this.head);
     copy.custom = this.custom; // it is only added to

@@ -104,7 +104,7 @@ function* writeHolders(entries: EntryWriter, holders: Holder[]): Section {
 }
 
 function* writeInbox(entries: EntryWriter, source: Inbox): Section {
-  const { number: inbox, queuedCount, nextIndex, seen, missedCount } = source;
+  const { number: inbox, queuedCount, nextIndex, seen, missedCount, drops } = source;
   let end = 0;
   for (const { index, slot, options, assignee } of source.open) {
     if (index > end) entries.skip(inbox, end, index);
@@ -125,4 +125,5 @@ function* writeInbox(entries: EntryWriter, source: Inbox): Section {
   if (seen !== undefined)
     yield entries.change({ kind: "origins", inbox, origins: seen.toStored() });
   if (missedCount > 0) yield entries.change({ kind: "missed", inbox, count: missedCount });
+  if (drops !== undefined) yield entries.change({ kind: "drops", inbox, added: drops });
 }

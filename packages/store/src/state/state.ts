@@ -1,10 +1,12 @@
 import type { Identity } from "@dunlin/access";
-import type {
-  GroupRecord,
-  MemberId,
-  Origin,
-  SessionRecord,
-  SubscriptionRecord,
+import {
+  sumDrops,
+  type Drop,
+  type GroupRecord,
+  type MemberId,
+  type Origin,
+  type SessionRecord,
+  type SubscriptionRecord,
 } from "@dunlin/wire";
 import { encodeRecord } from "../records.ts";
 import { Accounts } from "./accounts.ts";
@@ -17,6 +19,7 @@ import { Unwritten } from "./unwritten.ts";
 
 /** What a subscription or a retained topic takes in a snapshot, besides its names. */
 const SMALL_RECORD_BYTES = 220;
+const DROP_BYTES = 100;
 const REMOVAL = Buffer.alloc(0);
 
 export interface Stored<Record> {
@@ -158,6 +161,12 @@ export class PartitionState {
     this.entryBytes += inbox.seen.bytes;
   }
 
+  addDrops(inbox: Inbox, added: readonly Drop[]): void {
+    const drops = sumDrops(inbox.drops, added);
+    this.entryBytes += (drops.length - (inbox.drops?.length ?? 0)) * DROP_BYTES;
+    inbox.drops = drops;
+  }
+
   retain(key: string, revision: number, value: Buffer): void {
     this.revision = Math.max(this.revision, revision);
     this.retained.retain(key, revision, value);
@@ -225,7 +234,7 @@ export class PartitionState {
   private removeInbox(inbox: Inbox): void {
     inbox.clear();
     this.accounts.close(inbox.account);
-    this.entryBytes -= inbox.seen?.bytes ?? 0;
+    this.entryBytes -= (inbox.seen?.bytes ?? 0) + (inbox.drops?.length ?? 0) * DROP_BYTES;
     this.inboxes.delete(inbox.number);
     this.listener?.onInboxRemoved(inbox);
   }

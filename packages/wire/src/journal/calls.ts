@@ -3,7 +3,8 @@
 import { z } from "zod";
 import type { views } from "@dunlin/admin";
 import { takes, type Call, type Moved } from "../call.ts";
-import { clientSearch, tenantPaging } from "../operator-calls.ts";
+import type { Drop } from "../drops.ts";
+import { clientSearch, paging, tenantPaging } from "../operator-calls.ts";
 import type { StoredRoute } from "../routes.ts";
 import type { GroupRecord, SessionRecord, SubscriptionRecord, Versioned } from "../stored.ts";
 
@@ -16,6 +17,11 @@ function asks<Query>(query: z.ZodType<Query>): {
   return takes(
     z.object({ partition: number, query }) as z.ZodType<{ partition: number; query: Query }>,
   );
+}
+
+export interface FoundSession extends Versioned<SessionRecord> {
+  /** Those that are kept with its inbox. */
+  readonly drops?: readonly Drop[] | undefined;
 }
 
 export interface ListedGroup {
@@ -72,7 +78,7 @@ export type StoreLimits = z.infer<typeof storeLimits>;
 
 /** Where a call takes a bare string, that is a key; where it takes a bare number, an inbox. */
 export const partitionCalls = {
-  readSessions: asks(z.array(text)).gives<(Versioned<SessionRecord> | null)[]>(),
+  readSessions: asks(z.array(text)).gives<(FoundSession | null)[]>(),
   readGroup: asks(text).gives<Versioned<GroupRecord> | null>(),
   readSubscriptions: asks(number).gives<SubscriptionRecord[]>(),
   /** Like `readSubscriptions`, once every edge routes by them, and with what the inbox has missed. */
@@ -122,6 +128,13 @@ export const partitionCalls = {
   /** The tenants that have an offline session with this client id. */
   findOffline: asks(text).gives<string[]>(),
   listGroups: asks(tenantPaging).gives<views.Page<ListedGroup>>(),
+  /** Takes a group's key. */
+  readGroupDrops: asks(text).gives<readonly Drop[]>(),
+  /** For each of some groups, as `<share name>/<filter>`, its members here that are offline. */
+  listOfflineMembers: asks(z.object({ tenant: text, groups: z.array(text), limit: number })).gives<
+    views.Absence[]
+  >(),
+  listStoredTenants: asks(paging).gives<views.Page<views.Tenant>>(),
   measureInbox: asks(number).gives<views.Backlog>(),
   browseRetained: asks(tenantPaging.extend({ parent: text.optional() })).gives<
     views.Page<views.TopicNode>

@@ -2,6 +2,7 @@
 // unanswered again to each new owner. The journal keeps the highest number, so each lands once.
 import { z } from "zod";
 import { ByteReader, ByteWriter, type Message } from "@dunlin/protocol";
+import { dropSchema } from "../drops.ts";
 import { FormatError } from "../format.ts";
 import { assigneeSchema, groupSchema, sessionSchema, subscriptionSchema } from "../stored.ts";
 import {
@@ -58,6 +59,8 @@ const commandSchema = z.discriminatedUnion("name", [
   of("keepCopy").extend({ inbox: count, packetId: count, message: text }),
   /** The client has been told of this many of the messages that its inbox missed. */
   of("forgetMissed").extend({ inbox: count, count }),
+  /** Adds to the drops that are kept with the inbox of a session or a group. */
+  of("noteDrops").extend({ key: text, drops: z.array(dropSchema) }),
   of("assign").extend({ inbox: count, index: count, assignee: assigneeSchema }),
   /** Its result is the inbox's number, and the index that its next message will have. */
   of("locate").extend({ inbox: z.union([count, text]) }),

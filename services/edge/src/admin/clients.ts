@@ -10,32 +10,31 @@ import {
   type PartitionQuery,
   type SessionRecord,
 } from "@dunlin/wire";
-import type { Cluster } from "../cluster.ts";
 import type { Journals } from "../journal/journals.ts";
-import type { Drops } from "../observe/drops.ts";
-import type { History } from "../observe/history.ts";
 import type { Session } from "../session/session.ts";
 import type { SubscriptionSpec } from "../subscribe/subscriptions.ts";
+import { recollect, type HistoryDeps } from "./client-history.ts";
 import { viewOf } from "./messages.ts";
 import { needMatcher } from "./need-matcher.ts";
+
+export { historyOf } from "./client-history.ts";
 
 const SUBSCRIPTIONS_SHOWN_MAX = 1000;
 const WILL_BYTES_SHOWN_MAX = 4096;
 const PROTOCOLS = { 3: "3.1", 4: "3.1.1", 5: "5" } as const;
 
-export interface ClientsDeps {
-  readonly cluster: Cluster;
-  readonly sessions: ReadonlyMap<string, Session>;
-  readonly journals: Pick<Journals, "ask" | "askAll" | "session" | "subscriptionsOf">;
-  readonly history: Pick<History, "of">;
-  readonly drops: Pick<Drops, "report">;
+export interface ClientsDeps extends HistoryDeps {
+  readonly journals: Pick<
+    Journals,
+    "ask" | "askAll" | "readSession" | "session" | "subscriptionsOf"
+  >;
 }
 
 export const idOf = ({ clientId }: { clientId: string }): string => clientId;
 
 /** Answers other edges about the clients of this one. */
 export function serveClients(deps: ClientsDeps): void {
-  const { cluster, sessions, history } = deps;
+  const { cluster, sessions } = deps;
   cluster.mesh.serve({
     listConnections: ({ tenant, search, ...paging }) => {
       const found = sessionsOf(deps, tenant).filter(({ clientId }) =>
@@ -51,10 +50,6 @@ export function serveClients(deps: ClientsDeps): void {
     describeClient: (name) => {
       const session = findSession(deps, name);
       return session === undefined ? null : describe(deps, session);
-    },
-    recallClient: ({ tenant, clientId }) => {
-      deps.drops.report();
-      return history.of(tenant, clientId) ?? null;
     },
     kickClient: (name) => {
       const session = findSession(deps, name);
@@ -86,11 +81,11 @@ export async function showClient(deps: ClientsDeps, name: ClientName): Promise<v
   const { tenant, clientId } = name;
   const key = keys.session(tenant, clientId);
   needMatcher(deps.cluster);
-  const [[live], history, record] = await Promise.all([
+  const [[live], { history, counters, found }] = await Promise.all([
     deps.cluster.mesh.callEdges("describeClient", name),
-    historyOf(deps, name),
-    deps.journals.session(key),
+    recollect(deps, name),
   ]);
+  const record = found?.value;
   const state = record?.state;
   if (!live && !state && !history.lastDisconnect) {
     throw new Refusal("missing", "No such client is connected, has a session or was seen lately.");
@@ -102,6 +97,7 @@ export async function showClient(deps: ClientsDeps, name: ClientName): Promise<v
   return {
     clientId,
     state: live ? "connected" : state ? "offline" : "gone",
+    counters,
     connection: live?.connection,
     session:
       !live && inbox ? sessionOf(record, inbox, deps.cluster.scope.clock.nowMs()) : undefined,
@@ -120,25 +116,6 @@ export async function showClient(deps: ClientsDeps, name: ClientName): Promise<v
 export async function kickClient({ cluster }: ClientsDeps, name: ClientName): Promise<void> {
   if ((await cluster.mesh.callEdges("kickClient", name)).includes(true)) return;
   throw new Refusal("missing", "No such client is connected.");
-}
-
-/** Each edge remembers only what happened there. */
-export async function historyOf(deps: ClientsDeps, name: ClientName): Promise<views.History> {
-  const histories = await deps.cluster.mesh.callEdges("recallClient", name);
-  const drops = new Map<string, views.History["drops"][number]>();
-  for (const drop of histories.flatMap((history) => history.drops)) {
-    const { reason, count, lastAtMs } = drops.get(drop.reason) ?? { ...drop, count: 0 };
-    drops.set(reason, {
-      reason,
-      count: count + drop.count,
-      lastAtMs: Math.max(lastAtMs, drop.lastAtMs),
-    });
-  }
-  const disconnects = histories.flatMap((history) => history.lastDisconnect ?? []);
-  return {
-    drops: [...drops.values()],
-    lastDisconnect: disconnects.sort((a, b) => b.atMs - a.atMs)[0],
-  };
 }
 
 /** Those of a persistent session, from the store. */
@@ -179,6 +156,7 @@ function connectionOf({ cluster }: ClientsDeps, session: Session): views.Connect
   return {
     clientId,
     edge: cluster.id,
+    edgeName: cluster.membership.nameOf(cluster.id),
     username: userOf(rights.identity),
     address: session.client.address,
     protocol: PROTOCOLS[session.version],
@@ -188,6 +166,7 @@ function connectionOf({ cluster }: ClientsDeps, session: Session): views.Connect
     subscriptionCount: session.subscriptions.all().length,
     inflightCount: deliveries.inflightCount,
     queuedBytes: deliveries.backlogBytes,
+    counters: { ...session.traffic },
   };
 }
 

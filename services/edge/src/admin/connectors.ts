@@ -166,7 +166,13 @@ export class ConnectorAdmin {
     const facts = { name, type, address, tenant, out, in: record.in, backlog, setAside };
     if (removedAtMs !== undefined)
       return { ...facts, state: "removed", deletedAtMs: removedAtMs + REMOVED_KEPT_MS };
-    return run ? { ...facts, ...run, process } : { ...facts, state: "stopped" };
+    if (!run) return { ...facts, state: "stopped" };
+    return {
+      ...facts,
+      ...run,
+      process,
+      processName: this.deps.cluster.membership.nameOf(process!),
+    };
   }
 
   private describe(process: string, name: string): Promise<views.ConnectorRun | null | undefined> {

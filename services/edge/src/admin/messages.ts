@@ -6,8 +6,7 @@ import { isBrokerTopic, topicProblem } from "@dunlin/topic";
 import type { EdgeLimits } from "../options.ts";
 
 const UTF8_BYTES_MAX = 4;
-/** JSON would spend six bytes on each of these. */
-const CONTROL = /[^\P{Control}\t\n\r]/u;
+const SHORT_TEXT_MAX = 4096;
 
 export function viewOf(message: Message, payloadBytesMax = Infinity): views.Message {
   const { topic, qos, retain, payload, payloadSize, expiresAtMs } = message;
@@ -33,9 +32,14 @@ function encodePayload(
   for (let end = start.length; end >= start.length - slack; end--) {
     if (!isUtf8(start.subarray(0, end))) continue;
     const text = start.toString("utf8", 0, end);
-    if (!CONTROL.test(text)) return { payload: text, encoding: "utf8" };
+    if (!isMostlyEscapes(text)) return { payload: text, encoding: "utf8" };
   }
   return { payload: start.toString("base64"), encoding: "base64" };
+}
+
+/** JSON spends six bytes on a control character, so a megabyte of zeros would take six. */
+function isMostlyEscapes(text: string): boolean {
+  return text.length > SHORT_TEXT_MAX && JSON.stringify(text).length > 3 * text.length;
 }
 
 function propertiesViewOf(message: Message): views.MessageProperties {

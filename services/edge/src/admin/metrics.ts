@@ -5,13 +5,29 @@ import type { Directory } from "../groups/directory.ts";
 import type { StoreWatch } from "../journal/store-watch.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { History } from "../observe/history.ts";
+import type { RefusedConnects } from "../observe/refused-connects.ts";
 import { addStats, Stats } from "../observe/stats.ts";
 import type { Router } from "../publish/router.ts";
 import type { Lookups } from "../routing/lookups.ts";
 import type { Tenants } from "../tenants/tenants.ts";
 
+/** No tenant can have this name. */
+const OTHER_TENANTS = "(other)";
+
+const BY_TENANT: [name: string, figure: keyof Stats, help: string][] = [
+  ["connections", "connections", "Connected clients"],
+  ["subscriptions", "subscriptions", "Subscriptions of connected clients"],
+  ["connects_total", "connects", "Connections accepted"],
+  ["messages_received_total", "messagesReceived", "Messages published by clients"],
+  ["messages_sent_total", "messagesSent", "Messages sent to clients"],
+  ["messages_dropped_total", "messagesDropped", "Messages dropped"],
+  ["received_bytes_total", "bytesReceived", "Bytes read from connected clients"],
+  ["sent_bytes_total", "bytesSent", "Bytes written to connected clients"],
+];
+
 export interface MetricsDeps {
-  readonly tenants: Pick<Tenants, "allStats">;
+  readonly tenants: Pick<Tenants, "allStats" | "named" | "unnamedStats">;
+  readonly refusedConnects: Pick<RefusedConnects, "byReason">;
   readonly drops: Pick<Drops, "totals" | "refusals">;
   readonly history: Pick<History, "disconnectsByReason">;
   readonly lookups: Pick<Lookups, "hits" | "missCount">;
@@ -25,16 +41,17 @@ export interface MetricsDeps {
 
 export function edgeMetrics(deps: MetricsDeps): Metric[] {
   const { tenants, drops, history, lookups, router, budget, unsettled, storeWatch } = deps;
-  const total = new Stats();
-  for (const stats of tenants.allStats()) addStats(total, stats);
+  const total = sumOf(tenants.allStats());
   const groups = [...deps.directory.dispatchers.values()];
   const groupQueueBytes = groups.reduce((sum, { queue }) => sum + queue.bytes, 0);
   const disconnects = byReason(history.disconnectsByReason);
+  const refusedConnects = byReason(deps.refusedConnects.byReason);
 
   return [
     gauge("connections", "Connected clients.", total.connections),
     gauge("subscriptions", "Subscriptions of connected clients.", total.subscriptions),
     counter("connects_total", "Connections accepted.", total.connects),
+    counter("connects_refused_total", "CONNECTs refused, by reason.", refusedConnects),
     counter("messages_received_total", "Messages published by clients.", total.messagesReceived),
     counter("messages_sent_total", "Messages sent to clients.", total.messagesSent),
     counter(
@@ -55,6 +72,7 @@ export function edgeMetrics(deps: MetricsDeps): Metric[] {
     gauge("group_queued_bytes", "QoS 0 that waits for a group's members.", groupQueueBytes),
     gauge("store_full", "1 while the store is at its limit.", Number(storeWatch.isFull)),
     reloadFailed(deps.access),
+    ...byTenant(tenants),
     {
       name: "fanout_targets",
       help: "Local subscribers, other edges, inboxes and groups that a message was sent to.",
@@ -68,6 +86,24 @@ export function edgeMetrics(deps: MetricsDeps): Metric[] {
       value: router.latency,
     },
   ];
+}
+
+function byTenant(tenants: MetricsDeps["tenants"]): Metric[] {
+  const all = [...tenants.named, [OTHER_TENANTS, sumOf(tenants.unnamedStats())] as const];
+  const used = all.filter(([, stats]) => Object.values(stats).some(Boolean));
+  return BY_TENANT.map(([name, figure, help]) =>
+    (name.endsWith("_total") ? counter : gauge)(
+      `tenant_${name}`,
+      `${help}, by tenant.`,
+      used.map(([tenant, stats]) => [{ tenant }, stats[figure]]),
+    ),
+  );
+}
+
+function sumOf(parts: readonly Stats[]): Stats {
+  const sum = new Stats();
+  for (const stats of parts) addStats(sum, stats);
+  return sum;
 }
 
 function counter(name: string, help: string, value: Parameters<typeof gauge>[2]): Metric {

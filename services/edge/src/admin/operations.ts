@@ -9,13 +9,15 @@ import {
 } from "@dunlin/admin";
 import { isFailure, ReasonCode, type Message } from "@dunlin/protocol";
 import { KeyedMutex } from "@dunlin/runtime";
-import { keys, type ClientName, type ClientSearch } from "@dunlin/wire";
+import { keys, type ClientName } from "@dunlin/wire";
 import type { Journals } from "../journal/journals.ts";
 import type { Connections } from "../mqtt/connections.ts";
+import type { DropTallies } from "../observe/drop-tallies.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { Publisher } from "../publish/publisher.ts";
 import type { SessionStore } from "../session/session-store.ts";
 import type { Feed } from "./api/feed.ts";
+import { serveHistory } from "./client-history.ts";
 import { kickClient, listClients, listOffline, serveClients, showClient } from "./clients.ts";
 import type { ConnectorAdmin } from "./connectors.ts";
 import { explain, serveExplanations, type ExplainDeps } from "./explain.ts";
@@ -23,11 +25,14 @@ import { listGroups, serveGroups, type GroupsDeps } from "./groups.ts";
 import { messageOf, viewOf } from "./messages.ts";
 import { needMatcher } from "./need-matcher.ts";
 import { rebalance, serveRebalancing } from "./rebalance.ts";
+import { recentRefusals, serveRefusals, type RefusalsDeps } from "./refusals.ts";
 import { registryHandlers, type RegistryDeps } from "./registry.ts";
 import { browseRetained, getRetained, listRetained, type RetainedDeps } from "./retained.ts";
 import { withRoutedFilter } from "./routed-filter.ts";
-import { listTenants, serveStatus, status, type StatusDeps } from "./status.ts";
+import { serveStatus, status, type StatusDeps } from "./status.ts";
 import { streamHandlers, type StreamsDeps } from "./streams.ts";
+import { listTenants, serveTenants, type TenantListDeps } from "./tenant-list.ts";
+import { serveTopClients, topClients } from "./top-clients.ts";
 
 /** What answers each endpoint. That of a stream resolves, with the way to stop, once it is feeding. */
 type Handlers = {
@@ -37,7 +42,14 @@ type Handlers = {
 };
 
 export interface OperationsDeps
-  extends ExplainDeps, GroupsDeps, StreamsDeps, RetainedDeps, StatusDeps {
+  extends
+    ExplainDeps,
+    GroupsDeps,
+    StreamsDeps,
+    RetainedDeps,
+    StatusDeps,
+    RefusalsDeps,
+    TenantListDeps {
   readonly registryWatch: RegistryDeps["registryWatch"];
   readonly journals: Journals;
   readonly sessionStore: Pick<SessionStore, "remove">;
@@ -45,6 +57,8 @@ export interface OperationsDeps
   readonly connectorAdmin: ConnectorAdmin;
   readonly publisher: Pick<Publisher, "publishOwn">;
   readonly drops: Drops;
+  readonly dropTallies: DropTallies;
+  readonly tenants: StatusDeps["tenants"];
 }
 
 const done = (): Record<string, never> => ({});
@@ -58,16 +72,21 @@ export class Operations {
   constructor(private readonly deps: OperationsDeps) {
     const { cluster, connections, connectorAdmin } = deps;
     for (const serve of [serveStatus, serveClients, serveExplanations, serveGroups]) serve(deps);
+    for (const serve of [serveTenants, serveHistory, serveTopClients, serveRefusals]) serve(deps);
     serveRebalancing(cluster, connections);
     this.handlers = {
       ...registryHandlers(deps),
       ...streamHandlers(deps),
       status: (_, caller) => status(deps, caller),
       listTenants: (paging, { tenant }) => listTenants(deps, paging, tenant),
-      listClients: (request) => listClients(deps, inLowerCase(request)),
+      listClients: (request) => listClients(deps, request),
+      topClients: async (request) => ({ items: await topClients(deps, request) }),
+      recentRefusals: async (request, caller) => ({
+        items: await recentRefusals(deps, request, caller),
+      }),
       showClient: (name) => showClient(deps, name),
       kickClient: (name) => kickClient(deps, name).then(done),
-      listSessions: (request) => listOffline(deps, inLowerCase(request)),
+      listSessions: (request) => listOffline(deps, request),
       deleteSession: (name) => this.deleteSession(name).then(done),
       listRetained: (request) => listRetained(deps, withRoutedFilter(deps, request)),
       browseRetained: (request) => browseRetained(deps, request),
@@ -129,8 +148,4 @@ export class Operations {
     ]);
     if (outcome === "refused") throw new Refusal("unavailable", "The store refused the write.");
   }
-}
-
-function inLowerCase<Request extends ClientSearch>(request: Request): Request {
-  return { ...request, search: request.search.toLowerCase() };
 }

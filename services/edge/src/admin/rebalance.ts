@@ -13,7 +13,10 @@ export function serveRebalancing(
 }
 
 /** Edges with more than their share disconnect up to `countMax` clients between them. */
-export async function rebalance({ mesh }: Cluster, countMax: number): Promise<views.Move[]> {
+export async function rebalance(
+  { mesh, membership }: Cluster,
+  countMax: number,
+): Promise<views.Move[]> {
   const edges = await mesh.callEdges("edgeStatus", null);
   const total = edges.reduce((sum, { figures }) => sum + figures.connections, 0);
   const share = Math.ceil((total / edges.length) * TOLERANCE);
@@ -24,8 +27,9 @@ export async function rebalance({ mesh }: Cluster, countMax: number): Promise<vi
       const excess = Math.max(connections - share, 0);
       const count = Math.min(excess, left);
       left -= count;
+      const edgeName = membership.nameOf(edge);
       const disconnected = count > 0 ? await mesh.call(edge, "shedClients", count) : 0;
-      return { edge, connections, excess, disconnected: disconnected ?? 0 };
+      return { edge, edgeName, connections, excess, disconnected: disconnected ?? 0 };
     }),
   );
 }

@@ -71,7 +71,7 @@ export function registryHandlers(deps: RegistryDeps): {
           const device = await registry.device((await registry.holderOf(certificate)) ?? "");
           return { items: device?.tenant === tenant ? [viewOf(device)] : [] };
         }
-        const text = search.toLowerCase();
+        const text = search.trim().toLowerCase();
         const { items, next } = await pageOfDevices(deps, tenant, paging, text);
         return { items: items.map(viewOf), next };
       }),

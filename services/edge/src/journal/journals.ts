@@ -1,6 +1,13 @@
 import { askPartition, PartitionLinks, type PartitionLink } from "@dunlin/cluster";
 import { batchedWhileBusy } from "@dunlin/runtime";
-import type { InboxLimits, SessionRecord, SubscriptionRecord, Versioned } from "@dunlin/wire";
+import {
+  Status,
+  type Drop,
+  type FoundSession,
+  type InboxLimits,
+  type SessionRecord,
+  type SubscriptionRecord,
+} from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 
 /**
@@ -12,7 +19,7 @@ const GATHER_MS_MAX = 4;
 /** The links to the partitions' owners, with what only an edge asks of them. */
 export class Journals extends PartitionLinks {
   /** A session's record, or null. */
-  readonly readSession: (key: string) => Promise<Versioned<SessionRecord> | null>;
+  readonly readSession: (key: string) => Promise<FoundSession | null>;
 
   constructor(cluster: Cluster, limits: InboxLimits) {
     super(cluster, limits);
@@ -36,8 +43,13 @@ export class Journals extends PartitionLinks {
       : this.ask(key, "readSubscriptions", record.state.inbox);
   }
 
+  /** Takes a session's or a group's key. False if the store has not taken them. */
+  async saveDrops(key: string, drops: Drop[]): Promise<boolean> {
+    return (await this.of(key).command({ name: "noteDrops", key, drops })).status === Status.Done;
+  }
+
   /** A promise for each, so that a partition with no owner holds up no other. */
-  private readSessions(keys: string[]): Promise<Versioned<SessionRecord> | null>[] {
+  private readSessions(keys: string[]): Promise<FoundSession | null>[] {
     const byPartition = new Map<PartitionLink, string[]>();
     const places = keys.map((key) => {
       const partition = this.of(key);

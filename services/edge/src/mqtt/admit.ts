@@ -1,5 +1,12 @@
 import type { X509Certificate } from "node:crypto";
-import { AccessRefusal, userOf, type Access, type Credentials, type Login } from "@dunlin/access";
+import {
+  AccessRefusal,
+  userOf,
+  type Access,
+  type Credentials,
+  type Identity,
+  type Login,
+} from "@dunlin/access";
 import { encodeMessage, ProtocolError, ReasonCode, type Connect } from "@dunlin/protocol";
 import type { Random, Scope } from "@dunlin/runtime";
 import { isBrokerTopic } from "@dunlin/topic";
@@ -42,6 +49,8 @@ export interface Peer extends Pick<
 
 /** A connection that has sent CONNECT. */
 export interface ConnectingClient extends SessionClient {
+  /** The known user or device that it is, or has tried to be. */
+  claimant: Identity | undefined;
   /** False once the client has given up. `isTakeover`: another connection has its id. */
   isWanted(isTakeover: boolean): boolean;
 }
@@ -88,8 +97,9 @@ export async function admit(
 ): Promise<Session | undefined> {
   peer.onConnect?.();
   const clientId = connect.clientId || `dunlin-${deps.random.uuid()}`;
-  const login = await authenticate(deps, connect, clientId, peer);
+  const login = await authenticate(deps, connection, connect, clientId, peer);
   const { identity } = login;
+  connection.claimant = identity;
   const rights = new Rights(deps.access, identity, clientId);
   const will = authorize(deps, rights, connect, peer);
 
@@ -135,6 +145,7 @@ export async function admit(
 
 async function authenticate(
   deps: AdmitDeps,
+  connection: ConnectingClient,
   { username, password, cleanStart, sessionExpirySeconds, will }: Connect,
   clientId: string,
   peer: Peer,
@@ -149,6 +160,7 @@ async function authenticate(
   } catch (error) {
     if (!(error instanceof AccessRefusal)) throw error;
     const { claimant: identity, kind } = error;
+    connection.claimant = identity;
     const reason = kind === "bad-credentials" ? "AUTHENTICATION_FAILED" : "AUTHORIZATION_FAILED";
     if (identity) announce(deps, { clientId, identity, address: peer.address, reason });
     throw new ProtocolError(REFUSALS[error.kind], error.message);
@@ -198,7 +210,7 @@ async function sendConnack(
     // Passwords or rules may have been reloaded while the client waited for its session.
     const problem = session.accessProblem();
     if (problem !== undefined) throw new ProtocolError(ReasonCode.NotAuthorized, problem);
-    const fits = outbox.connack(session.tenantState.stats, {
+    const fits = outbox.connack(session.tenantState.stats, session.traffic, {
       sessionPresent: isResumed,
       assignedClientId: ifChanged(session.clientId, connect.clientId),
       serverKeepAliveSeconds: ifChanged(session.keepAliveSeconds, connect.keepAliveSeconds),

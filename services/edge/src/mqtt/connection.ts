@@ -1,4 +1,5 @@
 import type { Duplex } from "node:stream";
+import { userOf, type Identity } from "@dunlin/access";
 import {
   PacketEncoder,
   PacketStream,
@@ -17,7 +18,9 @@ import type { Scope } from "@dunlin/runtime";
 import { StoreRefusal } from "@dunlin/store";
 import { FormatError } from "@dunlin/wire";
 import type { Transfer, Transfers } from "../delivery/transfers.ts";
+import type { Drops } from "../observe/drops.ts";
 import type { History } from "../observe/history.ts";
+import type { RefusedConnects } from "../observe/refused-connects.ts";
 import type { EdgeLimits } from "../options.ts";
 import { ClaimLost } from "../session/claim.ts";
 import {
@@ -51,7 +54,9 @@ export interface ConnectionDeps {
   readonly admit: AdmitDeps;
   readonly flusher: Flusher;
   readonly transfers: Transfers;
-  readonly history: Pick<History, "addDisconnect">;
+  readonly history: History;
+  readonly drops: Pick<Drops, "saveFor">;
+  readonly refusedConnects: Pick<RefusedConnects, "add">;
 }
 
 export interface ConnectionRegistry {
@@ -65,6 +70,7 @@ export interface ConnectionRegistry {
 /** One socket: reads its packets, hands each to what deals with it, and ends it exactly once. */
 export class Connection implements PacketHandler, ConnectingClient, Transfer {
   readonly address: string | undefined;
+  claimant: Identity | undefined;
   /** Dropped at CONNECT, since a certificate is large. */
   private peer: Peer | undefined;
   private uncountedBytes = 0;
@@ -207,6 +213,8 @@ export class Connection implements PacketHandler, ConnectingClient, Transfer {
     const facts = { clientId, address: this.address, reason, cause: error.message };
     this.deps.scope.log[ROUTINE.has(error.reason) ? "debug" : "info"](facts, "connection ended");
     const refusal = this.stream.refusal(error);
+    if (this.phase === "new" && (refusal !== undefined || clientId !== undefined))
+      this.noteRefusal(reason, error.message);
     if (refusal !== undefined && this.socket.writable) this.socket.write(refusal);
     this.outbox?.disconnect(error.reason, error.message);
     this.close({ reason, cause: error.message, keepsWill: true });
@@ -263,6 +271,7 @@ export class Connection implements PacketHandler, ConnectingClient, Transfer {
     if (this.session !== undefined) {
       const { stats } = this.session.tenantState;
       stats.bytesReceived += this.uncountedBytes;
+      this.session.traffic.bytesReceived += this.uncountedBytes;
       stats.packetsReceived += this.stream.packetCount;
       this.uncountedBytes = this.stream.packetCount = 0;
     }
@@ -324,16 +333,33 @@ export class Connection implements PacketHandler, ConnectingClient, Transfer {
     if (mayBeReading) this.stopReading();
     else this.hangUp();
     // A probe that connects and closes is no event.
-    if (phase === "open" || disconnection !== LOST) {
-      const key = phase === "open" ? this.session.sessionKey : undefined;
-      deps.history.addDisconnect(key, disconnection.reason, disconnection.cause);
-    }
+    if (phase === "open" || disconnection !== LOST)
+      deps.history.countDisconnect(disconnection.reason);
     if (phase !== "open") return this.registry.delete(this);
-    deps.scope.spawn(
-      this.session
-        .detach(disconnection, mayBeReading ? () => this.hangUp() : undefined)
-        .finally(() => this.registry.delete(this)),
-    );
+    this.endSession(disconnection, mayBeReading ? () => this.hangUp() : undefined);
+  }
+
+  private endSession(disconnection: Disconnection, onAnswered: (() => void) | undefined): void {
+    const { scope, history, drops } = this.deps;
+    const { session } = this;
+    const { sessionKey, traffic } = session;
+    history.countConnection(sessionKey, session);
+    history.takeTraffic(sessionKey, session, traffic);
+    history.addDeparture(sessionKey, session, session.departure(disconnection));
+    const detached = session.detach(disconnection, onAnswered).finally(() => {
+      // Its last packets may have been counted, or answered, since.
+      history.takeTraffic(sessionKey, session, traffic);
+      this.registry.delete(this);
+    });
+    drops.saveFor(session);
+    scope.spawn(detached);
+  }
+
+  private noteRefusal(reason: string, cause: string): void {
+    const { claimant, address } = this;
+    const [tenant, username] = [claimant?.tenant, claimant && userOf(claimant)];
+    const clientId = this.stream.clientId ?? "";
+    this.deps.refusedConnects.add({ tenant, clientId, username, address, reason, cause });
   }
 
   private stopReading(): void {

@@ -10,7 +10,7 @@ import {
 } from "@dunlin/protocol";
 import type { Clock } from "@dunlin/runtime";
 import type { Transfer, Transfers } from "../delivery/transfers.ts";
-import type { Stats } from "../observe/stats.ts";
+import type { Stats, Traffic } from "../observe/stats.ts";
 import type { PacketSink } from "../session/session.ts";
 
 /** This much is written at once, without waiting for the end of the event loop's turn. */
@@ -41,8 +41,9 @@ export class Outbox implements PacketSink, Transfer {
   isWritable = false;
   private readonly writer = new ByteWriter();
   private phase: "before-connack" | "open" | "closed" = "before-connack";
-  /** Set with CONNACK, before which nothing is written. */
+  /** These two are set with CONNACK, before which nothing is written. */
   private stats!: Stats;
+  private traffic!: Traffic;
   private isDirty = false;
   private isBackedUp = false;
   private unreadAnswerBytes = 0;
@@ -63,10 +64,11 @@ export class Outbox implements PacketSink, Transfer {
     return this.unreadAnswerBytes > UNREAD_ANSWER_BYTES_MAX;
   }
 
-  connack(stats: Stats, connack: Connack): boolean {
+  connack(stats: Stats, traffic: Traffic, connack: Connack): boolean {
     if (this.phase === "closed") return true;
     this.phase = "open";
     this.stats = stats;
+    this.traffic = traffic;
     this.isWritable = true;
     const fits = this.encoder.connack(this.writer, connack);
     this.wrote();
@@ -85,6 +87,7 @@ export class Outbox implements PacketSink, Transfer {
     const fits = this.encoder.publish(this.writer, message, qos, retain, packetId, dup, ids, nowMs);
     if (!fits) return false;
     this.stats.messagesSent++;
+    this.traffic.messagesSent++;
     if (message.payloadSize >= FLUSH_BYTES) this.flushLarge(message);
     else this.wrote();
     return true;
@@ -179,6 +182,7 @@ export class Outbox implements PacketSink, Transfer {
     if (bytes.length === 0 || this.phase === "closed" || !this.socket.writable) return;
     if (this.isBackedUp) this.unreadAnswerBytes += bytes.length;
     this.stats.bytesSent += bytes.length;
+    this.traffic.bytesSent += bytes.length;
     // Each small write that waited in the socket would keep a whole slab of Node's pool alive.
     if (this.socket.write(this.socket.writableLength > 0 ? unpooled(bytes) : bytes)) return;
     // The socket emits "drain" only after it has been at its high-water mark.

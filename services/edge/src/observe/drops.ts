@@ -1,7 +1,8 @@
 import { reasonName, type ReasonCode } from "@dunlin/protocol";
 import type { Scope } from "@dunlin/runtime";
-import { keys } from "@dunlin/wire";
+import { keys, type ClientName, type Drop } from "@dunlin/wire";
 import type { DropReason } from "./drop-reason.ts";
+import type { DropTallies } from "./drop-tallies.ts";
 import type { History } from "./history.ts";
 import type { Stats } from "./stats.ts";
 
@@ -26,6 +27,12 @@ export type DropSubject =
   | { readonly tenant: string; readonly shareName: string; readonly filter: string }
   | { readonly connector: string };
 
+/** A connected session, which knows whether it has an inbox. */
+type SessionSubject = ClientName & {
+  readonly sessionKey: string;
+  readonly inbox: number | undefined;
+};
+
 /** No drop is silent (P9): each is counted, and logged within a second with whom it concerns. */
 export class Drops {
   readonly totals = new Map<string, number>();
@@ -33,13 +40,16 @@ export class Drops {
   readonly refusals = new Map<string, number>();
   private readonly unreported = new Map<DropSubject, Map<DropReason, number>>();
   private readonly named = new Map<string, DropSubject>();
+  /** The subjects of drops that a partition's owner has made, and so has tallied itself. */
+  private readonly tallied = new WeakSet<DropSubject>();
   /** Those whose lines are held back, with how many drops have come since the last. */
   private readonly held = new Map<string, { who: object; linesLeft: number; count: number }>();
 
   constructor(
     private readonly scope: Scope,
     private readonly statsOf: (tenant: string) => Stats,
-    private readonly history: History,
+    private readonly history: Pick<History, "countDrops">,
+    private readonly tallies: Pick<DropTallies, "add" | "remember" | "save">,
   ) {
     scope.every(REPORT_INTERVAL_MS, () => this.reportInTurns(this.unreported.size));
     scope.every(HELD_REPORT_INTERVAL_MS, () => this.reportHeld());
@@ -54,11 +64,28 @@ export class Drops {
     increase(this.totals, reason, count);
   }
 
-  /** For what a matcher reports, in which each subject is a new object every time. */
+  /** For a subject that is a new object every time. */
   countNamed(reason: DropReason, subject: DropSubject, count: number): void {
-    const name = JSON.stringify(subject);
-    if (!this.named.has(name)) this.named.set(name, subject);
-    this.count(reason, this.named.get(name)!, count);
+    this.count(reason, this.known(JSON.stringify(subject), subject), count);
+  }
+
+  /** For what a partition's owner reports. */
+  countReported(reason: DropReason, subject: DropSubject, count: number): void {
+    const known = this.known(`reported ${JSON.stringify(subject)}`, subject);
+    this.tallied.add(known);
+    this.count(reason, known, count);
+  }
+
+  /** For a session whose connection has ended: its drops go in the write that lets go of it. */
+  saveFor(session: SessionSubject): void {
+    this.reportOn(session);
+    const saved = this.tallies.save(session.sessionKey);
+    if (saved !== undefined) this.scope.spawn(saved);
+  }
+
+  /** For the drops that the store kept with an inbox that has ended. */
+  inherit(sessionKey: string, drops: readonly Drop[]): void {
+    this.tallies.remember(sessionKey, drops);
   }
 
   /** For the subscribers past WITHHELD_NAMED_MAX. */
@@ -74,18 +101,39 @@ export class Drops {
 
   /** Brings the log, the tenants' figures and the clients' histories up to date. */
   report(subjectsMax = Infinity): void {
-    for (const [subject, counts] of this.unreported) {
+    for (const subject of this.unreported.keys()) {
       if (subjectsMax-- === 0) return;
-      this.unreported.delete(subject);
-      for (const [reason, count] of counts) {
-        this.log(subject, reason, count);
-        if ("connector" in subject) continue;
-        const { tenant } = subject;
-        this.statsOf(tenant).messagesDropped += count;
-        if ("clientId" in subject)
-          this.history.addDrops(keys.session(tenant, subject.clientId), reason, count);
-      }
+      this.reportOn(subject);
     }
+  }
+
+  private reportOn(subject: DropSubject): void {
+    const counts = this.unreported.get(subject);
+    if (counts === undefined) return;
+    this.unreported.delete(subject);
+    for (const [reason, count] of counts) {
+      this.log(subject, reason, count);
+      if ("connector" in subject) continue;
+      const { tenant } = subject;
+      this.statsOf(tenant).messagesDropped += count;
+      const isClient = "clientId" in subject;
+      // Presence events that were refused are counted under no client's id.
+      if (isClient && subject.clientId === "") continue;
+      const key = isClient
+        ? keys.session(tenant, subject.clientId)
+        : keys.group(tenant, subject.shareName, subject.filter);
+      if (isClient) this.history.countDrops(key, subject, count);
+      if (this.tallied.has(subject)) continue;
+      const drop = { reason, count, lastAtMs: this.scope.clock.nowMs() };
+      const isClean = "inbox" in subject && subject.inbox === undefined;
+      if (isClean) this.tallies.remember(key, [drop]);
+      else this.tallies.add(key, drop);
+    }
+  }
+
+  private known(name: string, subject: DropSubject): DropSubject {
+    if (!this.named.has(name)) this.named.set(name, subject);
+    return this.named.get(name)!;
   }
 
   private reportInTurns(leftCount: number): void {

@@ -1,41 +1,49 @@
 import QuickLRU from "quick-lru";
-import type { views } from "@dunlin/admin";
-import type { Clock } from "@dunlin/runtime";
-import { keys } from "@dunlin/wire";
-import type { DropReason } from "./drop-reason.ts";
+import type { ClientName, Departure } from "@dunlin/wire";
+import { clip } from "./clip.ts";
+import { moveTraffic, ClientStats, type Traffic } from "./stats.ts";
 
 /** QuickLRU holds up to twice this many, and forgets the least recently used first. */
 const CLIENTS_KEPT = 20_000;
 
-/** What has lately gone wrong for each client on this edge, kept after it has left. */
+export interface RememberedClient extends ClientName {
+  /** Of the connections that have ended here, and of all drops that were counted here. */
+  readonly stats: ClientStats;
+  departure: Departure | undefined;
+}
+
+/** What each client has done on this edge, kept after it has left. */
 export class History {
   readonly disconnectsByReason = new Map<string, number>();
-  private readonly clients = new QuickLRU<string, views.History>({ maxSize: CLIENTS_KEPT });
+  /** By session key. */
+  readonly clients = new QuickLRU<string, RememberedClient>({ maxSize: CLIENTS_KEPT });
 
-  constructor(private readonly clock: Clock) {}
-
-  of(tenant: string, clientId: string): views.History | undefined {
-    return this.clients.peek(keys.session(tenant, clientId));
-  }
-
-  addDrops(sessionKey: string, reason: DropReason, count: number): void {
-    const { drops } = this.touch(sessionKey);
-    const earlier = drops.find((each) => each.reason === reason);
-    const latest = { reason, count: count + (earlier?.count ?? 0), lastAtMs: this.clock.nowMs() };
-    if (earlier === undefined) drops.push(latest);
-    else Object.assign(earlier, latest);
-  }
-
-  /** `sessionKey` is undefined for a connection that never had a session. */
-  addDisconnect(sessionKey: string | undefined, reason: string, cause: string): void {
+  countDisconnect(reason: string): void {
     this.disconnectsByReason.set(reason, (this.disconnectsByReason.get(reason) ?? 0) + 1);
-    if (sessionKey === undefined) return;
-    this.touch(sessionKey).lastDisconnect = { reason, cause, atMs: this.clock.nowMs() };
   }
 
-  private touch(sessionKey: string): views.History {
-    const history = this.clients.get(sessionKey) ?? { drops: [] };
-    this.clients.set(sessionKey, history);
-    return history;
+  countDrops(sessionKey: string, name: ClientName, count: number): void {
+    this.touch(sessionKey, name).stats.drops += count;
+  }
+
+  countConnection(sessionKey: string, name: ClientName): void {
+    this.touch(sessionKey, name).stats.connects++;
+  }
+
+  /** Leaves `traffic` at zero, so that what follows can be taken too. */
+  takeTraffic(sessionKey: string, name: ClientName, traffic: Traffic): void {
+    moveTraffic(traffic, this.touch(sessionKey, name).stats);
+  }
+
+  addDeparture(sessionKey: string, name: ClientName, departure: Departure): void {
+    this.touch(sessionKey, name).departure = departure;
+  }
+
+  private touch(sessionKey: string, { tenant, clientId }: ClientName): RememberedClient {
+    let client = this.clients.get(sessionKey);
+    if (client !== undefined) return client;
+    client = { tenant, clientId: clip(clientId), stats: new ClientStats(), departure: undefined };
+    this.clients.set(sessionKey, client);
+    return client;
   }
 }

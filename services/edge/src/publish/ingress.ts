@@ -5,6 +5,7 @@ import type { ReceivedState } from "@dunlin/wire";
 import type { Checkpointer } from "../delivery/source.ts";
 import type { Denials } from "../observe/denials.ts";
 import type { Drops } from "../observe/drops.ts";
+import type { Traffic } from "../observe/stats.ts";
 import type { Sender } from "../observe/tracer.ts";
 import type { Rights } from "../tenants/rights.ts";
 import type { Tenant } from "../tenants/tenants.ts";
@@ -41,6 +42,7 @@ export interface PublishingSession extends Sender {
   readonly version: ProtocolVersion;
   readonly rights: Rights;
   readonly tenantState: Tenant;
+  readonly traffic: Traffic;
   readonly isClosed: boolean;
   /** Only a persistent session is stored. */
   readonly checkpoints: Checkpointer | undefined;
@@ -100,6 +102,7 @@ export class Ingress implements PipelineOwner {
     if (message.qos > 0) this.admitAcknowledged(publication);
     const { session, deps } = this;
     session.tenantState.stats.messagesReceived++;
+    session.traffic.messagesReceived++;
     const isReserved = message.topic.charCodeAt(0) === DOLLAR && isBrokerTopic(message.topic);
     // A repeat was authorized the first time. Refusing it now would free an id that we still hold.
     if (!publication.isRepeat && (isReserved || !session.rights.mayPublish(message))) {

@@ -1,7 +1,7 @@
 import type { PartitionLink } from "@dunlin/cluster";
 import { deferred, type Deferred } from "@dunlin/runtime";
 import { StoreRefusal } from "@dunlin/store";
-import { NEW_INBOX, Status, type ReleaseCause, type SessionRecord } from "@dunlin/wire";
+import { NEW_INBOX, Status, type Drop, type ReleaseCause, type SessionRecord } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 
 /** Someone else has written our session's record, which they do only when we are taken for dead. */
@@ -16,6 +16,8 @@ export class Claim {
   revision = 0;
   /** The messages that were in an inbox which one of our writes ended. */
   lostCount = 0;
+  /** What the store had tallied for the inbox that we found. */
+  foundDrops: readonly Drop[] | undefined;
   /** Whether a connection has it, or is about to. */
   isInUse = false;
   private isReleased = false;

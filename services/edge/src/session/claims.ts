@@ -3,8 +3,10 @@ import { expiresAtMs } from "@dunlin/store";
 import type { ReleaseCause, SessionRecord } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import type { Journals } from "../journal/journals.ts";
+import type { History } from "../observe/history.ts";
 import { Claim } from "./claim.ts";
 import type { ConnectSlot } from "./connect-slot.ts";
+import { lossOfEdge } from "./disconnection.ts";
 
 export interface ClaimRequest {
   /** Why a connected owner must let go. Undefined: leave such a session alone. */
@@ -35,6 +37,7 @@ export class Claims {
   constructor(
     private readonly cluster: Cluster,
     private readonly journals: Pick<Journals, "of" | "readSession">,
+    private readonly history: Pick<History, "addDeparture">,
   ) {
     cluster.mesh.serve({
       releaseSession: async ({ claim, cause }) => {
@@ -109,7 +112,17 @@ export class Claims {
       const previous =
         owner === undefined ? record : await this.orphaned(claim.sessionKey, record!, revision);
       if (isForeign && isResumable(previous, scope.clock.nowMs())) request.refuse!(record);
-      if (await claim.take(request.plan(previous), revision)) return true;
+      if (!(await claim.take(request.plan(previous), revision))) continue;
+      claim.foundDrops = found?.drops;
+      // A clean session's record is about to go, so this is all that will tell how it ended.
+      if (owner !== undefined && record!.offlineSinceMs === undefined) {
+        this.history.addDeparture(claim.sessionKey, record!, {
+          revision,
+          lastDisconnect: lossOfEdge(previous!.offlineSinceMs!),
+          refusedFilters: record!.state?.refusedFilters,
+        });
+      }
+      return true;
     }
   }
 
@@ -127,6 +140,8 @@ export class Claims {
     };
     if (state === undefined) return previous;
     const end = await this.journals.of(key).command({ name: "locate", inbox: state.inbox });
-    return { ...previous, state: { ...state, unsureBefore: end.count } };
+    const wasConnected = record.offlineSinceMs === undefined;
+    const lastDisconnect = wasConnected ? lossOfEdge(offlineSinceMs) : state.lastDisconnect;
+    return { ...previous, state: { ...state, unsureBefore: end.count, lastDisconnect } };
   }
 }

@@ -1,3 +1,5 @@
+import type { Disconnect } from "@dunlin/wire";
+
 export const CLIENT_DISCONNECT = "client_disconnect";
 export const CONNECTION_LOST = "connection_lost";
 
@@ -9,4 +11,9 @@ export interface Disconnection {
   readonly keepsWill: boolean;
   /** Set if DISCONNECT changed it. */
   readonly sessionExpirySeconds?: number;
+}
+
+/** For a connection that ended with its edge. The time is when that was noticed. */
+export function lossOfEdge(atMs: number): Disconnect {
+  return ["edge_lost", "its edge was lost", atMs];
 }

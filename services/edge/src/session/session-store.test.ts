@@ -2,7 +2,14 @@ import { ReasonCode } from "@dunlin/protocol";
 import { deferred } from "@dunlin/runtime";
 import { deliveryOptions, keys, Priority } from "@dunlin/wire";
 import { describe, expect, test } from "vitest";
-import { FakeCluster, fakeDrops, fakeRuntime, messageOf, TENANT } from "../fakes.testing.ts";
+import {
+  FakeCluster,
+  fakeDrops,
+  fakeHistory,
+  fakeRuntime,
+  messageOf,
+  TENANT,
+} from "../fakes.testing.ts";
 import { ClaimLost } from "./claim.ts";
 import { Claims } from "./claims.ts";
 import { SessionStore, type OpenRequest, type SessionStoreDeps } from "./session-store.ts";
@@ -27,7 +34,7 @@ async function setUp(sessionOwner: SessionStoreDeps["sessionOwner"] = "user") {
       journals,
       drops,
       sessionOwner,
-      claims: new Claims(cluster, journals),
+      claims: new Claims(cluster, journals, fakeHistory),
       presence: { disconnected: async () => void events.push("disconnected") },
       publisher: { publishWill: () => (events.push("will"), hooks.willRouted) },
     });

@@ -25,7 +25,7 @@ export interface SessionStoreDeps {
   readonly scope: Scope;
   readonly claims: Pick<Claims, "acquire" | "forget">;
   readonly journals: Pick<Journals, "session">;
-  readonly drops: Pick<Drops, "count">;
+  readonly drops: Pick<Drops, "count" | "inherit">;
   readonly presence: Pick<Presence, "disconnected">;
   readonly publisher: Pick<Publisher, "publishWill">;
   readonly sessionOwner: EdgeOptions["sessionOwner"];
@@ -107,7 +107,7 @@ export class SessionStore {
       }
       const connection = { id: successor.connection!.id, version: claim.revision };
       claim.record = { ...claim.record, connection };
-      this.countLost(claim, successor, endReason);
+      if (!isResumed) this.onEnded(claim, successor, endReason);
     } catch (error) {
       claims.forget(claim);
       throw error;
@@ -132,7 +132,7 @@ export class SessionStore {
       }
       if (nowMs < expiresAtMs(record)) return await claim.writeUnowned(record);
       await claim.erase();
-      this.countLost(claim, record, endReason);
+      this.onEnded(claim, record, endReason);
     } finally {
       claims.forget(claim);
     }
@@ -220,12 +220,13 @@ export class SessionStore {
     return { ...record, connection: undefined };
   }
 
-  private countLost(
-    { lostCount }: Claim,
-    { tenant, clientId }: SessionRecord,
-    reason: DropReason,
-  ): void {
-    this.deps.drops.count(reason, { tenant, clientId }, lostCount);
+  /** Call when a session has ended, with any inbox that it had. */
+  private onEnded(claim: Claim, { tenant, clientId }: SessionRecord, reason: DropReason): void {
+    const { drops } = this.deps;
+    if (claim.foundDrops !== undefined) drops.inherit(claim.sessionKey, claim.foundDrops);
+    drops.count(reason, { tenant, clientId }, claim.lostCount);
+    claim.foundDrops = undefined;
+    claim.lostCount = 0;
   }
 }
 

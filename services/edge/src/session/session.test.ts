@@ -9,6 +9,7 @@ import {
   FakeCluster,
   fakeDenials as denials,
   fakeDrops,
+  fakeHistory,
   fakeRuntime,
   FakeSink,
   messageOf,
@@ -42,7 +43,7 @@ async function setUp() {
     journals,
     drops,
     sessionOwner: "user",
-    claims: new Claims(cluster, journals),
+    claims: new Claims(cluster, journals, fakeHistory),
     presence: { disconnected: async () => {} },
     publisher: { publishWill: async () => void events.push("will") },
   });

@@ -1,10 +1,14 @@
 import { userOf, type Login } from "@dunlin/access";
 import type { Connect, ProtocolVersion, Subscribe, Unsubscribe } from "@dunlin/protocol";
 import type { Scope } from "@dunlin/runtime";
+import type { Departure, SessionState } from "@dunlin/wire";
 import { Deliveries, type DeliveryDeps, type PublishSink } from "../delivery/deliveries.ts";
 import { InboxFeed, type InboxFeedDeps } from "../delivery/inbox-feed.ts";
 import { Window } from "../delivery/window.ts";
 import type { Journals } from "../journal/journals.ts";
+import { clip } from "../observe/clip.ts";
+import { withGranted, withRefused, type RefusedFilters } from "../observe/refused-filters.ts";
+import { Traffic } from "../observe/stats.ts";
 import type { EdgeLimits } from "../options.ts";
 import { Ingress, type AcknowledgementSink, type IngressDeps } from "../publish/ingress.ts";
 import { Replay, type ReplayDeps } from "../subscribe/replay.ts";
@@ -73,6 +77,7 @@ export class Session {
   readonly connectedAtMs: number;
   readonly tenantState: Tenant;
   readonly rights: Rights;
+  readonly traffic = new Traffic();
   readonly ingress: Ingress;
   readonly deliveries: Deliveries;
   readonly subscriptions: Subscriptions;
@@ -80,6 +85,7 @@ export class Session {
   readonly inbox: number | undefined;
   readonly feed: InboxFeed | undefined;
   readonly checkpoints: Checkpoints | undefined;
+  refusedFilters: RefusedFilters;
   isClosed = false;
   private readonly claim: Claim;
   private readonly login: Login;
@@ -108,6 +114,7 @@ export class Session {
     this.login = admission.login;
     this.certificateProblem = admission.certificateProblem;
     this.inbox = state?.inbox;
+    this.refusedFilters = state?.refusedFilters;
     const window = new Window(connect, deps.limits.inflightMax);
     this.deliveries = new Deliveries(deps.delivery, this, sink, window);
     this.ingress = new Ingress(deps.ingress, this, sink, state?.received);
@@ -194,10 +201,29 @@ export class Session {
   }
 
   checkpoint(): SessionCheckpoint {
-    const state = this.claim.record.state!;
+    const stored = this.claim.record.state!;
     const { state: received, onSaved } = this.ingress.exactlyOnce!.checkpoint();
-    const replay = this.replaying?.checkpoint() ?? state.replay;
-    return { state: { ...state, sentBefore: this.feed!.sentBefore, received, replay }, onSaved };
+    // With every field: on Node 20, a copy that adds one gets a hidden class of its own.
+    const state = {
+      inbox: stored.inbox,
+      expirySeconds: stored.expirySeconds,
+      sentBefore: this.feed!.sentBefore,
+      unsureBefore: stored.unsureBefore,
+      received,
+      replay: this.replaying?.checkpoint() ?? stored.replay,
+      lastDisconnect: stored.lastDisconnect,
+      refusedFilters: this.refusedFilters,
+    } satisfies Record<keyof SessionState, unknown>;
+    return { state, onSaved };
+  }
+
+  /** What operators are told of a connection that ends now. */
+  departure({ reason, cause }: Disconnection): Departure {
+    return {
+      revision: this.claim.revision,
+      lastDisconnect: [reason, clip(cause), this.deps.scope.clock.nowMs()],
+      refusedFilters: this.refusedFilters,
+    };
   }
 
   /**
@@ -213,10 +239,9 @@ export class Session {
     }
   }
 
-  private async letGo(
-    { reason, keepsWill, sessionExpirySeconds }: Disconnection,
-    onAnswered?: () => void,
-  ): Promise<void> {
+  private async letGo(disconnection: Disconnection, onAnswered?: () => void): Promise<void> {
+    const { reason, keepsWill, sessionExpirySeconds } = disconnection;
+    const { lastDisconnect } = this.departure(disconnection);
     const { scope, sessions, sessionStore, limits } = this.deps;
     const { claim, tenantState } = this;
     this.isClosed = true;
@@ -239,7 +264,7 @@ export class Session {
       ...record,
       offlineSinceMs: scope.clock.nowMs(),
       will: keepsWill && !this.login.isBanned ? record.will : undefined,
-      state: final && { ...final.state, expirySeconds },
+      state: final && { ...final.state, expirySeconds, lastDisconnect },
     };
     await sessionStore.letGo(claim, offline, reason);
     final?.onSaved();
@@ -253,6 +278,18 @@ export class Session {
 
   forbiddenFilterFor(topic: string): string | undefined {
     return this.subscriptions.forbiddenFor(topic)?.text;
+  }
+
+  onFilterRefused(filter: string, rule: string): void {
+    const atMs = this.deps.scope.clock.nowMs();
+    this.refusedFilters = withRefused(this.refusedFilters, { filter, rule, atMs });
+    this.checkpoints?.saveSoon();
+  }
+
+  onFilterGranted(filter: string): void {
+    const before = this.refusedFilters;
+    this.refusedFilters = withGranted(before, filter);
+    if (this.refusedFilters !== before) this.checkpoints?.saveSoon();
   }
 
   publishEvent(eventType: "subscribed" | "unsubscribed", filters: string[]): Promise<void> {

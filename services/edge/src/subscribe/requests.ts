@@ -26,6 +26,8 @@ export interface SubackSink {
 
 interface RequestingSession extends ReplayingSession {
   readonly replay: Replay;
+  onFilterRefused(filter: string, rule: string): void;
+  onFilterGranted(filter: string): void;
   publishEvent(eventType: "subscribed" | "unsubscribed", filters: string[]): Promise<void>;
 }
 
@@ -84,8 +86,11 @@ export class Requests {
     if (request.refusal !== undefined) return { reason: request.refusal };
     if (!rights.maySubscribe(request.text)) {
       this.deps.denials.log(rights, "subscribe", request.text);
+      const { rule } = rights.permits.explain("subscribe", request.text);
+      this.session.onFilterRefused(request.text, rule);
       return { reason: ReasonCode.NotAuthorized };
     }
+    this.session.onFilterGranted(request.text);
     const filter = filterAsRouted(tenantState.settings, request.filter);
     const added = await subscriptions.add({ subscriptionId, ...request, filter });
     if (added === undefined) return { reason: ReasonCode.QuotaExceeded };

@@ -7,10 +7,11 @@ import { addStats, Stats } from "../observe/stats.ts";
 const SWEEP_MS = 1000;
 /** Longer than between two `$SYS` reports, so that a tenant's figures last while they are read. */
 const IDLE_SWEEPS_MAX = 15;
+/** Each costs a few series of metrics on every edge. */
+const NAMED_MAX = 100;
 
 /** A tenant, as far as this edge is concerned. */
 export class Tenant {
-  readonly stats = new Stats();
   settings!: TenantSettings;
   /** Shared by all its clients here. */
   rateLimiter: RateLimiter | undefined;
@@ -24,7 +25,10 @@ export class Tenant {
   /** The most connections that a `$SYS` report has found in the whole cluster. */
   clusterPeak = 0;
 
-  constructor(readonly name: string) {}
+  constructor(
+    readonly name: string,
+    readonly stats = new Stats(),
+  ) {}
 
   apply(settings: TenantSettings): void {
     this.settings = settings;
@@ -41,7 +45,9 @@ export class Tenant {
 /** The tenants in use on this edge. Tokens can name any number, so idle ones are forgotten. */
 export class Tenants {
   readonly all = new Map<string, Tenant>();
-  /** What forgotten tenants had counted, so that the edge's totals never fall. */
+  /** The figures of the first tenants to be used here, which are never forgotten. */
+  readonly named = new Map<string, Stats>();
+  /** What other, forgotten tenants had counted, so that the edge's totals never fall. */
   private readonly forgotten = new Stats();
 
   /** Other edges' counts, for tenants with a limit. Concurrent connects share one call. */
@@ -68,7 +74,8 @@ export class Tenants {
   get(name: string): Tenant {
     let tenant = this.all.get(name);
     if (tenant === undefined) {
-      this.all.set(name, (tenant = new Tenant(name)));
+      if (this.named.size < NAMED_MAX && !this.named.has(name)) this.named.set(name, new Stats());
+      this.all.set(name, (tenant = new Tenant(name, this.named.get(name))));
       tenant.apply(this.access.tenant(name));
     }
     tenant.idleSweeps = 0;
@@ -77,7 +84,12 @@ export class Tenants {
 
   /** Together they are the edge's totals. */
   allStats(): Stats[] {
-    return [this.forgotten, ...Array.from(this.all.values(), ({ stats }) => stats)];
+    return [...this.named.values(), ...this.unnamedStats()];
+  }
+
+  unnamedStats(): Stats[] {
+    const unnamed = [...this.all.values()].filter(({ name }) => !this.named.has(name));
+    return [this.forgotten, ...unnamed.map(({ stats }) => stats)];
   }
 
   onRulesChanged(): void {
@@ -108,7 +120,7 @@ export class Tenants {
       if (tenant.holders > 0 || tenant.name === DEFAULT_TENANT) tenant.idleSweeps = 0;
       if (++tenant.idleSweeps <= IDLE_SWEEPS_MAX) continue;
       this.all.delete(tenant.name);
-      addStats(this.forgotten, tenant.stats);
+      if (!this.named.has(tenant.name)) addStats(this.forgotten, tenant.stats);
     }
   }
 }

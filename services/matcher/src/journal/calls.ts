@@ -26,7 +26,11 @@ const ANSWERS: Answers = {
   ...CONNECTOR_ANSWERS,
   ...OPERATOR_ANSWERS,
   readSessions: ({ partition }, keys) =>
-    keys.map((key) => versioned(partition.state.sessions.get(key))),
+    keys.map((key) => {
+      const session = partition.state.sessions.get(key);
+      if (session === undefined) return null;
+      return { revision: session.revision, value: session.record, drops: session.inbox?.drops };
+    }),
   readGroup: ({ partition }, key) => versioned(partition.state.groups.get(key)),
   readSubscriptions: ({ partition }, inbox) => [
     ...(partition.state.sessionOf(inbox)?.subscriptions?.values() ?? []),

@@ -1,6 +1,7 @@
 // What holds a partition's room, for operators and for the metrics.
 import { largestOf, type views } from "@dunlin/admin";
 import { ownerOf, type Inbox, type PartitionState } from "@dunlin/store";
+import { isConnectorGroup } from "@dunlin/wire";
 
 export function backlogOf(inbox: Inbox | undefined): views.Backlog {
   const { count: messages = 0, bytes = 0, missedCount: missed = 0 } = inbox ?? {};
@@ -8,7 +9,7 @@ export function backlogOf(inbox: Inbox | undefined): views.Backlog {
 }
 
 export function kindOf({ sessions }: PartitionState, inbox: Inbox): views.Holder["kind"] {
-  if (inbox.isForGroup) return inbox.account.tenant === "" ? "connector" : "group";
+  if (inbox.isForGroup) return isConnectorGroup(inbox.account) ? "connector" : "group";
   return sessions.get(inbox.key)!.record.owner === undefined ? "offline" : "connected";
 }
 
@@ -28,7 +29,7 @@ export function largestInboxes(state: PartitionState): views.Holder[] {
 }
 
 export function largestTenants({ accounts }: PartitionState): string[] {
-  const tenants = [...accounts.byTenant.values()].filter(({ tenant }) => tenant !== "");
+  const tenants = [...accounts.byTenant.values()].filter((each) => !isConnectorGroup(each));
   return largestOf(tenants, (each) => each.inboxBytes + each.retainedBytes).map(
     ({ tenant }) => tenant,
   );

@@ -1,11 +1,18 @@
 // What a partition's owner tells operators. All of it is in memory.
 import { sessionOrder, takePage, type views } from "@dunlin/admin";
 import { expiresAtMs, type PartitionState } from "@dunlin/store";
-import type { PartitionAnswer, PartitionQuery, SessionRecord } from "@dunlin/wire";
+import {
+  isConnectorGroup,
+  type PartitionAnswer,
+  type PartitionQuery,
+  type SessionRecord,
+} from "@dunlin/wire";
+import type { Cluster } from "../cluster.ts";
 import { backlogOf, largestInboxes, largestTenants } from "./holders.ts";
 import { childrenOf } from "./retained-tree.ts";
 
 interface Served {
+  readonly cluster: Pick<Cluster, "membership">;
   readonly partition: { readonly state: PartitionState };
 }
 
@@ -58,6 +65,38 @@ export const OPERATOR_ANSWERS = {
         };
       });
     return takePage(groups, ({ shareName, filter }) => `${shareName}/${filter}`, paging);
+  },
+
+  readGroupDrops: ({ partition }: Served, group: string): PartitionAnswer<"readGroupDrops"> =>
+    partition.state.groups.get(group)?.inbox!.drops ?? [],
+
+  listOfflineMembers: (
+    { partition: { state }, cluster: { membership } }: Served,
+    { tenant, groups, limit }: PartitionQuery<"listOfflineMembers">,
+  ): views.Absence[] => {
+    const absences = new Map<string, views.Absence>(
+      groups.map((name) => [name, { offlineMembers: [], offlineMemberCount: 0 }]),
+    );
+    for (const { record, subscriptions } of state.sessions.values()) {
+      const { clientId, owner, offlineSinceMs } = record;
+      if (record.tenant !== tenant || (owner && membership.has(owner.edge))) continue;
+      for (const { shareName, filter, qos } of subscriptions?.values() ?? []) {
+        const absence = shareName && absences.get(`${shareName}/${filter}`);
+        if (absence && ++absence.offlineMemberCount <= limit)
+          absence.offlineMembers.push({ clientId, qos, offlineSinceMs });
+      }
+    }
+    return [...absences.values()];
+  },
+
+  listStoredTenants: (
+    { partition: { state } }: Served,
+    paging: PartitionQuery<"listStoredTenants">,
+  ): PartitionAnswer<"listStoredTenants"> => {
+    const tenants = [...state.accounts.byTenant.values()]
+      .filter((account) => !isConnectorGroup(account))
+      .map(({ tenant }) => ({ name: tenant, connections: 0 }));
+    return takePage(tenants, ({ name }) => name, paging);
   },
 
   measureInbox: ({ partition: { state } }: Served, inbox: number): views.Backlog =>

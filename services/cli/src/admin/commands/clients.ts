@@ -1,8 +1,21 @@
 import { Option, type Command } from "commander";
-import type { views } from "@dunlin/admin";
-import { inTenant, printList, usingApi, withLimit } from "./command.ts";
+import { ApiError, type views } from "@dunlin/admin";
+import { addRefusedCommand, addTopCommand } from "./client-activity.ts";
+import { inTenant, printList, usingApi, withLimit, type Invocation } from "./command.ts";
 import { backlogText, historyRows, payloadText } from "./phrases.ts";
-import { columns, counted, section, size, time, type Cell } from "./terminal.ts";
+import {
+  columns,
+  counted,
+  print,
+  remark,
+  section,
+  size,
+  time,
+  type Cell,
+  type Layout,
+} from "./terminal.ts";
+
+const OFFLINE_MATCHES_MAX = 1000;
 
 interface ListOptions {
   readonly search?: string;
@@ -10,21 +23,19 @@ interface ListOptions {
   readonly limit?: number;
 }
 
+const SESSION_LAYOUT: Layout<views.OfflineSession> = {
+  CLIENT: (each) => each.clientId,
+  "OFFLINE SINCE": (each) => time(each.offlineSinceMs),
+  EXPIRES: expiryText,
+  INBOX: (each) => backlogText(each.inbox),
+};
+
 export function addClientCommands(program: Command): void {
-  const clients = program.command("clients").description("List, show or disconnect clients.");
-  usingApi<ListOptions>(listing(clients, "List connected clients."), (call) =>
-    printList(call, "listClients", { search: call.options.search }, "clients", {
-      CLIENT: (each) => each.clientId,
-      USER: (each) => each.username,
-      ADDRESS: (each) => each.address,
-      EDGE: (each) => each.edge,
-      MQTT: (each) => each.protocol,
-      SESSION: (each) => (each.isPersistent ? "persistent" : "clean"),
-      FILTERS: (each) => each.subscriptionCount,
-      QUEUED: (each) => size(each.queuedBytes),
-      SINCE: (each) => time(each.connectedAtMs),
-    }),
-  );
+  const clients = program.command("clients").description("List, rank, show or disconnect clients.");
+  const connected = listing(clients, "List connected clients. A search finds offline ones too.");
+  usingApi(connected, listClients);
+  addTopCommand(clients);
+  addRefusedCommand(clients);
   addShow(clients);
   const kick = inTenant(clients, "kick <client-id>", "Disconnect a client. It may connect again.");
   usingApi(kick, async ({ api, tenant, args, show }) => {
@@ -42,12 +53,7 @@ export function addClientCommands(program: Command): void {
       "listSessions",
       { search: call.options.search, sort: call.options.sort },
       "offline sessions",
-      {
-        CLIENT: (each) => each.clientId,
-        "OFFLINE SINCE": (each) => time(each.offlineSinceMs),
-        EXPIRES: expiryText,
-        INBOX: (each) => backlogText(each.inbox),
-      },
+      SESSION_LAYOUT,
     ),
   );
   addShow(sessions);
@@ -57,6 +63,34 @@ export function addClientCommands(program: Command): void {
     const answer = await api.call("deleteSession", { tenant, clientId });
     await show(answer, () => [`Deleted the session of ${clientId}.`]);
   });
+}
+
+/** Whoever searches for a client wants it found, connected or not. */
+async function listClients(call: Invocation<ListOptions>): Promise<void> {
+  const { search, json, limit = OFFLINE_MATCHES_MAX } = call.options;
+  await printList(call, "listClients", { search }, search ? "connected clients" : "clients", {
+    CLIENT: (each) => each.clientId,
+    USER: (each) => each.username,
+    ADDRESS: (each) => each.address,
+    EDGE: (each) => each.edgeName,
+    MQTT: (each) => each.protocol,
+    SESSION: (each) => (each.isPersistent ? "persistent" : "clean"),
+    FILTERS: (each) => each.subscriptionCount,
+    QUEUED: (each) => size(each.queuedBytes),
+    SINCE: (each) => time(each.connectedAtMs),
+  });
+  if (!search) return;
+  const query = { tenant: call.tenant, search, limit: Math.min(limit, OFFLINE_MATCHES_MAX) };
+  const offline = await call.api.call("listSessions", query).catch((error: unknown) => {
+    // With no matcher, the connected clients are still an answer.
+    if (!(error instanceof ApiError)) throw error;
+    return void remark(`Offline sessions were not searched. ${error.message}`);
+  });
+  if (offline === undefined || offline.items.length === 0) return;
+  // A program that reads these lines expects each to be a connection.
+  if (!json) await print(section(offline.items, SESSION_LAYOUT));
+  if (json || offline.next !== undefined)
+    remark(`${json ? "Offline" : "More"} sessions match: list them with dunlin sessions --search.`);
 }
 
 function listing(parent: Command, description: string): Command {
@@ -73,7 +107,7 @@ function addShow(parent: Command): void {
 }
 
 function renderClient(client: views.Client): string[] {
-  const { connection, session, inbox, will, subscriptions, subscriptionCount } = client;
+  const { connection, session, inbox, will, subscriptions, subscriptionCount, counters } = client;
   const facts: Cell[][] = [
     ["Client", client.clientId],
     ["State", client.state],
@@ -85,6 +119,12 @@ function renderClient(client: views.Client): string[] {
       "Will",
       will && `${will.topic} (QoS ${will.qos}, after ${will.delaySeconds} s): ${payloadText(will)}`,
     ],
+    [
+      "Published",
+      `${counted(counters.messagesReceived, "message")}, ${size(counters.bytesReceived)}`,
+    ],
+    ["Delivered", `${counted(counters.messagesSent, "message")}, ${size(counters.bytesSent)}`],
+    ["Reconnects", counters.reconnects],
     ...historyRows(client),
     ["Subscriptions", subscriptionCount],
   ];
@@ -105,7 +145,7 @@ function renderClient(client: views.Client): string[] {
 function connectionRows(connection: views.Connection): Cell[][] {
   return [
     ["Since", time(connection.connectedAtMs)],
-    ["Edge", connection.edge],
+    ["Edge", connection.edgeName],
     ["Address", connection.address],
     ["User", connection.username],
     ["Protocol", `MQTT ${connection.protocol}, keep-alive ${connection.keepAliveSeconds} s`],

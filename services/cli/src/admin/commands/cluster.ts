@@ -19,10 +19,12 @@ export function addClusterCommands(program: Command): void {
     printList(call, "listGroups", {}, "share groups", {
       GROUP: (each) => each.shareName,
       FILTER: (each) => each.filter,
-      DISPATCHER: (each) => each.dispatcher,
+      DISPATCHER: (each) => each.dispatcherName,
       STORED: (each) => backlogText(each.backlog),
       QUEUED: (each) => size(each.queuedBytes),
-      MEMBERS: membersText,
+      DROPPED: ({ drops }) => drops.map((it) => `${it.count} ${it.reason}`).join(", ") || undefined,
+      OFFLINE: (each) => membersText(each.offlineMembers, each.offlineMemberCount),
+      MEMBERS: (each) => membersText(each.members, each.memberCount) ?? "none connected",
     }),
   );
 
@@ -49,7 +51,7 @@ export function addClusterCommands(program: Command): void {
     }
     await show({ edges: plan }, () =>
       table(plan, {
-        EDGE: (each) => each.edge,
+        EDGE: (each) => each.edgeName,
         HAD: (each) => each.connections,
         EXCESS: (each) => each.excess,
         DISCONNECTED: (each) => each.disconnected,
@@ -70,9 +72,8 @@ export function addClusterCommands(program: Command): void {
 
 function renderStatus(status: views.Status): string[] {
   const { version, edges, matchers, connectorProcesses = [], silent, store } = status;
-  const connections = sum(edges.map(({ figures }) => figures.connections));
-  const drops = edges.flatMap(({ id, drops }) => drops.map((drop) => ({ id, ...drop })));
-  const dropped = drops.filter(({ count }) => count > 0);
+  const { figures, drops: dropped } = status.totals;
+  const { connections } = figures;
   const tenant = status.operator?.tenant;
   const totals =
     tenant === undefined
@@ -80,12 +81,13 @@ function renderStatus(status: views.Status): string[] {
       : `${counted(connections, "connection")} in the tenant ${tenant}`;
   return [
     `Dunlin ${version}: ${counted(edges.length, "edge")}, ${totals}`,
-    ...silent.map(({ id, role }) => `The ${role} ${id} is not answering.`),
+    `Messages: ${figures.messagesReceived} received, ${figures.messagesSent} sent, ${figures.messagesDropped} dropped`,
+    ...silent.map(({ name, role }) => `The ${role} ${name} is not answering.`),
     ...edges.flatMap((each) => failedReloadLines("edge", each)),
     ...connectorProcesses.flatMap((each) => failedReloadLines("connector process", each)),
     ...section(edges, {
-      EDGE: (each) => each.id,
-      HOST: (each) => each.host,
+      EDGE: (each) => each.name,
+      ID: (each) => each.id,
       RELEASE: (each) => each.release,
       CONNECTIONS: (each) => each.figures.connections,
       SUBSCRIPTIONS: (each) => each.figures.subscriptions,
@@ -95,8 +97,8 @@ function renderStatus(status: views.Status): string[] {
       SINCE: (each) => time(each.joinedAtMs),
     }),
     ...section(matchers, {
-      MATCHER: (each) => each.id,
-      HOST: (each) => each.host,
+      MATCHER: (each) => each.name,
+      ID: (each) => each.id,
       RELEASE: (each) => each.release,
       SHARDS: (each) => each.shards,
       PARTITIONS: (each) => each.partitions,
@@ -106,8 +108,8 @@ function renderStatus(status: views.Status): string[] {
       SINCE: (each) => time(each.joinedAtMs),
     }),
     ...section(connectorProcesses, {
-      "CONNECTOR PROCESS": (each) => each.id,
-      HOST: (each) => each.host,
+      "CONNECTOR PROCESS": (each) => each.name,
+      ID: (each) => each.id,
       RELEASE: (each) => each.release,
       MEMORY: (each) => size(each.memoryBytes),
       SINCE: (each) => time(each.joinedAtMs),
@@ -116,27 +118,42 @@ function renderStatus(status: views.Status): string[] {
     ...(store ? renderStore(store) : []),
     ...renderPartitions(status.partitions ?? []),
     ...section(dropped, {
-      EDGE: (each) => each.id,
       DROPPED: (each) => each.count,
       REASON: (each) => each.reason,
+      WHERE: (each) => placesOf(each, edges),
     }),
   ];
 }
 
+function placesOf(
+  { reason, count }: views.Status["totals"]["drops"][number],
+  edges: views.Status["edges"],
+): string {
+  const places = edges.flatMap(({ name, drops }) =>
+    drops.filter((each) => each.reason === reason).map((each) => ({ name, count: each.count })),
+  );
+  const rest = count - sum(places.map((each) => each.count));
+  if (rest > 0) places.push({ name: "edges that are gone", count: rest });
+  return places.map((each) => `${each.count} on ${each.name}`).join(", ");
+}
+
 function failedReloadLines(
   role: string,
-  { id, failedReloads = [] }: Pick<views.EdgeStatus, "id" | "failedReloads">,
+  { name, failedReloads = [] }: Pick<views.Status["edges"][number], "name" | "failedReloads">,
 ): string[] {
   return failedReloads.map(
     ({ setting, cause, sinceMs }) =>
-      `The ${role} ${id} has failed to reload ${setting} since ${time(sinceMs)}, and keeps the last good version. ${cause}`,
+      `The ${role} ${name} has failed to reload ${setting} since ${time(sinceMs)}, and keeps the last good version. ${cause}`,
   );
 }
 
-function membersText({ members, memberCount }: views.Group): string {
+function membersText(
+  members: readonly { clientId: string }[],
+  memberCount: number,
+): string | undefined {
   const named = members.slice(0, MEMBERS_NAMED_MAX).map(({ clientId }) => clientId);
   const more = memberCount > named.length ? ` and ${memberCount - named.length} more` : "";
-  return memberCount === 0 ? "none connected" : named.join(", ") + more;
+  return memberCount === 0 ? undefined : named.join(", ") + more;
 }
 
 function sum(counts: readonly number[]): number {

@@ -74,6 +74,17 @@ export function withLimit(command: Command): Command {
   return command.option("--limit <count>", help, wholeNumber);
 }
 
+/** For a list that comes whole. */
+export function printItems<Item>(
+  { options }: Invocation<unknown>,
+  items: readonly Item[],
+  noun: string,
+  layout: Layout<Item>,
+): Promise<void> {
+  if (options.json) return print(items.map((item) => JSON.stringify(item)));
+  return print(items.length === 0 ? [`No ${noun}.`] : table(items, layout));
+}
+
 export async function printList<Name extends ListName>(
   { api, tenant, options }: Invocation<{ limit?: number }>,
   name: Name,

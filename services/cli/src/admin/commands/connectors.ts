@@ -17,7 +17,7 @@ export function addConnectorCommands(program: Command): void {
       ADDRESS: (each) => each.address,
       STATE: ({ state, deletedAtMs }) =>
         deletedAtMs === undefined ? state : `${state}, kept until ${time(deletedAtMs)}`,
-      PROCESS: (each) => each.process,
+      PROCESS: (each) => each.processName,
       BACKLOG: ({ backlog }) => backlogText(backlog),
       OLDEST: ({ backlog: { oldestAtMs } }) => oldestAtMs && ageText(Date.now() - oldestAtMs),
       "SET ASIDE": (each) => each.setAside.messages,

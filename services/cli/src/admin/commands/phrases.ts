@@ -16,11 +16,17 @@ export function payloadText({ payload, encoding, isTruncated, isHidden }: views.
   return `${encoding === "base64" ? "base64:" : ""}${payload}${isTruncated ? "…" : ""}`;
 }
 
-export function historyRows({ drops, lastDisconnect }: views.History): Cell[][] {
+export function historyRows({
+  drops,
+  lastDisconnect,
+  refusedFilters = [],
+}: views.History): Cell[][] {
   const rows = drops.map(({ reason, count, lastAtMs }) => [
     "Dropped",
     `${counted(count, "message")}: ${reason}, last at ${time(lastAtMs)}`,
   ]);
+  for (const { filter, rule, atMs } of refusedFilters)
+    rows.push(["Refused filter", `${time(atMs)} ${filter}: ${rule}`]);
   if (lastDisconnect === undefined) return rows;
   const { reason, cause, atMs } = lastDisconnect;
   return [...rows, ["Last disconnect", `${time(atMs)} ${reason}: ${cause}`]];
