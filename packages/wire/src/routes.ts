@@ -62,3 +62,8 @@ export interface Matches {
   /** Which those are, for one topic after another. */
   readonly indexes: number[];
 }
+
+export interface Patterns extends Matches {
+  /** For each topic, a filter. This matcher would give the same answer for any topic that it matches. */
+  readonly patterns: string[];
+}
