@@ -1,10 +1,9 @@
-import { Scope } from "@dunlin/runtime";
 import { topicProblem } from "@dunlin/topic";
 import type { MqttConfig } from "../../config/connector.ts";
-import { Health, stayConnected } from "../health.ts";
+import { stayConnected } from "../health.ts";
 import { Intake, TOO_FAST } from "../intake.ts";
-import type { Arrival, Envelope, FarSide, NearSide, Outcome } from "../kind.ts";
-import { Lanes } from "../lanes.ts";
+import type { Arrival, Envelope, NearSide, Outcome } from "../kind.ts";
+import { LanedFarSide } from "../laned-far-side.ts";
 import { retry } from "../outcomes.ts";
 import { TopicMap } from "../topic-map.ts";
 import { Client } from "./client.ts";
@@ -20,12 +19,9 @@ const QUIET_MS = 100;
 const CATCH_UP_MS_MAX = 3000;
 const RESUBSCRIBE_MS = 5000;
 
-export class MqttBridge implements FarSide {
-  readonly status: Health;
-  readonly #scope: Scope;
+export class MqttBridge extends LanedFarSide {
   readonly #topics: TopicMap;
   readonly #intake: Intake;
-  readonly #lanes: Lanes;
   readonly #dialer: Dialer;
   readonly #sender: Sender;
   readonly #echoes: Echoes;
@@ -42,8 +38,8 @@ export class MqttBridge implements FarSide {
     private readonly config: MqttConfig,
     private readonly near: NearSide,
   ) {
-    const scope = (this.#scope = new Scope(near));
-    this.status = new Health(scope);
+    super(near, { laneOf: () => 0, countMax: BATCH_MAX });
+    const { scope } = this;
     this.#topics = new TopicMap(config);
     this.#intake = new Intake(near);
     this.#sender = new Sender(this.#topics);
@@ -57,24 +53,11 @@ export class MqttBridge implements FarSide {
         if (!isTrial) this.#receive(publish, client);
       });
     });
-    this.#lanes = new Lanes({
-      laneOf: () => 0,
-      countMax: BATCH_MAX,
-      carry: (envelopes) => this.#carry(envelopes),
-    });
     scope.spawn(stayConnected(scope, this.status, () => this.#connect()));
   }
 
-  send(envelopes: readonly Envelope[]): Promise<Outcome[]> {
-    return this.#lanes.send(envelopes);
-  }
-
-  resume(): void {
-    this.#lanes.resume();
-  }
-
   async close(): Promise<void> {
-    this.#scope.end();
+    this.scope.end();
     await this.#client?.ended.catch(() => {});
   }
 
@@ -136,7 +119,7 @@ export class MqttBridge implements FarSide {
     await client.unsubscribe(topic);
   }
 
-  async #carry(envelopes: readonly Envelope[]): Promise<Outcome[]> {
+  protected async carry(envelopes: readonly Envelope[]): Promise<Outcome[]> {
     await this.status.known;
     const client = this.#client;
     if (client === undefined || client.scope.isOver) return [retry(this.status.reason)];

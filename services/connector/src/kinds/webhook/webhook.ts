@@ -1,9 +1,10 @@
-import { type Runtime, Scope } from "@dunlin/runtime";
+import type { Runtime } from "@dunlin/runtime";
 import { hashOfText } from "@dunlin/topic";
 import type { WebhookConfig } from "../../config/connector.ts";
-import { describe, Health } from "../health.ts";
-import type { Envelope, FarSide, Outcome } from "../kind.ts";
-import { Lanes, publisherOf } from "../lanes.ts";
+import { describe } from "../health.ts";
+import type { Envelope, Outcome } from "../kind.ts";
+import { LanedFarSide } from "../laned-far-side.ts";
+import { publisherOf } from "../lanes.ts";
 import { refused, retry, TAKEN } from "../outcomes.ts";
 import { TopicMap } from "../topic-map.ts";
 import { bodyOf, messageJson, webhookHeaders } from "./body.ts";
@@ -19,43 +20,33 @@ interface Encoded {
   readonly json: string;
 }
 
-export class Webhook implements FarSide {
-  readonly status: Health;
-  readonly #scope: Scope;
+export class Webhook extends LanedFarSide {
   readonly #endpoint: Endpoint;
   readonly #topics: TopicMap;
-  readonly #lanes: Lanes;
 
   constructor(
     private readonly config: WebhookConfig,
     runtime: Runtime,
   ) {
-    this.#scope = new Scope(runtime);
-    this.status = new Health(this.#scope);
-    // There is no connection to wait for, so it counts as well until a request fails.
+    super(runtime, {
+      laneOf: (envelope) => (hashOfText(publisherOf(envelope)) >>> 0) % config.requestsMax,
+      countMax: config.batchMessagesMax,
+    });
+    // There is no connection to wait for, so it counts as connected until a request fails.
     this.status.state = "connected";
     this.#endpoint = new Endpoint(config, runtime.clock);
     // The tenant has a field of its own, so it is never a part of the topic.
     this.#topics = new TopicMap({ ...config, tenant: "" });
-    this.#lanes = new Lanes({
-      laneOf: (envelope) => (hashOfText(publisherOf(envelope)) >>> 0) % config.requestsMax,
-      countMax: config.batchMessagesMax,
-      carry: (envelopes) => this.#deliver(this.#fill(envelopes)),
-    });
-  }
-
-  send(envelopes: readonly Envelope[]): Promise<Outcome[]> {
-    return this.#lanes.send(envelopes);
-  }
-
-  resume(): void {
-    this.#lanes.resume();
   }
 
   close(): Promise<void> {
-    this.#scope.end();
+    this.scope.end();
     this.#endpoint.close();
     return Promise.resolve();
+  }
+
+  protected carry(envelopes: readonly Envelope[]): Promise<Outcome[]> {
+    return this.#deliver(this.#fill(envelopes));
   }
 
   /** As many as fit one request. A message that is larger than that goes alone. */
@@ -82,8 +73,8 @@ export class Webhook implements FarSide {
   }
 
   async #post(batch: readonly Encoded[]): Promise<Outcome> {
-    if (this.#scope.isOver) return retry("the connector is stopping");
-    const { clock } = this.#scope;
+    if (this.scope.isOver) return retry("the connector is stopping");
+    const { clock } = this.scope;
     const body = bodyOf(batch.map(({ json }) => json));
     const ids = batch.map(({ envelope }) => envelope.id);
     const headers = webhookHeaders(ids, body, this.config.signingKeys, clock.nowMs());
