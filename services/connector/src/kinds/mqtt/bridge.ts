@@ -90,8 +90,8 @@ export class MqttBridge extends LanedFarSide {
   async #subscribe(client: Client, filters: readonly string[]): Promise<void> {
     this.#refusedFilters = undefined;
     const refusedFilters: string[] = [];
-    // One at a time, since hosted brokers take only a few in a packet.
-    for (const filter of filters) refusedFilters.push(...(await client.subscribe([filter])));
+    for (const filter of filters)
+      if (!(await client.subscribe(filter))) refusedFilters.push(filter);
     this.#refusedFilters = refusedFilters;
   }
 
@@ -113,7 +113,7 @@ export class MqttBridge extends LanedFarSide {
   async #probe(client: Client): Promise<void> {
     this.#ignoresLevel = false;
     const topic = this.#probeTopic;
-    if ((await client.subscribe([topic])).length > 0) return;
+    if (!(await client.subscribe(topic))) return;
     await client.publish({ topic, payload: "", qos: 1, retain: false });
     await client.scope.sleep(QUIET_MS);
     await client.unsubscribe(topic);

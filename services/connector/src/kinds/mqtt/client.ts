@@ -93,18 +93,17 @@ export class Client {
     return this.connack?.properties?.maximumQoS ?? 2;
   }
 
-  /** Gives the filters that the broker refuses. */
-  async subscribe(filters: readonly string[]): Promise<string[]> {
+  /** False if the broker refuses it. One filter to a packet, since hosted brokers take only a few. */
+  async subscribe(filter: string): Promise<boolean> {
     // Retained messages come only with a subscription that the session did not have.
     const options = this.dialect === "5" ? { nl: true, rap: true, rh: 1 } : {};
-    const subscriptions = filters.map((topic) => ({ topic, qos: 1 as const, ...options }));
     const answer = await this.#request((messageId) => ({
       cmd: "subscribe",
       messageId,
-      subscriptions,
+      subscriptions: [{ topic: filter, qos: 1, ...options }],
     }));
-    const codes = answer.cmd === "suback" ? (answer.granted as number[]) : [];
-    return filters.filter((_, at) => isFailure(codes[at] ?? ReasonCode.UnspecifiedError));
+    const [code] = answer.cmd === "suback" ? (answer.granted as number[]) : [];
+    return code !== undefined && !isFailure(code);
   }
 
   async unsubscribe(filter: string): Promise<void> {

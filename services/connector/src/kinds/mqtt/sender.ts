@@ -28,7 +28,7 @@ export class Sender {
   /** `echoes` is given if the broker sends our own messages back. */
   async send(client: Client, envelopes: readonly Envelope[], echoes?: Echoes): Promise<Outcome[]> {
     if (this.#suspects.has(envelopes[0]!.id))
-      return [await this.#try(client, envelopes[0]!, echoes)];
+      return [await this.#publishAlone(client, envelopes[0]!, echoes)];
 
     const outcomes: Outcome[] = [];
     let failure: Outcome | undefined;
@@ -57,16 +57,17 @@ export class Sender {
   }
 
   /** MQTT 3.1.1 can refuse a message only by hanging up. */
-  async #try(client: Client, envelope: Envelope, echoes?: Echoes): Promise<Outcome> {
-    let wasWell = false;
+  async #publishAlone(client: Client, envelope: Envelope, echoes?: Echoes): Promise<Outcome> {
+    let hasAnsweredPing = false;
     try {
       await client.ping();
-      wasWell = true;
+      hasAnsweredPing = true;
       const outcome = await this.#publish(client, envelope, echoes);
       this.#suspects.delete(envelope.id);
       return outcome;
     } catch (error) {
-      const count = this.#suspects.get(envelope.id)! + Number(wasWell && error instanceof HangUp);
+      const count =
+        this.#suspects.get(envelope.id)! + Number(hasAnsweredPing && error instanceof HangUp);
       this.#suspects.set(envelope.id, count);
       if (count < HANG_UPS_MAX) return retry(describe(error));
       this.#suspects.delete(envelope.id);
