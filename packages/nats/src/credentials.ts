@@ -1,5 +1,5 @@
-import { checkServerIdentity, type PeerCertificate } from "node:tls";
 import { credsAuthenticator, type ConnectionOptions } from "@nats-io/transport-node";
+import { natsIdentityCheck } from "@dunlin/runtime";
 import type { NatsOptions } from "./options.ts";
 
 type Credentials = Pick<ConnectionOptions, "user" | "pass" | "token" | "authenticator">;
@@ -17,7 +17,6 @@ export function credentials(urls: readonly URL[], options: NatsOptions): Credent
 /** Unset if TLS is not demanded. The client then still uses it with a server that offers it. */
 export function tlsOptions(urls: readonly URL[], { natsTls }: NatsOptions): object | undefined {
   if (natsTls === undefined && !urls.some((url) => url.protocol === "tls:")) return undefined;
-  const hosts = urls.map((url) => url.hostname.replace(/^\[(.*)\]$/, "$1"));
   // Getters, because the client reads these again for each reconnect.
   return {
     get ca() {
@@ -29,11 +28,6 @@ export function tlsOptions(urls: readonly URL[], { natsTls }: NatsOptions): obje
     get key() {
       return natsTls?.().key;
     },
-    // For a server that is named by its IP address, the client would check the name "localhost".
-    checkServerIdentity(name: string, certificate: PeerCertificate): Error | undefined {
-      const names = name === "localhost" ? hosts : [name];
-      const problems = names.map((each) => checkServerIdentity(each, certificate));
-      return problems.includes(undefined) ? undefined : problems[0];
-    },
+    checkServerIdentity: natsIdentityCheck(urls),
   };
 }

@@ -1,4 +1,5 @@
 export { type Clock, nextTurn, systemClock, type Timer } from "./clock.ts";
+export { hostOf, natsIdentityCheck } from "./hosts.ts";
 export { KeyedMutex } from "./keyed-mutex.ts";
 export { Limiter } from "./limiter.ts";
 export { listen } from "./listen.ts";

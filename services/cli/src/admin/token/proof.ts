@@ -9,6 +9,7 @@ import {
   type Target,
   type Trust,
 } from "@dunlin/admin";
+import { hostOf } from "@dunlin/runtime";
 import { urlOf } from "../../addresses.ts";
 import { readTokens } from "./own-token.ts";
 
@@ -31,8 +32,7 @@ export async function findOwnEdge(
   const tokens = isDirect ? await readTokens(folders, port) : [];
   if (tokens.length === 0) return { base, token: undefined, trust };
 
-  const host = url.hostname.replace(/^\[|]$/g, "");
-  for (const { address } of await lookup(host, { all: true }).catch(() => [])) {
+  for (const { address } of await lookup(hostOf(url), { all: true }).catch(() => [])) {
     const direct = urlOf(scheme, address, port);
     const challenge = randomBytes(16).toString("hex");
     const proof = await askForProof(direct, challenge, trust);

@@ -9,6 +9,7 @@ import {
   type QoS,
   SIZE_UNKNOWN,
 } from "@dunlin/protocol";
+import { hostOf } from "@dunlin/runtime";
 import { generate, type Packet, parser } from "mqtt-packet";
 import type { MqttConfig } from "../../config/connector.ts";
 import type { MessageProperties } from "../kind.ts";
@@ -40,9 +41,9 @@ export class Wire {
     readonly version: 4 | 5,
     private readonly onPacket: (packet: Incoming) => void,
   ) {
-    const { hostname, port: givenPort } = new URL(url);
-    const host = hostname.replace(/^\[(.*)\]$/, "$1");
-    const port = Number(givenPort || (tls ? 8883 : 1883));
+    const address = new URL(url);
+    const host = hostOf(address);
+    const port = Number(address.port || (tls ? 8883 : 1883));
     this.socket = tls
       ? connectTls({ host, port, servername: isIP(host) ? undefined : host, ...tls })
       : connectTcp({ host, port });

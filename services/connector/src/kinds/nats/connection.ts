@@ -1,5 +1,4 @@
-import { checkServerIdentity, type PeerCertificate } from "node:tls";
-import { Scope } from "@dunlin/runtime";
+import { natsIdentityCheck, Scope } from "@dunlin/runtime";
 import * as nats from "@nats-io/transport-node";
 import type { NatsConfig } from "../../config/connector.ts";
 import type { Health } from "../health.ts";
@@ -84,13 +83,6 @@ export const DENIED = refused("our NATS user may not publish to its subject");
 function optionsOf(config: NatsConfig): nats.ConnectionOptions {
   const { username, password, credentials, tls } = config;
   const urls = config.url.split(",").map((each) => new URL(each));
-  const hosts = urls.map(({ hostname }) => hostname.replace(/^\[(.*)\]$/, "$1"));
-  // For a server that is named by its IP address, the library would check the name "localhost".
-  const checkName = (name: string, certificate: PeerCertificate): Error | undefined => {
-    const names = name === "localhost" ? hosts : [name];
-    const problems = names.map((each) => checkServerIdentity(each, certificate));
-    return problems.includes(undefined) ? undefined : problems[0];
-  };
   return {
     servers: urls.map(({ host }) => host),
     name: `${config.origin}-${config.name}`,
@@ -99,7 +91,7 @@ function optionsOf(config: NatsConfig): nats.ConnectionOptions {
       ? { token: config.token ?? username }
       : { user: username, pass: password }),
     ...(credentials && { authenticator: nats.credsAuthenticator(Buffer.from(credentials)) }),
-    tls: tls && ({ ...tls, checkServerIdentity: checkName } as nats.TlsOptions),
+    tls: tls && ({ ...tls, checkServerIdentity: natsIdentityCheck(urls) } as nats.TlsOptions),
     // While it reconnects, the library drops what is published.
     reconnect: false,
     noAsyncTraces: true,
