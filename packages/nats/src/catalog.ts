@@ -1,13 +1,13 @@
 import type { StreamInfo } from "@nats-io/jetstream";
 import type { Catalog, FoundStream } from "@dunlin/cluster";
-import type { Entry } from "@dunlin/store";
+import type { Copied } from "@dunlin/store";
 import type { StreamName } from "@dunlin/wire";
 import { readAllowance } from "./capacity.ts";
 import { codes } from "./errors.ts";
 import type { JetStream } from "./jetstream.ts";
 import { BUCKET_HISTORY, findStream } from "./provision.ts";
-import { Scan } from "./scan.ts";
 import { NatsStream } from "./stream.ts";
+import { tailOf } from "./tail.ts";
 
 export class NatsCatalog implements Catalog {
   constructor(private readonly jetStream: JetStream) {}
@@ -59,18 +59,14 @@ export class NatsCatalog implements Catalog {
   }
 }
 
-async function* pagesOf(stream: NatsStream): AsyncGenerator<Entry<Buffer | undefined>[]> {
-  const page: Entry<Buffer | undefined>[] = [];
-  const scan: Scan = new Scan(stream, {
-    onEntry: (entry) => page.push(entry),
-    onRemoval: (key) => page.push({ key, revision: scan.cursor, value: undefined }),
-  });
+async function* pagesOf(stream: NatsStream): AsyncGenerator<Copied[]> {
+  const tail = tailOf(stream);
   try {
-    while (await scan.hasMore()) {
-      await scan.pull({ no_wait: true });
-      if (page.length > 0) yield page.splice(0);
+    while (await tail.hasMore()) {
+      const { entries } = await tail.pull();
+      if (entries.length > 0) yield entries;
     }
   } finally {
-    scan.rewind(); // which drops its consumer
+    tail.close();
   }
 }

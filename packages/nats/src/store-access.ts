@@ -1,5 +1,5 @@
 import type { Scope } from "@dunlin/runtime";
-import type { Bucket, Copied, Log, OptionalLog, Tail } from "@dunlin/store";
+import type { Bucket, Log, OptionalLog } from "@dunlin/store";
 import {
   encodePause,
   journalStream,
@@ -22,9 +22,9 @@ import {
   provisionStore,
   readStoreId,
 } from "./provision.ts";
-import { Scan } from "./scan.ts";
 import { Snapshots } from "./snapshot.ts";
 import { NatsStream } from "./stream.ts";
+import { tailOf, type OpenTail } from "./tail.ts";
 
 const TIMEOUT_MS = 10_000;
 
@@ -99,21 +99,8 @@ export class StoreAccess {
     await provisionStore(this.jetStream, { storeReplicas: this.replicas, storePartitions });
   }
 
-  /** Call `close` when it is no longer read. */
-  tail(names: StreamName): Tail & { close(): void } {
-    const entries: Copied[] = [];
-    const scan: Scan = new Scan(new NatsStream(this.jetStream, names), {
-      onEntry: (entry) => entries.push(entry),
-      onRemoval: (key) => entries.push({ key, revision: scan.cursor, value: undefined }),
-    });
-    return {
-      hasMore: () => scan.hasMore(),
-      async pull() {
-        await scan.pull({ no_wait: true });
-        return { entries: entries.splice(0), isAtHead: scan.isAtHead };
-      },
-      close: () => scan.rewind(),
-    };
+  tail(names: StreamName): OpenTail {
+    return tailOf(new NatsStream(this.jetStream, names));
   }
 
   pauseWrites(ms: number): void {
