@@ -10,9 +10,9 @@ import { connectToNats, type Nats } from "./connect.ts";
 import { dialNats } from "./dial.ts";
 import { JetStream } from "./jetstream.ts";
 import { ensureLeases } from "./leases.ts";
+import { seekQuorumOnFailure, stayInReach } from "./network-split.ts";
 import { optionalLog } from "./optional-log.ts";
 import type { NatsOptions } from "./options.ts";
-import { seekQuorumOnFailure, stayInReach } from "./partition.ts";
 import { findJetStream, provisionMembers, provisionStore, readStoreId } from "./provision.ts";
 import { NatsStream } from "./stream.ts";
 
