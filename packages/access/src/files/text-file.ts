@@ -29,7 +29,17 @@ export function decodeText(bytes: Buffer): string {
 
 /** Throws a StartupError that names the file, as everything that parses one does. */
 export function readTextFile(path: string, bytesMax: number = TEXT_BYTES_MAX): TextFile {
-  const text = reading(path, () => decodeText(readBytes(path, bytesMax)));
+  return toTextFile(path, readFileBytes(path, bytesMax));
+}
+
+/** Throws a StartupError that names the file. */
+export function readFileBytes(path: string, bytesMax: number): Buffer {
+  return reading(path, () => readBytes(path, bytesMax));
+}
+
+/** For a caller that has had to look at the bytes first, since a pipe can be read only once. */
+export function toTextFile(path: string, bytes: Buffer): TextFile {
+  const text = decodeText(bytes);
   const file = { path, text };
   const garbled = /[\0\uFFFD]/.test(text) && findLine(file, /[\0\uFFFD]/);
   if (garbled) throw faultAt(path, garbled.number, "this is not UTF-8 text; save it as UTF-8");

@@ -1,9 +1,8 @@
 // Certificates, keys and revocation lists, from a file in PEM or DER.
 import { createPrivateKey, X509Certificate, type KeyObject } from "node:crypto";
-import { readFileSync, statSync } from "node:fs";
 import { StartupError } from "@dunlin/runtime";
 import { pemBlocks } from "./pem.ts";
-import { faultAt, reading, readTextFile } from "./text-file.ts";
+import { faultAt, readFileBytes, toTextFile } from "./text-file.ts";
 import { derElements, fieldsOf, RevocationList } from "./x509.ts";
 
 const FILE_BYTES_MAX = 16 * 1024 * 1024;
@@ -55,7 +54,7 @@ const JAVA_KEY_STORE = /^(?:feedfeed|cececece)/;
 
 /** At least one. Throws a StartupError that says what else the file is, and how to convert it. */
 export function readAll<T>(path: string, kind: Kind<T>): T[] {
-  const bytes = reading(path, () => readBytes(path));
+  const bytes = readFileBytes(path, FILE_BYTES_MAX);
   const start = bytes.toString("hex", 0, 20);
   if (PKCS12.test(start)) {
     const { pkcs12Options: options } = kind;
@@ -67,7 +66,7 @@ export function readAll<T>(path: string, kind: Kind<T>): T[] {
     const command = `keytool -importkeystore -srckeystore ${path} -destkeystore FILE.p12`;
     throw convertible(path, "a Java key store", `${command}, then openssl pkcs12`);
   }
-  return DER.test(start) ? readDer(path, bytes, kind) : readPem(path, kind);
+  return DER.test(start) ? readDer(path, bytes, kind) : readPem(path, bytes, kind);
 }
 
 /** Node must be told. What follows the version is an integer, an octet string or a sequence. */
@@ -75,13 +74,6 @@ function keyFormOf(der: Buffer): "pkcs1" | "sec1" | "pkcs8" {
   const tag = fieldsOf(der)[1]?.bytes[0];
   if (tag === 0x02) return "pkcs1";
   return tag === 0x04 ? "sec1" : "pkcs8";
-}
-
-function readBytes(path: string): Buffer {
-  const stats = statSync(path);
-  if (stats.size > FILE_BYTES_MAX) throw new Error("it is over 16 MiB");
-  // A pipe can be read only once, so it is left for the reader of text.
-  return stats.isFile() ? readFileSync(path) : Buffer.alloc(0);
 }
 
 function readDer<T>(path: string, bytes: Buffer, kind: Kind<T>): T[] {
@@ -97,8 +89,8 @@ function readDer<T>(path: string, bytes: Buffer, kind: Kind<T>): T[] {
   }
 }
 
-function readPem<T>(path: string, kind: Kind<T>): T[] {
-  const all = pemBlocks(readTextFile(path));
+function readPem<T>(path: string, bytes: Buffer, kind: Kind<T>): T[] {
+  const all = pemBlocks(toTextFile(path, bytes));
   if (all.some(({ label }) => label === "PKCS7")) throw pkcs7(path, "pem");
   const blocks = all.filter(({ label }) => label.endsWith(kind.label));
   if (blocks.length === 0) {

@@ -1,3 +1,4 @@
+import { execFileSync, spawn } from "node:child_process";
 import { generateKeyPairSync, type KeyObject } from "node:crypto";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -63,4 +64,11 @@ test.for<[string, string | Buffer, string]>([
   ["a huge file", Buffer.alloc(2 ** 21), "larger than 1 MiB"],
 ])("%s is refused by name", ([, contents, message]) => {
   expect(() => read(contents)).toThrow(message);
+});
+
+test("a key in PEM can come from a pipe", () => {
+  const path = join(folder, "pipe");
+  execFileSync("mkfifo", [path]);
+  spawn("sh", ["-c", 'printf %s "$1" > "$0"', path, pem(ec.publicKey)]);
+  expect([...readKeyFile(path).fingerprints]).toEqual([fingerprintOf(ec.publicKey)]);
 });

@@ -9,7 +9,7 @@ import type { JWK } from "jose";
 import { z } from "zod";
 import { StartupError } from "@dunlin/runtime";
 import { pemBlocks } from "../files/pem.ts";
-import { faultAt, readBytes, reading, readTextFile, type TextFile } from "../files/text-file.ts";
+import { faultAt, readFileBytes, toTextFile, type TextFile } from "../files/text-file.ts";
 import { KeySet } from "./key-set.ts";
 
 const FILE_BYTES_MAX = 1024 * 1024;
@@ -28,8 +28,10 @@ const jwks = z.union([
 ]);
 
 export function readKeyFile(path: string): KeySet {
-  const bytes = reading(path, () => readBytes(path, FILE_BYTES_MAX));
-  const keys = new KeySet(isDer(bytes) ? [fromDer(path, bytes)] : fromText(readTextFile(path)));
+  const bytes = readFileBytes(path, FILE_BYTES_MAX);
+  const keys = new KeySet(
+    isDer(bytes) ? [fromDer(path, bytes)] : fromText(toTextFile(path, bytes)),
+  );
   if (keys.fingerprints.size > 0) return keys;
   throw new StartupError(`${path} has no key that can check a token's signature: ${USABLE}.`);
 }

@@ -5,8 +5,7 @@ import {
   type DocumentNode,
   isPlaceholder,
   PLACEHOLDER_ADVICE,
-  readBytes,
-  reading,
+  readFileBytes,
   SECRET_BYTES_MAX,
   toSecret,
 } from "@dunlin/access";
@@ -103,8 +102,7 @@ export class Fields {
     }
     if (text !== undefined && isPlaceholder(text)) return this.fault(key, PLACEHOLDER_ADVICE);
     if (path === undefined) return text;
-    const bytes = (): Buffer => reading(path, () => readBytes(path, SECRET_BYTES_MAX));
-    return this.open(fileKey, () => toSecret(bytes(), path));
+    return this.open(fileKey, () => toSecret(readFileBytes(path, SECRET_BYTES_MAX), path));
   }
 
   /** The key by which a secret is given, if it is. */
