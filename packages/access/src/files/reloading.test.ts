@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
@@ -181,5 +182,32 @@ describe("many files", () => {
     change();
     pass(seconds);
     expect(reloading.current.f999).toBe("1\n2\n");
+  });
+});
+
+describe("a named pipe, whose second reading would wait for ever", () => {
+  function watchingPipe() {
+    swap({ plain: "1\n" });
+    execFileSync("mkfifo", [path("pipe")]);
+    const load = vi.fn();
+    const paths = () => [path("plain"), path("pipe")];
+    const watched = new Reloading({ setting: "tls-cert", paths, load }, log, () => {});
+    onTestFinished(() => watched.close());
+    return { watched, load };
+  }
+
+  test("is not read again because it was written to", () => {
+    const { watched, load } = watchingPipe();
+    fs.utimesSync(path("pipe"), 1, 1);
+    pass(60);
+    expect([load.mock.calls.length, watched.failure]).toEqual([1, undefined]);
+  });
+
+  test("fails the reload of a file that goes with it", () => {
+    const { watched, load } = watchingPipe();
+    fs.appendFileSync(path("plain"), "2\n");
+    pass(60);
+    expect(load).toHaveBeenCalledOnce();
+    expect(watched.failure?.cause).toMatch(/pipe is a pipe, which can be read only once/);
   });
 });

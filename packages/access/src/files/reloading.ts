@@ -1,7 +1,7 @@
 import { StartupError } from "@dunlin/runtime";
 import type { Logger } from "@dunlin/telemetry";
 import { ChangeDetector } from "./change-detector.ts";
-import { areSame, Snapshot, stampOf, type Stamps } from "./snapshot.ts";
+import { areSame, PIPE, Snapshot, stampOf, type Stamps } from "./snapshot.ts";
 
 const POLL_MS = 250;
 /** How long files must rest before they are read. */
@@ -116,6 +116,7 @@ export class Reloading<T> implements Reloadable {
   #reload(): void {
     let reading: { value: T; snapshot: Snapshot } | { error: unknown };
     try {
+      refusePipes(this.#stamps);
       reading = { value: this.source.load(), snapshot: new Snapshot(this.#stamps, this.#adopted) };
     } catch (error) {
       reading = { error };
@@ -137,7 +138,7 @@ export class Reloading<T> implements Reloadable {
   #fail(error: unknown): void {
     const { setting } = error instanceof SettingError ? error : this.source;
     const isExpected = error instanceof StartupError;
-    const cause = isExpected ? error.message : "The edge's log has the error.";
+    const cause = isExpected ? error.message : "The log has the error.";
     const earlier = this.failure;
     const isRetry = this.#failedForMs >= RETRY_MS;
     this.failure = { setting, cause, sinceMs: earlier?.sinceMs ?? Date.now() };
@@ -154,6 +155,13 @@ export class Reloading<T> implements Reloadable {
       // A folder that cannot be listed must differ from an empty one. Loading it will say why.
       return new Map([["", "unlisted"]]);
     }
+  }
+}
+
+/** Opening one whose writer has gone would stop the whole process until another came. */
+function refusePipes(stamps: Stamps): void {
+  for (const [path, stamp] of stamps) {
+    if (stamp === PIPE) throw new StartupError(`${path} is a pipe, which can be read only once.`);
   }
 }
 

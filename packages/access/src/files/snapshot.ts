@@ -7,11 +7,15 @@ const [LF, CR, CLOSING_BRACE] = Buffer.from("\n\r}");
 /** By path, a text that changes whenever the file does. */
 export type Stamps = ReadonlyMap<string, string>;
 
+/** The stamp of any pipe. Its times change as it is written, which is no reason to read it again. */
+export const PIPE = "pipe";
+
 /** Follows symlinks, so a swap of one above the file changes the stamp too. */
 export function stampOf(path: string): string {
   try {
-    const { ino, size, mtimeMs, ctimeMs } = statSync(path);
-    return [ino, size, mtimeMs, ctimeMs].join();
+    const stats = statSync(path);
+    const { ino, size, mtimeMs, ctimeMs } = stats;
+    return stats.isFIFO() ? PIPE : [ino, size, mtimeMs, ctimeMs].join();
   } catch (error) {
     return String((error as NodeJS.ErrnoException).code);
   }
