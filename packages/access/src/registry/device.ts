@@ -66,7 +66,6 @@ export const deviceSettings = z.strictObject({
 
 export const namedDevice = z.strictObject({ name, ...deviceSettings.shape });
 
-export type DeviceSettings = z.infer<typeof deviceSettings>;
 export type NamedDevice = z.infer<typeof namedDevice>;
 
 /** Its name is its user name, and so is unique in the cluster. */
