@@ -33,10 +33,20 @@ describe("a piece of a record", () => {
     expect(decodePiece(entryOf(bytes), "journal")).toEqual(piece);
   });
 
-  test("if damaged, is refused or holds no more than its bytes", () => {
+  test("if damaged, is refused", () => {
     fuzz([bytes], [FormatError], (damaged) => {
-      expect(decodePiece(entryOf(damaged), "journal").body.length).toBeLessThan(damaged.length);
+      decodePiece(entryOf(damaged), "journal");
+      expect(damaged).toEqual(bytes);
     });
+  });
+
+  test("is refused with any other size for its writer's name", () => {
+    for (let size = 0; size < bytes.length; size++) {
+      if (size === bytes.readUInt16BE(2)) continue;
+      const damaged = Buffer.from(bytes);
+      damaged.writeUInt16BE(size, 2);
+      expect(() => decodePiece(entryOf(damaged), "journal")).toThrow(FormatError);
+    }
   });
 });
 

@@ -5,19 +5,13 @@
 //   u8    kind
 //   u16   size of the next two fields
 //   ...   a random name of the writer, so that it can recognise its own write
-//   u32   CRC-32 of all the piece's other bytes; the first stores of this format have none
+//   u32   CRC-32 of all the piece's other bytes
 //   uint  which piece this is, from 0
 //   uint  how many there are
 //   ...   bytes of the record
 import { crc32 } from "node:zlib";
 import { ByteReader, ByteWriter } from "@dunlin/protocol";
-import {
-  checkFormatVersion,
-  decoding,
-  FormatError,
-  MEMBER_ID_LENGTH,
-  writtenVersion,
-} from "@dunlin/wire";
+import { checkFormatVersion, decoding, FormatError, writtenVersion } from "@dunlin/wire";
 import type { Entry } from "../ports.ts";
 
 export const RecordKind = {
@@ -69,11 +63,7 @@ export function decodePiece({ revision, value }: Entry, stream: string): Piece {
     const kind = reader.u8();
     const size = reader.u16();
     const checksumAt = reader.skip(size) + size - CHECKSUM_BYTES;
-    // Without a checksum, the field is a name and no more.
-    if (
-      size !== MEMBER_ID_LENGTH &&
-      value.readUInt32BE(checksumAt) !== checksumOf(value, checksumAt)
-    )
+    if (value.readUInt32BE(checksumAt) !== checksumOf(value, checksumAt))
       throw new FormatError(`${what} is damaged`);
     return {
       kind,
