@@ -8,6 +8,7 @@ export const holder = z.object({
     .describe("The first two are sessions."),
   tenant: z.string().describe("Empty for a connector."),
   name: z.string().describe("A client id, `$share/<group>/<filter>`, or a connector's name."),
+  isSetAside: z.literal(true).optional().describe("It is what a connector has set aside."),
   backlog,
 });
 export type Holder = z.infer<typeof holder>;

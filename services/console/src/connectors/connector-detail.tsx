@@ -30,7 +30,7 @@ export function ConnectorDetail({ name, list, message }: Props): JSX.Element {
     <div class="stack" ref={panel} tabIndex={-1}>
       {connector && (
         <Card title={<Text value={name} />} actions={close}>
-          <div class="loaded" aria-busy={list.error !== undefined}>
+          <div class="loaded connector" aria-busy={list.error !== undefined}>
             <Summary {...connector} />
           </div>
         </Card>

@@ -50,7 +50,7 @@ export function SetAside({ connector, chosen, onChange }: Props): JSX.Element {
       <May call="retrySetAside">
         <button
           aria-disabled={retrying.isPending}
-          onClick={() => run(() => settle("retrySetAside", id))}
+          onClick={({ detail }) => detail > 1 || run(() => settle("retrySetAside", id))}
         >
           {id === undefined ? "Retry all" : "Retry"}
         </button>
@@ -58,10 +58,11 @@ export function SetAside({ connector, chosen, onChange }: Props): JSX.Element {
       <May call="discardSetAside">
         <Confirm
           verb={id === undefined ? "Discard all" : "Discard"}
-          name={id ?? `that ${connector} has set aside`}
+          name={id ?? connector}
           act={() => settle("discardSetAside", id)}
         >
-          What is discarded is lost for good, and counted as dropped.
+          {id === undefined ? "Every message that this connector has set aside" : "This message"} is
+          lost for good, and counted as dropped.
         </Confirm>
       </May>
     </>

@@ -1,13 +1,11 @@
-import type { Input, Output } from "@dunlin/admin";
+import type { Input } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { useContext, useState } from "preact/hooks";
-import { call } from "../api/client.ts";
 import { useAction } from "../api/use-action.ts";
-import { Field, Form } from "../parts/form.tsx";
+import { Field, Form, ignoreSecondClick } from "../parts/form.tsx";
 import { Card } from "../parts/layout.tsx";
 import { Select } from "../parts/select.tsx";
 import { Problem } from "../parts/states.tsx";
-import { Text } from "../parts/text.tsx";
 import { SignedIn } from "../shell/permissions.tsx";
 
 type Kind = Input<"addBan">["kind"];
@@ -32,17 +30,17 @@ const LENGTH_OPTIONS = {
   ...Object.fromEntries(Object.keys(LENGTHS).map((text) => [text, text])),
 };
 
-export function BanForm({ onChange }: { onChange: () => void }): JSX.Element {
+export function BanForm({ add }: { add: (ban: Input<"addBan">) => Promise<void> }): JSX.Element {
   const [kind, setKind] = useState<Kind>("client");
-  const [{ isPending, error, data: added }, run] = useAction<Output<"addBan">>();
+  const [{ isPending, error }, run] = useAction<void>();
   const isHeldToTenant = useContext(SignedIn)?.tenant !== undefined;
-  function add({ value, tenant, reason, length }: Record<string, string>): void {
+  function submit({ value, tenant, reason, length }: Record<string, string>): void {
     const seconds = LENGTHS[length as keyof typeof LENGTHS];
-    run(() => call("addBan", { kind, value: value!, tenant, reason, seconds }).finally(onChange));
+    run(() => add({ kind, value: value!, tenant: tenant?.trim(), reason, seconds }));
   }
   return (
     <Card title="Add a ban">
-      <Form class="toolbar" onSubmit={add}>
+      <Form class="toolbar" onSubmit={submit}>
         <Select
           label="Kind"
           name="kind"
@@ -55,16 +53,11 @@ export function BanForm({ onChange }: { onChange: () => void }): JSX.Element {
         )}
         <Select label="For" name="length" options={LENGTH_OPTIONS} />
         <Field label="Reason" name="reason" placeholder="Clients are not told" />
-        <button class="danger primary" aria-disabled={isPending}>
+        <button class="danger primary" aria-disabled={isPending} onClick={ignoreSecondClick}>
           Ban
         </button>
       </Form>
       {error && <Problem>{error.message}</Problem>}
-      {added && (
-        <p class="notice good" role="status">
-          Banned <Text value={added.value} />. Any client that matched is disconnected.
-        </p>
-      )}
     </Card>
   );
 }

@@ -19,28 +19,29 @@ const REFRESH_MS = 5000;
 
 export function BansPage(): JSX.Element {
   const pages = usePages("listBans", {}, REFRESH_MS);
-  const [removed, setRemoved] = useState<string>();
+  const [outcome, setOutcome] = useState<{ verb: string; value: string }>();
   const mayRemove = useMay("removeBan");
   const isHeldToTenant = useContext(SignedIn)?.tenant !== undefined;
 
-  async function remove({ kind, value, tenant }: Ban): Promise<void> {
-    setRemoved(undefined);
-    await call("removeBan", { kind, value, tenant }).finally(pages.reload);
-    setRemoved(value);
+  async function change(verb: string, request: Promise<Pick<Ban, "value">>): Promise<void> {
+    setOutcome(undefined);
+    const { value } = await request.finally(pages.reload);
+    setOutcome({ verb, value });
   }
-  function onAdded(): void {
-    setRemoved(undefined);
-    pages.reload();
-  }
+  const remove = ({ kind, value, tenant }: Ban): Promise<void> =>
+    change(
+      "Removed the ban of",
+      call("removeBan", { kind, value, tenant }).then(() => ({ value })),
+    );
   return (
     <>
       <May call="addBan">
-        <BanForm onChange={onAdded} />
+        <BanForm add={(ban) => change("Banned", call("addBan", ban))} />
       </May>
       <Card title="Bans in force">
-        {removed !== undefined && (
+        {outcome && (
           <Outcome>
-            Removed the ban of <Text value={removed} />.
+            {outcome.verb} <Text value={outcome.value} />.
           </Outcome>
         )}
         <Paged pages={pages} empty={<Empty title="There is no ban" />}>

@@ -23,7 +23,7 @@ export function LargestBacklogs({ largestInboxes }: views.Store): JSX.Element {
       ) : (
         <Table
           rows={largestInboxes}
-          keyOf={({ kind, tenant, name }) => `${kind} ${tenant} ${name}`}
+          keyOf={({ kind, isSetAside, tenant, name }) => `${kind} ${isSetAside} ${tenant} ${name}`}
           numeric={["Messages", "Size", "Dropped for lack of room"]}
           columns={{
             Name: (holder) => (
@@ -31,7 +31,7 @@ export function LargestBacklogs({ largestInboxes }: views.Store): JSX.Element {
                 <Text value={holder.name} />
               </a>
             ),
-            Kind: ({ kind }) => KINDS[kind],
+            Kind: ({ kind, isSetAside }) => KINDS[kind] + (isSetAside ? ", set aside" : ""),
             Tenant: ({ tenant }) => tenant || "–",
             Messages: ({ backlog }) => number(backlog.messages),
             Size: ({ backlog }) => size(backlog.bytes),
@@ -62,7 +62,7 @@ export function LargestTenants({ largestTenants }: views.Store): JSX.Element {
           numeric={["Stored", "Limit"]}
           columns={{
             Tenant: ({ name }) => <Text value={name} />,
-            Full: ({ name, bytes, bytesMax }) =>
+            Used: ({ name, bytes, bytesMax }) =>
               bytesMax === undefined ? "–" : <Meter label={name} share={bytes / bytesMax} />,
             Stored: ({ bytes }) => size(bytes),
             Limit: ({ bytesMax }) => (bytesMax === undefined ? "None" : size(bytesMax)),

@@ -18,7 +18,11 @@ export const STATES: Record<State, Meaning> = {
     tone: "bad",
     effect: "The owner does not answer. Another matcher can take over when its lease has run out.",
   },
-  damaged: { tone: "bad", effect: "Run “dunlin store check” to see what is lost." },
+  damaged: {
+    tone: "bad",
+    effect:
+      "The figures leave out what cannot be loaded. Run “dunlin store check” to see what is lost.",
+  },
   stalled: {
     tone: "bad",
     effect: "NATS stores nothing, so persistent sessions and stored messages are refused.",

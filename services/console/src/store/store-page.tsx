@@ -52,7 +52,7 @@ function Room(store: views.Store): JSX.Element {
     <>
       <Facts
         facts={{
-          Full: hasLimit ? <Meter label="Full" share={fullness} /> : undefined,
+          Used: hasLimit ? <Meter label="Used" share={fullness} /> : undefined,
           "On disk": size(bytes),
           Limit: bytesMax === undefined ? "None is known" : size(bytesMax),
           "Waiting messages": size(inboxBytes),

@@ -26,7 +26,7 @@ export function renderStore(store: views.Store): string[] {
     ...section(store.largestInboxes, {
       "LARGEST INBOX": (each) => each.name,
       TENANT: (each) => each.tenant || undefined,
-      OF: (each) => KINDS[each.kind],
+      OF: (each) => KINDS[each.kind] + (each.isSetAside ? ", set aside" : ""),
       HOLDS: (each) => backlogText(each.backlog),
     }),
     ...section(store.largestTenants, {
