@@ -1,10 +1,11 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { constants, tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Command } from "commander";
 import { StartupError } from "@dunlin/runtime";
 import { createLogger } from "@dunlin/telemetry";
-import { announce, type Ports } from "../announce.ts";
+import { makeToken } from "../admin/token/own-token.ts";
+import { announce } from "../announce.ts";
 import type { Context } from "../context.ts";
 import { startEmbedded } from "../embedded/start-embedded.ts";
 import { Lifecycle } from "../lifecycle.ts";
@@ -14,7 +15,10 @@ import type { GivenSettings } from "../settings/given.ts";
 import { loadSettings } from "../settings/load.ts";
 import { loggerOptions } from "../settings/options.ts";
 import { variableOf, type SettingName, type Settings } from "../settings/schema.ts";
+import { startAdminProxy } from "./admin-proxy.ts";
 import { Simulation } from "./simulation.ts";
+import { hireStaff, runStaff } from "./staff.ts";
+import { startWebhooks } from "./webhooks.ts";
 import { startWindFarm } from "./wind-farm.ts";
 
 /** No other is read, so that a real cluster's variables cannot lead the demo to its NATS or data. */
@@ -26,10 +30,14 @@ const SETTINGS: readonly SettingName[] = [
   "log-format",
 ];
 
-/** The drops are on purpose, and their warnings would scroll the welcome away. */
 const FIXED = {
   edges: { text: "3", origin: "edges" },
   matchers: { text: "2", origin: "matchers" },
+  "store-partitions": { text: "4", origin: "store-partitions" },
+  "max-store-bytes": { text: "128MiB", origin: "max-store-bytes" },
+  "device-registry": { text: "true", origin: "device-registry" },
+  "allow-anonymous": { text: "true", origin: "allow-anonymous" },
+  // The drops are on purpose, and their warnings would scroll the welcome away.
   "log-level": { text: "error", origin: "log-level" },
 };
 
@@ -57,16 +65,34 @@ function demoSettings(flags: GivenSettings): Settings {
 
 async function startDemo(context: Context): Promise<void> {
   const { lifecycle } = context;
-  const own = { ...context.settings, "data-dir": throwAwayFolder() };
+  const folder = throwAwayFolder();
+  const fileOf = (name: string, contents: object): string => {
+    const path = join(folder, name);
+    writeFileSync(path, JSON.stringify(contents));
+    return path;
+  };
+  const [token, staff] = [makeToken(), hireStaff()];
+  const proxy = await startAdminProxy(context.settings["admin-port"], token, lifecycle);
+  const own = {
+    ...context.settings,
+    "data-dir": folder,
+    "admin-port": 0,
+    "admin-token": token,
+    "operators-file": fileOf("operators.yaml", staff),
+    "connectors-file": fileOf("connectors.yaml", await startWebhooks(lifecycle)),
+  };
   const embedded = await startEmbedded({ ...context, settings: own });
   const settings = { ...own, ...embedded.settings };
   const members = await startLocalCluster({ ...context, settings }, embedded.lockFd);
   const edges = members.filter(({ port }) => port !== undefined);
+  const { adminPort } = edges[0]!;
+  proxy.leadTo(adminPort);
 
+  const passwords = await lifecycle.until(runStaff(`http://127.0.0.1:${adminPort}`, staff));
   const simulation = new Simulation(edges.map(({ port }) => `mqtt://127.0.0.1:${port}`));
   lifecycle.onStop(() => simulation.stop());
-  await lifecycle.until(startWindFarm(simulation));
-  welcome(context, simulation.urls, edges[0]!);
+  await lifecycle.until(startWindFarm(simulation, passwords));
+  welcome(context, simulation.urls, proxy.port);
 }
 
 function throwAwayFolder(): string {
@@ -77,7 +103,7 @@ function throwAwayFolder(): string {
   return folder;
 }
 
-function welcome({ settings, log }: Context, mqtt: readonly string[], { adminPort }: Ports): void {
+function welcome({ settings, log }: Context, mqtt: readonly string[], adminPort: number): void {
   const consoleUrl = `http://127.0.0.1:${adminPort}/`;
   const program = process.env.npm_command === "exec" ? "npx dunlin" : "dunlin";
   const commands = [

@@ -12,6 +12,18 @@ export class Simulation {
 
   /** Like a real device, the client comes back by itself when it is cut off or kicked. */
   async connect(clientId: string, options: IClientOptions = {}): Promise<MqttClient> {
+    const client = await this.open(clientId, options);
+    await new Promise((resolve) => client.once("connect", resolve));
+    return client;
+  }
+
+  /** Tries once, for a client that is to be refused. */
+  async knock(clientId: string, options: IClientOptions = {}): Promise<void> {
+    const client = await this.open(clientId, { ...options, reconnectPeriod: 0 });
+    await new Promise<void>((resolve) => client.once("close", resolve));
+  }
+
+  private async open(clientId: string, options: IClientOptions): Promise<MqttClient> {
     // Loaded only now, so that no broker pays for it.
     const { connect } = await import("mqtt");
     if (this.isStopped) throw new Error("The simulation has stopped");
@@ -24,7 +36,6 @@ export class Simulation {
     });
     this.clients.push(client);
     client.on("error", () => {}); // each ends in a reconnect
-    await new Promise((resolve) => client.once("connect", resolve));
     return client;
   }
 
