@@ -13,6 +13,7 @@ import {
   storedRoute,
   type EdgeRoute,
   type Matches,
+  type Patterns,
   type ScopedFilter,
 } from "./routes.ts";
 
@@ -126,6 +127,8 @@ export type PartitionNews = z.infer<typeof partitionNews>;
 
 const matcherCalls = {
   lookUp: takes(inEpoch.extend({ topics, traces: texts })).gives<Matches | Moved>(),
+  /** Asked of every matcher, since a filter in any shard may tell two topics apart. */
+  lookUpPatterns: takes(inEpoch.extend({ topics })).gives<Patterns | Moved>(),
   hasFilterUnder: takes(inEpoch.extend({ tenant: text, prefix: text })).gives<boolean | Moved>(),
   changeRoutes: takes(inEpoch.extend({ changes: routeChanges })).gives<null | Moved>(),
   /** From a partition's owner. One whose term has passed is ignored. */

@@ -12,7 +12,7 @@ import { isSubscribed } from "../routing/taps.ts";
 import type { TopicCache } from "../routing/topic-cache.ts";
 import type { Session } from "../session/session.ts";
 import type { Tenants } from "../tenants/tenants.ts";
-import { sumOf } from "./status.ts";
+import { sumOf } from "./totals.ts";
 
 const INTERVAL_MS = 10_000;
 /** However many clients subscribe, reports are at least this far apart. */
