@@ -16,6 +16,7 @@ export {
 } from "./message-codec.ts";
 export { propertiesOf } from "./message-properties.ts";
 export { PacketEncoder, type Connack } from "./packet-encoder.ts";
+export { Publish5Writer } from "./publish-writer.ts";
 export { PacketStream, type PacketHandler, type StreamLimits } from "./packet-stream.ts";
 export { Property } from "./property-rules.ts";
 export { ProtocolError } from "./protocol-error.ts";
