@@ -41,7 +41,9 @@ export const PARTITION_STATES = [
 export const partition = z.object({
   number: count,
   owner: z.string().optional().describe("The matcher that the roster names."),
+  ownerName: z.string().optional(),
   heir: z.string().optional().describe("A matcher that is loading it, to take it over."),
+  heirName: z.string().optional(),
   state: z
     .enum(PARTITION_STATES)
     .describe(
@@ -61,4 +63,4 @@ export const partition = z.object({
 export type Partition = z.infer<typeof partition>;
 
 /** What one matcher knows of a partition. */
-export type PartitionReport = Omit<Partition, "owner" | "heir">;
+export type PartitionReport = Pick<Partition, "number" | "state" | "cause" | "holds">;

@@ -11,6 +11,9 @@ export async function describePartitions(
   late: Promise<undefined>,
 ): Promise<views.Partition[]> {
   const { matchers, partitions } = membership.roster;
+  // Taken now, since a matcher may have left by the time that the others have answered.
+  const names = new Map(matchers.map((id) => [id, membership.nameOf(id)]));
+  const nameOf = (id: MemberId | undefined): string | undefined => id && names.get(id);
   const ask = async (id: MemberId): Promise<[MemberId, views.PartitionReport[] | undefined]> => [
     id,
     await Promise.race([mesh.call(id, "reportPartitions", null), late]),
@@ -21,9 +24,10 @@ export async function describePartitions(
     .flatMap((each) => each ?? [])
     .filter(({ state }) => state === "damaged");
 
-  return partitions.map(({ owner, heir }, number): views.Partition => {
+  return partitions.map(({ owner, heir: next }, number): views.Partition => {
     // A partition that is to stay where it is has its owner as its heir.
-    const named = { number, owner, heir: heir === owner ? undefined : heir };
+    const heir = next === owner ? undefined : next;
+    const named = { number, owner, ownerName: nameOf(owner), heir, heirName: nameOf(heir) };
     if (owner === undefined) return { ...named, state: "ownerless" };
     const ofOwner = reports.get(owner);
     if (ofOwner === undefined) return { ...named, state: "silent" };

@@ -48,8 +48,8 @@ export function renderPartitions(partitions: readonly views.Partition[]): string
     ...section(notable, {
       PARTITION: (each) => each.number,
       STATE: (each) => each.state,
-      OWNER: (each) => each.owner,
-      "MOVING TO": (each) => each.heir,
+      OWNER: (each) => each.ownerName,
+      "MOVING TO": (each) => each.heirName,
       CAUSE: (each) => each.cause,
     }),
   ];
