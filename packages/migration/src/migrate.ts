@@ -74,7 +74,7 @@ async function writeDrafts(
   const completions = [];
   for (const [partition, draft] of drafts.entries()) {
     const snapshot = await draft.journal.writeSnapshot();
-    await verify(draft, snapshot.coveredThrough);
+    await verify(scope.clock, draft, snapshot.coveredThrough);
     scope.log.info({ partition, ...draft.expected.counts }, "a migrated partition is verified");
     completions.push(() => snapshot.complete());
   }

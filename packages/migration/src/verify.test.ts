@@ -30,7 +30,7 @@ async function writeDraft() {
   });
   draft.endInbox(3, 9, undefined);
   const { coveredThrough } = await draft.journal.writeSnapshot();
-  return { log, verified: () => verify(draft, coveredThrough) };
+  return { log, verified: () => verify(scope.clock, draft, coveredThrough) };
 }
 
 test("a draft that is stored as it was written passes", async () => {

@@ -1,9 +1,10 @@
-import { StartupError } from "@dunlin/runtime";
+import { StartupError, type Clock } from "@dunlin/runtime";
 import {
   Loader,
   MessageReader,
   NO_SLOT,
   RecordCache,
+  slotsByRecord,
   type Inbox,
   type PartitionState,
 } from "@dunlin/store";
@@ -14,11 +15,11 @@ import { checksumOf, Tally } from "./tally.ts";
 const RECORDS_EACH_STEP = 8;
 
 /** Loads a draft from NATS as its owner will, reads every message back, and compares. */
-export async function verify(draft: Draft, coveredThrough: number): Promise<void> {
+export async function verify(clock: Clock, draft: Draft, coveredThrough: number): Promise<void> {
   let fault: string;
   try {
     const state = await Loader.ofUnfinished(draft.log, coveredThrough);
-    const found = tallyOf(state, await readChecksums(draft, state));
+    const found = tallyOf(state, await readChecksums(clock, draft, state));
     const kind = found.findDifference(draft.expected);
     if (kind === undefined) return;
     fault = `its ${kind} differ`;
@@ -33,15 +34,12 @@ export async function verify(draft: Draft, coveredThrough: number): Promise<void
 
 /** By slot. */
 async function readChecksums(
+  clock: Clock,
   { log, journal }: Draft,
   { table }: PartitionState,
 ): Promise<Uint32Array> {
-  const slotsByRecord = new Map<number, number[]>();
-  let lastSlot = NO_SLOT;
-  for (const slot of table.slots()) {
-    const record = table.recordOf((lastSlot = slot));
-    if (!slotsByRecord.get(record)?.push(slot)) slotsByRecord.set(record, [slot]);
-  }
+  const due = await slotsByRecord(clock, table);
+  const lastSlot = due.reduce((last, [, slots]) => Math.max(last, slots.at(-1)!), NO_SLOT);
   const checksums = new Uint32Array(lastSlot + 1);
   const reader = new MessageReader(log, journal, new RecordCache(0));
   const read = async ([record, slots]: [number, number[]]): Promise<void> => {
@@ -52,7 +50,6 @@ async function readChecksums(
       checksums[slot] = checksumOf(bytes.subarray(offset, offset + table.sizeOf(slot)));
     }
   };
-  const due = [...slotsByRecord];
   for (let at = 0; at < due.length; at += RECORDS_EACH_STEP)
     await Promise.all(due.slice(at, at + RECORDS_EACH_STEP).map(read));
   return checksums;
