@@ -1,15 +1,12 @@
-import { InboxReader, type Membership, type PartitionLinks } from "@dunlin/cluster";
+import {
+  appendToConnector,
+  InboxReader,
+  type Membership,
+  type PartitionLinks,
+} from "@dunlin/cluster";
 import type { Scope } from "@dunlin/runtime";
 import type { Span, Spans } from "@dunlin/telemetry";
-import {
-  connectorKey,
-  deliveryOptions,
-  Priority,
-  servesTenant,
-  Status,
-  type Parcel,
-  type Result,
-} from "@dunlin/wire";
+import { connectorKey, Priority, servesTenant, Status, type Parcel } from "@dunlin/wire";
 import type { Envelope, FarSide, Outcome } from "../kinds/kind.ts";
 import { envelopeOf } from "./envelope.ts";
 import type { Tally } from "./tally.ts";
@@ -203,15 +200,16 @@ export class Outbound {
   }
 
   /** It has been acknowledged, so a full store is waited out. A full inbox drops and counts as any does. */
-  private async store({ message, publisher, stamp }: Item): Promise<void> {
-    const { scope, partitions, connector } = this.deps;
-    const inbox = connectorKey(connector.name, "set-aside");
-    const recipients = [{ inbox, options: deliveryOptions(message.qos, false) }];
+  private async store(item: Item): Promise<void> {
+    const { scope, partitions } = this.deps;
+    const { name } = this.deps.connector;
     for (; ; await scope.sleep(STORE_FULL_RETRY_MS)) {
-      const { status } = await new Promise<Result>((onResult) =>
-        partitions
-          .of(inbox)
-          .append(message, publisher, undefined, Priority.Reserve, recipients, { onResult }, stamp),
+      const { status } = await appendToConnector(
+        partitions,
+        name,
+        "set-aside",
+        item,
+        Priority.Reserve,
       );
       if (status !== Status.Refused) return;
     }

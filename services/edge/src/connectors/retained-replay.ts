@@ -1,15 +1,8 @@
+import { appendToConnector } from "@dunlin/cluster";
 import { createMessage, type Message } from "@dunlin/protocol";
 import { Limiter, type Clock } from "@dunlin/runtime";
 import { matches } from "@dunlin/topic";
-import {
-  ALL_TENANTS,
-  connectorKey,
-  deliveryOptions,
-  keys,
-  Priority,
-  Status,
-  type Result,
-} from "@dunlin/wire";
+import { ALL_TENANTS, keys, Priority, Status } from "@dunlin/wire";
 import type { Journals } from "../journal/journals.ts";
 import type { RetainedStore } from "../journal/retained.ts";
 import type { ConnectorAppender } from "../publish/connector-appender.ts";
@@ -78,13 +71,8 @@ async function append(
   tenant: string,
   message: Message,
 ): Promise<void> {
-  const inbox = connectorKey(name, "out");
-  const recipients = [{ inbox, options: deliveryOptions(message.qos, false) }];
   const stamp = connectorAppender.stamp({ tenant, clientId: "" }, clock.nowMs());
-  const { status } = await new Promise<Result>((onResult) =>
-    journals
-      .of(inbox)
-      .append(message, 0, undefined, Priority.Ordinary, recipients, { onResult }, stamp),
-  );
+  const parcel = { message, publisher: 0, stamp };
+  const { status } = await appendToConnector(journals, name, "out", parcel, Priority.Ordinary);
   if (status === Status.Refused) connectorAppender.drop([{ name }]);
 }

@@ -1,14 +1,7 @@
 // The messages that a connector's far side has refused. They lie in an inbox that nobody is fed from.
+import { appendToConnector } from "@dunlin/cluster";
 import { ByteReader } from "@dunlin/protocol";
-import {
-  connectorKey,
-  deliveryOptions,
-  Priority,
-  readParcel,
-  Status,
-  type Parcel,
-  type Result,
-} from "@dunlin/wire";
+import { connectorKey, Priority, readParcel, Status, type Parcel } from "@dunlin/wire";
 import type { Journals } from "../journal/journals.ts";
 
 const PAGE_MESSAGES = 1000;
@@ -71,13 +64,7 @@ export async function requeue(
   connector: string,
   { message, publisher, stamp }: SetAside,
 ): Promise<boolean> {
-  const inbox = connectorKey(connector, "out");
-  const recipients = [{ inbox, options: deliveryOptions(message.qos, false) }];
-  const unrefused = { ...stamp, refusal: undefined };
-  const { status } = await new Promise<Result>((onResult) =>
-    journals
-      .of(inbox)
-      .append(message, publisher, undefined, Priority.Owed, recipients, { onResult }, unrefused),
-  );
+  const parcel = { message, publisher, stamp: { ...stamp, refusal: undefined } };
+  const { status } = await appendToConnector(journals, connector, "out", parcel, Priority.Owed);
   return status === Status.Done;
 }
