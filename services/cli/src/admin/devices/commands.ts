@@ -1,14 +1,12 @@
-import { InvalidArgumentError, Option, type Command } from "commander";
-import { hashPassword, ITERATIONS, ITERATIONS_MAX, toBytes } from "@dunlin/access";
+import type { Command } from "commander";
+import { hashPassword, ITERATIONS, toBytes } from "@dunlin/access";
 import type { DeviceView, Output } from "@dunlin/admin";
 import { StartupError } from "@dunlin/runtime";
 import { readPassword } from "../../commands/read-password.ts";
 import { inTenant, printList, usingApi, wholeNumber, withLimit } from "../commands/command.ts";
-import { columns, counted, print, remark } from "../commands/terminal.ts";
+import { columns } from "../commands/terminal.ts";
 import { fingerprintOfArgument } from "./certificate.ts";
-import { importDevices, type ImportOptions } from "./import.ts";
-
-const EXPORT_PAGE = 1000;
+import { addFileCommands } from "./file-commands.ts";
 
 /** What `add` and `update` both take. */
 interface Settings {
@@ -27,14 +25,6 @@ interface Removals {
   removePassword?: string[];
   removePolicy?: string[];
   removeAttribute?: string[];
-}
-
-interface ImportFlags {
-  replace?: true;
-  skipExisting?: true;
-  generatePasswords?: true;
-  dryRun?: true;
-  iterations: number;
 }
 
 const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
@@ -136,65 +126,6 @@ function addChangingCommands(devices: Command): void {
   }
 }
 
-function addFileCommands(devices: Command): void {
-  const importHelp =
-    "Register the devices of CSV, JSON lines or a Mosquitto password file; - is standard input.";
-  const load = inTenant(devices, "import <file>", importHelp)
-    .addOption(new Option("--replace", "Replace the devices that exist.").conflicts("skipExisting"))
-    .option("--skip-existing", "Leave the devices that exist as they are.")
-    .option(
-      "--generate-passwords",
-      "Give one to each device with no credential, and print them as CSV.",
-    )
-    .option(
-      "--iterations <number>",
-      "The work factor of PBKDF2, for plain passwords.",
-      iterationsOf,
-      ITERATIONS,
-    )
-    .option("--dry-run", "Only check the file.");
-  usingApi<ImportFlags>(load, async ({ api, tenant, args, options, show }) => {
-    const { replace, skipExisting, generatePasswords, dryRun = false, iterations, json } = options;
-    let header = json ? [] : ["name,password"];
-    const onPasswords: ImportOptions["onPasswords"] = async (made) => {
-      const lines = made.map((each) =>
-        json ? JSON.stringify(each) : `${csvCell(each.name)},${each.password}`,
-      );
-      await print([...header, ...lines]);
-      header = [];
-    };
-    const counts = await importDevices(api, args[0]!, {
-      tenant,
-      existing: replace ? "replace" : skipExisting ? "skip" : "refuse",
-      isDryRun: dryRun,
-      iterations,
-      onPasswords: generatePasswords && onPasswords,
-    });
-    const [add, swap, leave] = dryRun
-      ? ["Would add", "replace", "leave"]
-      : ["Added", "replaced", "left"];
-    const summary = `${add} ${counted(counts.added, "device")}, ${swap} ${counts.replaced} and ${leave} ${counts.unchanged} unchanged.`;
-    if (generatePasswords) remark(summary);
-    else await show(counts, () => [summary]);
-  });
-
-  const exportHelp = "Print a tenant's devices as JSON lines, with the hashes of their passwords.";
-  usingApi(inTenant(devices, "export", exportHelp), async ({ api, tenant }) => {
-    let [count, after]: [number, string | undefined] = [0, undefined];
-    do {
-      const page: Output<"exportDevices"> = await api.call("exportDevices", {
-        tenant,
-        after,
-        limit: EXPORT_PAGE,
-      });
-      await print(page.items.map((item) => JSON.stringify({ tenant, ...item })));
-      count += page.items.length;
-      after = page.next;
-    } while (after !== undefined);
-    remark(`Exported ${counted(count, "device")}.`);
-  });
-}
-
 function withSettings(command: Command): Command {
   const orNone = (parse: (text: string) => number) => (text: string) =>
     text === "none" ? text : parse(text);
@@ -221,11 +152,6 @@ function rateOf(given: number | "none" | undefined): number | null | undefined {
   return given === "none" ? null : given;
 }
 
-function iterationsOf(text: string): number {
-  if (wholeNumber(text) <= ITERATIONS_MAX) return Number(text);
-  throw new InvalidArgumentError(`It must be at most ${ITERATIONS_MAX}`);
-}
-
 function attributesOf({ attribute }: Settings): Record<string, string> | undefined {
   const pairs = attribute?.map((text): [string, string] => {
     const at = text.indexOf("=");
@@ -238,13 +164,6 @@ function attributesOf({ attribute }: Settings): Record<string, string> | undefin
 /** Hashed here, so that the password never leaves this machine. */
 async function chosenHashes({ passwordStdin }: Settings): Promise<string[] | undefined> {
   return passwordStdin && [await hashPassword(await readPassword(), ITERATIONS)];
-}
-
-/** A spreadsheet would run a name that starts like a formula. */
-function csvCell(text: string): string {
-  const quoted = (cell: string): string => `"${cell.replaceAll('"', '""')}"`;
-  if (/^[=+@-]/.test(text)) return quoted(`=${quoted(text)}`);
-  return /[",;]/.test(text) ? quoted(text) : text;
 }
 
 function stateOf({ isEnabled }: DeviceView): string {
