@@ -49,14 +49,14 @@ const natsFiles = [
   "nats-key",
 ] as const satisfies SettingName[];
 
-/** Other values decide these, or they belong to `dunlin start`. */
+/** Other values decide these, or they belong to `dunlin start`. Pods take the place of workers. */
 const decided: readonly SettingName[] = [
   ...natsFiles,
   ...(["config", "nats-user", "mqtt-user", "mqtt-password-file", "admin-token-file"] as const),
   ...(["operators-file", "admin-tls-cert", "admin-tls-key", "admin-tls-ca"] as const),
   ...(["port", "http-port", "tls-port", "https-port", "admin-port"] as const),
   ...(["listeners", "proxy-protocol", "tls-cert", "tls-key", "connectors-file"] as const),
-  ...(["edges", "matchers", "data-dir", "nats-server"] as const),
+  ...(["workers", "edges", "matchers", "data-dir", "nats-server"] as const),
 ];
 
 /** They end up in a ConfigMap, so none is a secret. Dunlin itself checks their values. */
@@ -157,7 +157,7 @@ const values = z.strictObject({
     tlsConfig: kubernetes,
     tokenSecret: text,
   }),
-  alerts: z.strictObject({ enabled: flag, labels: textMap }),
+  alerts: z.strictObject({ enabled: flag, labels: textMap, runbookUrl: text.optional() }),
   dashboard: z.strictObject({ enabled: flag, labels: textMap }),
   test: z.strictObject({ topic: text.regex(/^[^+#$][^+#]*$/) }),
 });

@@ -60,7 +60,7 @@ export async function refusal(...args: string[]): Promise<string> {
 
 /** The ids of every process that a log names. */
 export function pidsIn(log: string): number[] {
-  const pids = [...log.matchAll(/"(?:pid|natsPid)":(\d+)/g)].map(([, pid]) => Number(pid));
+  const pids = [...log.matchAll(/"(?:pid|natsPid|childPid)":(\d+)/g)].map(([, pid]) => Number(pid));
   return [...new Set(pids)];
 }
 

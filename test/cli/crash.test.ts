@@ -32,11 +32,11 @@ async function expectMessages(broker: Dunlin): Promise<void> {
   expect((await texts(newcomer)).toSorted()).toEqual(payloads.toSorted());
 }
 
-test.for([1, 2])(
-  "kill -9 with %i edges leaves no orphan and loses nothing acknowledged",
-  async (edges) => {
+test.for([{ edges: 1 }, { edges: 2 }, { workers: 2 }])(
+  "kill -9 with %j leaves no orphan and loses nothing acknowledged",
+  async (layout) => {
     // The next start would time out if it waited for a lease this long.
-    const flags = { edges, lease: 600, "data-dir": scratchFolder() };
+    const flags = { ...layout, lease: 600, "data-dir": scratchFolder() };
     const crashed = await startBroker(flags);
     await storeMessages(crashed);
     await crashed.kill();

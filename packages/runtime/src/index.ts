@@ -2,7 +2,7 @@ export { type Clock, nextTurn, systemClock, type Timer } from "./clock.ts";
 export { hostOf, natsIdentityCheck } from "./hosts.ts";
 export { KeyedMutex } from "./keyed-mutex.ts";
 export { Limiter } from "./limiter.ts";
-export { listen } from "./listen.ts";
+export { listen, type Listen } from "./listen.ts";
 export { isLoopback } from "./loopback.ts";
 export { Poller } from "./poller.ts";
 export {

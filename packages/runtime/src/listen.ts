@@ -5,6 +5,9 @@ import { StartupError } from "./startup-error.ts";
 // Node's default of 511 overflows in a reconnect storm. The kernel caps this at its own limit.
 const backlog = 65_535;
 
+/** Has a server take a port's connections. A worker's takes those that its parent accepts. */
+export type Listen = typeof listen;
+
 /** Binds `server` and returns its port. `settingName` is the port's setting, such as "http-port". */
 export async function listen(
   server: Server,

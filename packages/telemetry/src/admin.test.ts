@@ -1,16 +1,17 @@
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { afterAll, expect, test } from "vitest";
-import { StartupError } from "@dunlin/runtime";
+import { listen, StartupError } from "@dunlin/runtime";
 import { Routes, startAdmin } from "./admin.ts";
 import { createLogger } from "./logger.ts";
 
 let isReady = false;
 const options = {
+  listen,
   host: "127.0.0.1",
   port: 0,
   log: createLogger({ level: "silent", format: "json" }),
-  isReady: () => isReady,
+  health: () => ({ isReady, problems: [] }),
   routes: [new Routes().get("/broken", () => Promise.reject(new Error("a fault")))],
 };
 const admin = await startAdmin(options);

@@ -5,7 +5,7 @@ import type { SecureContextOptions } from "node:tls";
 import type { HttpBindings } from "@hono/node-server";
 import { Hono } from "hono";
 import { methodNotAllowed } from "hono/method-not-allowed";
-import { listen } from "@dunlin/runtime";
+import type { Listen } from "@dunlin/runtime";
 import type { Logger } from "./logger.ts";
 
 /** A query may hold a topic and a client id of 64 KiB each, which percent-encoding triples. */
@@ -16,15 +16,20 @@ const HANDSHAKE_MS_MAX = 10_000;
 /** Routes of the admin port. Their `context.env` holds Node's own request and response. */
 export class Routes extends Hono<{ Bindings: HttpBindings }> {}
 
+export interface Health {
+  readonly isReady: boolean;
+  /** Both probes give these, a line each, after their verdict. */
+  readonly problems: readonly string[];
+}
+
 export interface AdminOptions {
+  readonly listen: Listen;
   readonly host: string;
   readonly port: number;
   /** With it, the port speaks only TLS. */
   readonly tls?: SecureContextOptions | undefined;
   readonly log: Logger;
-  readonly isReady: () => boolean;
-  /** Both probes give these, a line each, after their verdict. */
-  readonly problems?: () => string[];
+  readonly health: () => Health | Promise<Health>;
   /** Served beside the probes. */
   readonly routes: readonly Routes[];
 }
@@ -37,16 +42,17 @@ export interface Admin {
 }
 
 export async function startAdmin(options: AdminOptions): Promise<Admin> {
-  const { host, tls, log, isReady } = options;
+  const { listen, host, tls, log, health } = options;
   const app = new Routes();
   app.use(methodNotAllowed({ app }));
-  const report = (verdict: string): string =>
-    [verdict, ...(options.problems?.() ?? []), ""].join("\n");
+  const report = (verdict: string, { problems }: Health): string =>
+    [verdict, ...problems, ""].join("\n");
   // Liveness ignores NATS: restarting this process would not bring NATS back.
-  app.get("/healthz", (context) => context.text(report("ok")));
-  app.get("/readyz", ({ text }) =>
-    isReady() ? text(report("ready")) : text(report("not ready"), 503),
-  );
+  app.get("/healthz", async ({ text }) => text(report("ok", await health())));
+  app.get("/readyz", async ({ text }) => {
+    const now = await health();
+    return now.isReady ? text(report("ready", now)) : text(report("not ready", now), 503);
+  });
   for (const routes of options.routes) app.route("/", routes);
   app.notFound((context) => context.text("not found\n", 404));
   app.onError((err, context) => {
@@ -74,10 +80,11 @@ export async function startAdmin(options: AdminOptions): Promise<Admin> {
     : createServer(limits, onRequest);
   // `closeAllConnections` does not know of those that are still in their handshake.
   const sockets = new Set<Socket>();
-  server.on("connection", (socket: Socket) =>
-    sockets.add(socket.once("close", () => sockets.delete(socket))),
-  );
-  server.maxConnections = CONNECTIONS_MAX;
+  server.on("connection", (socket: Socket) => {
+    // The server's own `maxConnections` does not see those that a worker is handed.
+    if (sockets.size >= CONNECTIONS_MAX) socket.destroy();
+    else sockets.add(socket.once("close", () => sockets.delete(socket)));
+  });
   const port = await listen(server, host, options.port, "admin-port");
   server.on("error", (err) => log.warn({ err }, "the admin port could not accept a connection"));
 

@@ -35,3 +35,37 @@ export type Metric = {
 export function gauge(name: string, help: string, value: number | [Labels, number][]): Metric {
   return { name, help, type: "gauge", value };
 }
+
+/** One line of a scrape. */
+export interface Sample {
+  /** What follows the family's name, for the parts of a histogram. */
+  readonly suffix: "" | "_bucket" | "_sum" | "_count";
+  readonly labels: Labels;
+  readonly value: number;
+}
+
+/** A metric as it was when it was read, in plain data. */
+export interface MetricFamily extends Pick<Metric, "name" | "help" | "type"> {
+  readonly samples: Sample[];
+}
+
+export function toFamily(metric: Metric): MetricFamily {
+  const { name, help, type } = metric;
+  return { name, help, type, samples: samplesOf(metric) };
+}
+
+function samplesOf({ type, value }: Metric): Sample[] {
+  if (typeof value === "number") return [{ suffix: "", labels: {}, value }];
+  if (type !== "histogram")
+    return value.map(([labels, each]) => ({ suffix: "", labels, value: each }));
+  let total = 0;
+  return [
+    ...Array.from(value.counts, (count, bucket): Sample => ({
+      suffix: "_bucket",
+      labels: { le: String(value.bounds[bucket] ?? "+Inf") },
+      value: (total += count),
+    })),
+    { suffix: "_sum", labels: {}, value: value.sum },
+    { suffix: "_count", labels: {}, value: total },
+  ];
+}

@@ -1,18 +1,20 @@
 import { expect, test } from "vitest";
-import { gauge, Histogram } from "./metric.ts";
+import { gauge, Histogram, toFamily } from "./metric.ts";
 import { metricsRoutes } from "./prometheus.ts";
 
 test("each kind of metric is served in Prometheus's text format", async () => {
   const histogram = new Histogram([0.5, 2]);
   for (const value of [0.25, 1, 1, 7]) histogram.observe(value);
-  const response = await metricsRoutes(() => [
-    { name: "sent_total", help: "Sent.", type: "counter", value: 3 },
-    gauge("files", "Files.", [
-      [{ setting: 'a"b' }, 1],
-      [{ setting: "c" }, 0],
-    ]),
-    { name: "size", help: "Size.", type: "histogram", value: histogram },
-  ]).request("/metrics");
+  const response = await metricsRoutes(() =>
+    [
+      { name: "sent_total", help: "Sent.", type: "counter", value: 3 },
+      gauge("files", "Files.", [
+        [{ setting: 'a"b' }, 1],
+        [{ setting: "c" }, 0],
+      ]),
+      { name: "size", help: "Size.", type: "histogram", value: histogram },
+    ].map(toFamily),
+  ).request("/metrics");
 
   expect(response.headers.get("content-type")).toBe("text/plain; version=0.0.4; charset=utf-8");
   expect((await response.text()).split("\n").filter(Boolean)).toEqual([

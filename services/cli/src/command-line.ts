@@ -39,6 +39,7 @@ const modules: readonly ((program: Command) => void)[] = [
 const examples = `
 Examples:
   dunlin start                          a broker on mqtt://127.0.0.1:1883
+  dunlin start --workers 4              the same, on four cores
   dunlin start --edges 2 --matchers 2   a local cluster of separate processes
   dunlin edge --nats-url nats://127.0.0.1:4222
   dunlin start --help                   every setting`;

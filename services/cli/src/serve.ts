@@ -2,12 +2,16 @@ import { Reloading, type TlsPems } from "@dunlin/access";
 import { startConnectors } from "@dunlin/connector";
 import { AuditLog, operatorRoutes, startEdge, type Edge } from "@dunlin/edge";
 import { startMatcher } from "@dunlin/matcher";
+import { listen } from "@dunlin/runtime";
 import {
   metricsRoutes,
   startAdmin,
   startSpanExport,
+  toFamily,
   watchProcess,
+  type Health,
   type Metric,
+  type MetricFamily,
   type Service,
 } from "@dunlin/telemetry";
 import manifest from "../../../package.json" with { type: "json" };
@@ -16,13 +20,21 @@ import { keepToken, makeToken, needsOwnToken } from "./admin/token/own-token.ts"
 import { announce, type Ports } from "./announce.ts";
 import type { Context } from "./context.ts";
 import { limitHeapGrowth } from "./heap-growth.ts";
-import type { Member } from "./settings/layout.ts";
+import type { Role } from "./settings/layout.ts";
 import { connectorOptions, edgeOptions, matcherOptions } from "./settings/options.ts";
 import { readOperators } from "./settings/security-options.ts";
+import type { ParentLink } from "./workers/parent-link.ts";
 
-/** Runs one role in this process, or (a broker) all of them, and resolves when they are ready. */
-export async function serve(role: Member["role"] | "broker", context: Context): Promise<Ports> {
-  const runs = (wanted: Member["role"]): boolean => role === wanted || role === "broker";
+/**
+ * Runs one role in this process, or (a broker) all of them, and resolves when they are ready.
+ * A worker has a `parent`, which holds its ports, announces them, and answers for all its workers.
+ */
+export async function serve(
+  role: Role | "broker",
+  context: Context,
+  parent?: ParentLink,
+): Promise<Ports> {
+  const runs = (wanted: Role): boolean => role === wanted || role === "broker";
   const { settings, lifecycle } = context;
   const log = context.log.child({ role, pid: process.pid });
   const services: Service[] = [];
@@ -49,7 +61,18 @@ export async function serve(role: Member["role"] | "broker", context: Context): 
       value: Math.max(0, ...services.map((service) => service.storeLosses())),
     },
   ];
-  const ownToken = runs("edge") && needsOwnToken(settings) ? makeToken() : undefined;
+  const self = {
+    listen,
+    health: (): Health => ({
+      isReady:
+        isStarted && !lifecycle.signal.aborted && services.every((service) => service.isReady()),
+      problems: [...new Set(services.flatMap((service) => service.problems()))],
+    }),
+    metrics: (): MetricFamily[] => readMetrics().map(toFamily),
+  };
+  const front = parent ?? self;
+  const madeToken = !parent && runs("edge") && needsOwnToken(settings) ? makeToken() : undefined;
+  const ownToken = madeToken ?? parent?.ownToken;
   const storeBytesMax = settings["max-store-bytes"];
   const api = !runs("edge")
     ? undefined
@@ -67,17 +90,16 @@ export async function serve(role: Member["role"] | "broker", context: Context): 
     tlsFiles && new Reloading(tlsFiles, log, (renewed) => admin.renewTls(renewed));
   // First up and last down, so that probes are answered while clients drain.
   const admin = await startAdmin({
+    listen: front.listen,
     host: settings.host,
     port: settings["admin-port"],
     tls: tls?.current,
     log,
-    isReady: () =>
-      isStarted && !lifecycle.signal.aborted && services.every((service) => service.isReady()),
-    problems: () => [...new Set(services.flatMap((service) => service.problems()))],
-    routes: [...(api ? operatorRoutes(api, ownToken) : []), metricsRoutes(readMetrics)],
+    health: () => front.health(),
+    routes: [...(api ? operatorRoutes(api, ownToken) : []), metricsRoutes(() => front.metrics())],
   });
   lifecycle.onStop(() => admin.stop());
-  if (ownToken !== undefined) await keepToken(ownToken, admin.port, { settings, lifecycle, log });
+  if (madeToken !== undefined) await keepToken(madeToken, admin.port, { settings, lifecycle, log });
 
   const serviceName = role === "broker" ? "dunlin" : `dunlin-${role}`;
   const spanExport = await startSpanExport({ serviceName, version, log });
@@ -89,7 +111,9 @@ export async function serve(role: Member["role"] | "broker", context: Context): 
     const options = edgeOptions(settings, log);
     // So that status and the metrics report their failures, too.
     options.access.reloadables.push(...api.operators.reloadables, ...(tls ? [tls] : []));
-    edge = await startEdge({ ...options, spanExport }, () => api.audit.flush());
+    edge = await startEdge({ ...options, listen: front.listen, spanExport }, () =>
+      api.audit.flush(),
+    );
     add(edge);
     const { port, tlsPort, httpPort, httpsPort } = edge;
     ports = { port, tlsPort, httpPort, httpsPort, ...ports };
@@ -97,9 +121,10 @@ export async function serve(role: Member["role"] | "broker", context: Context): 
   const connectors = runs("connector") ? connectorOptions(settings, log) : undefined;
   if (connectors !== undefined) add(startConnectors({ ...connectors, spanExport }));
   isStarted = true;
-  announce(log, ports, "listening");
+  if (parent) parent.start({ ...self, signal: lifecycle.signal, memberId: () => edge?.memberId() });
+  else announce(log, ports, "listening");
 
   await lifecycle.until(Promise.all(services.map((service) => service.ready)));
-  announce(log, ports, "ready");
+  if (!parent) announce(log, ports, "ready");
   return ports;
 }

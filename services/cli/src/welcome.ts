@@ -29,7 +29,6 @@ export async function welcome(
     listeners.some(({ field }) => member[field] !== undefined),
   );
   const console = urlsOf(admin, "adminPort", "/", edges.slice(0, 1));
-  if (edges.length === 0) return;
   const commands = commandsToTry(settings, host, members);
 
   if (loggerOptions(settings).format === "json") {

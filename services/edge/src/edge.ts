@@ -1,6 +1,7 @@
-import { runMember } from "@dunlin/cluster";
+import { runMember, type Member } from "@dunlin/cluster";
 import type { AuditStore } from "@dunlin/store";
 import type { Metric, Service } from "@dunlin/telemetry";
+import type { MemberId } from "@dunlin/wire";
 import type { Operations } from "./admin/operations.ts";
 import type { ListenerPorts } from "./listener-names.ts";
 import { Listeners } from "./listeners/listeners.ts";
@@ -10,8 +11,9 @@ import { wireEdge, type WiredEdge } from "./wiring.ts";
 export interface Edge extends Service, Readonly<ListenerPorts> {
   /** Unset while the edge is not a member of the cluster. */
   operations(): Operations | undefined;
-  /** So is this. */
+  /** So are these. */
   auditStore(): AuditStore | undefined;
+  memberId(): MemberId | undefined;
 }
 
 /**
@@ -24,7 +26,7 @@ export async function startEdge(
 ): Promise<Edge> {
   /** Unset while the edge is not a member of the cluster. */
   let wired: WiredEdge | undefined;
-  let auditStore: AuditStore | undefined;
+  let current: Member | undefined;
   const listeners = new Listeners(options, () => wired);
   const close = (): void => {
     listeners.close();
@@ -34,9 +36,9 @@ export async function startEdge(
   try {
     const ports = await listeners.open();
     const member = runMember("edge", options, (joined) => {
-      joined.scope.onEnd(() => (wired = auditStore = undefined));
+      joined.scope.onEnd(() => (wired = current = undefined));
       const edge = (wired = wireEdge(joined, options));
-      auditStore = joined.audit;
+      current = joined;
       listeners.onJoined(joined.transport, joined.scope);
       return { ...edge, windDown: () => edge.windDown().then(beforeLeaving) };
     });
@@ -53,7 +55,8 @@ export async function startEdge(
       ...member,
       ...ports,
       operations: () => wired?.operations,
-      auditStore: () => auditStore,
+      auditStore: () => current?.audit,
+      memberId: () => current?.id,
       metrics,
       stop,
     };

@@ -1,5 +1,6 @@
 import type { Access } from "@dunlin/access";
 import type { ClusterOptions } from "@dunlin/cluster";
+import type { Listen } from "@dunlin/runtime";
 import type { ConnectorDefinition, InboxLimits } from "@dunlin/wire";
 import type { ListenerName } from "./listener-names.ts";
 
@@ -46,6 +47,7 @@ export interface TlsOptions {
 }
 
 export interface EdgeOptions extends ClusterOptions {
+  readonly listen: Listen;
   readonly host: string;
   readonly listeners: readonly ListenerOptions[];
   /** Needed if a listener uses TLS. */

@@ -9,6 +9,8 @@ export interface Program {
   readonly env?: NodeJS.ProcessEnv;
   /** The data folder's lock, which the child then holds for as long as it lives. */
   readonly lockFd: number | undefined;
+  /** For a Node program, which can then be sent messages and connections. */
+  readonly hasChannel?: boolean;
 }
 
 // The shell forks a keeper and then becomes the program, so the pid and the exit status are the
@@ -20,11 +22,11 @@ exec 9<&0
 exec "$@" </dev/null 9<&-`;
 
 /** Starts a child that cannot outlive this process, and whose new files are private. */
-export function spawnTied({ command, args, env, lockFd }: Program): TiedChild {
+export function spawnTied({ command, args, env, lockFd, hasChannel }: Program): TiedChild {
   return spawn("/bin/sh", ["-c", keeper, "dunlin-keeper", command, ...args], {
     env,
     // Its own process group: a terminal's Ctrl-C reaches only us, and we stop things in order.
     detached: true,
-    stdio: ["pipe", "pipe", "pipe", lockFd ?? "ignore"],
+    stdio: ["pipe", "pipe", "pipe", lockFd ?? "ignore", hasChannel ? "ipc" : "ignore"],
   }) as TiedChild;
 }

@@ -1,6 +1,6 @@
 import { LISTENERS } from "@dunlin/edge";
 import { isLoopback, StartupError } from "@dunlin/runtime";
-import { isOneProcess, layOut, listenersOf, type Member } from "./layout.ts";
+import { isOneBroker, layOut, listenersOf, type Member } from "./layout.ts";
 import type { CommandName, SettingName, Settings } from "./schema.ts";
 import { checkJwtSecret } from "./secret-files.ts";
 import { anonymousReach, hasAuthentication } from "./security-options.ts";
@@ -47,7 +47,7 @@ export function checkTogether(command: CommandName, settings: Settings): void {
   checkAuthentication(settings);
   checkListeners(settings);
   const members = layOut(settings);
-  checkPorts(command === "edge" || isOneProcess(settings) ? members.slice(0, 1) : members);
+  checkPorts(command === "edge" || isOneBroker(settings) ? members.slice(0, 1) : members);
 }
 
 function checkNeeds(needs: readonly Need[], settings: Settings): void {

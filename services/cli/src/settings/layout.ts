@@ -1,12 +1,13 @@
 import { type ListenerName, LISTENERS } from "@dunlin/edge";
 import type { Settings } from "./schema.ts";
 
-/** One process of a local cluster. */
+export type Role = "edge" | "matcher" | "connector";
+export type PortSetting = (typeof LISTENERS)[ListenerName]["setting"] | "admin-port";
+
+/** One edge, matcher or connector process of a local cluster. */
 export interface Member {
-  readonly role: "edge" | "matcher" | "connector";
-  readonly ports: Partial<
-    Pick<Settings, (typeof LISTENERS)[ListenerName]["setting"] | "admin-port">
-  >;
+  readonly role: Role;
+  readonly ports: Partial<Pick<Settings, PortSetting>>;
 }
 
 /** A plain listener would be a way round a required certificate, so then it must be asked for. */
@@ -38,6 +39,7 @@ export function layOut(settings: Settings): Member[] {
   return [...members, { role: "connector", ports }];
 }
 
-export function isOneProcess(settings: Settings): boolean {
+/** Whether `dunlin start` runs every role behind one admin port. */
+export function isOneBroker(settings: Settings): boolean {
   return settings.edges === 1 && settings.matchers === 1;
 }

@@ -72,7 +72,7 @@ function inboxLimits(settings: Settings): InboxLimits {
 export function edgeOptions(
   settings: Settings,
   log: Logger,
-): EdgeOptions & { access: ConfiguredAccess } {
+): Omit<EdgeOptions, "listen"> & { access: ConfiguredAccess } {
   const access = new ConfiguredAccess(accessOptions(settings, log));
   const connectorsPath = settings["connectors-file"];
   return {

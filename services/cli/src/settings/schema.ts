@@ -126,6 +126,15 @@ const connectors = {
   ),
 } satisfies Record<string, Setting>;
 
+const cores = {
+  workers: {
+    kind: kinds.count(1, 64),
+    default: "1",
+    description:
+      "Edge processes behind the same ports, to use that many cores. Each has an edge's limits to itself.",
+  },
+} satisfies Record<string, Setting>;
+
 const local = {
   edges: {
     kind: kinds.count(1, 64),
@@ -320,6 +329,7 @@ export const groups: readonly Group[] = [
   { title: "TLS", commands: ["start", "edge"], settings: tls },
   { title: "Authentication", commands: ["start", "edge"], settings: identity },
   { title: "Rules and tenants", commands: ["start", "edge"], settings: rules },
+  { title: "Cores", commands: ["start", "edge"], settings: cores },
   { title: "Local cluster", commands: ["start"], settings: local },
   { title: "NATS", commands: everyCommand, settings: cluster },
   { title: "General", commands: everyCommand, settings: general },
@@ -336,6 +346,7 @@ const all = {
   ...tls,
   ...identity,
   ...rules,
+  ...cores,
   ...local,
   ...cluster,
   ...general,

@@ -1,16 +1,17 @@
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { connect, createServer, type Socket } from "node:net";
+import { connect, createServer, Socket } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { listen } from "@dunlin/runtime";
-import { acceptDirectly, directSocketProblem } from "./direct-socket.ts";
+import { acceptDirectly, acceptHandle, directSocketProblem, handleOf } from "./direct-socket.ts";
 
 /** Our end of a connection, all that it hears, and the client's end. */
 async function pair() {
   const server = createServer();
   const port = await listen(server, "127.0.0.1", 0, "port");
-  const accepted = new Promise<Socket>((resolve) => acceptDirectly(server, resolve));
+  acceptDirectly(server);
+  const accepted = new Promise<Socket>((resolve) => server.on("connection", resolve));
   const theirs = connect(port, "127.0.0.1").on("error", () => {});
   const ours = (await accepted).on("error", () => {});
   const chunks: Buffer[] = [];
@@ -32,6 +33,18 @@ test("sockets that are read together each hear their own bytes, all before the c
   for (const [index, { heard }] of pairs.entries()) {
     expect((await heard).equals(sent[index]!)).toBe(true);
   }
+});
+
+test("a server that is handed its connections, as a worker's is, makes direct sockets too", async () => {
+  const [parent, worker] = [createServer({ pauseOnConnect: true }), createServer()];
+  acceptDirectly(worker);
+  const theirs = connect(await listen(parent, "127.0.0.1", 0, "port"), "127.0.0.1").end("hello");
+  const [paused] = await once(parent, "connection");
+  const ours = acceptHandle(worker, handleOf(paused));
+  onTestFinished(() => void [ours.destroy(), theirs.destroy(), parent.close()]);
+
+  expect(ours.constructor).not.toBe(Socket);
+  expect(String(await once(ours, "data"))).toBe("hello");
 });
 
 test("writes stay in order through a full socket and its draining", async () => {

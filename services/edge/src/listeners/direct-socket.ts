@@ -1,6 +1,7 @@
 // Devices send one small packet for each system call, and Node's streams then cost nearly as much as
 // the kernel does. This socket goes round them. It is the one place that uses undocumented parts of
-// Node, whose servers cannot give a socket `onread` or tell its file descriptor.
+// Node, whose servers cannot give a socket `onread` or tell its file descriptor. For the same reason
+// a connection goes to a worker as a bare handle, as it does in `node:cluster`.
 import { once } from "node:events";
 import { writeSync } from "node:fs";
 import { connect, createServer, Socket, type Server, type SocketConstructorOpts } from "node:net";
@@ -11,18 +12,38 @@ const READ_BYTES = 64 * 1024;
 /** Chunks up to this size wait for the end of the turn. A larger one is already a batch of packets. */
 const WAITING_CHUNK_BYTES_MAX = 256;
 
-interface Handle {
+/** A connection that nothing reads yet. */
+export interface Handle {
   /** Negative on Windows, whose sockets are not files. */
   readonly fd: number;
+  close(): void;
 }
 
 interface ServerHandle {
   onconnection: (this: ServerHandle, status: number, handle: Handle) => void;
 }
 
-/** Gives the connections of a listening server to `accept`, in place of its "connection" event. */
-export function acceptDirectly(server: Server, accept: (socket: Socket) => void): void {
-  takeHandles(server, (handle) => accept(new DirectSocket(handle).setNoDelay()));
+const directServers = new WeakSet<Server>();
+
+/** Makes a server's connections direct sockets from now on. One that has a port must be listening. */
+export function acceptDirectly(server: Server): void {
+  directServers.add(server);
+  if (server.listening) takeHandles(server, (handle) => acceptHandle(server, handle));
+}
+
+/** Gives a server a connection, as if it had accepted that itself. */
+export function acceptHandle(server: Server, handle: Handle): Socket {
+  const { allowHalfOpen } = server as Server & SocketConstructorOpts;
+  const socket = directServers.has(server)
+    ? new DirectSocket(handle)
+    : new Socket({ handle, allowHalfOpen } as SocketConstructorOpts);
+  server.emit("connection", socket.setNoDelay());
+  return socket;
+}
+
+/** Of a socket from a server that has `pauseOnConnect`. */
+export function handleOf(socket: Socket): Handle {
+  return (socket as unknown as { _handle: Handle })._handle;
 }
 
 /** Why direct sockets do not work on this Node, if they do not. It tries one, over loopback. */

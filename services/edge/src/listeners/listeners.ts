@@ -1,7 +1,7 @@
 import { createServer, type Server, type Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Transport } from "@dunlin/cluster";
-import { listen, type Scope } from "@dunlin/runtime";
+import type { Scope } from "@dunlin/runtime";
 import type { Metric } from "@dunlin/telemetry";
 import { LISTENERS, type ListenerPorts } from "../listener-names.ts";
 import type { Peer } from "../mqtt/admit.ts";
@@ -15,7 +15,7 @@ import { shareSessions } from "./tls-sharing.ts";
 import { TlsTerminator, type TlsTerminatorOptions } from "./tls-terminator.ts";
 import { WaitingClients, type WaitingLimits } from "./waiting-clients.ts";
 
-export type ListenersOptions = Pick<EdgeOptions, "host" | "listeners" | "tls"> &
+export type ListenersOptions = Pick<EdgeOptions, "listen" | "host" | "listeners" | "tls"> &
   HttpOptions &
   TlsTerminatorOptions & {
     readonly limits: WaitingLimits & Pick<EdgeLimits, "connectionsMax">;
@@ -39,7 +39,7 @@ export class Listeners {
 
   async open(): Promise<ListenerPorts> {
     const { options } = this;
-    const { host, limits, log } = options;
+    const { listen, host, limits, log } = options;
     const cause = await directSocketProblem();
     if (cause !== undefined) {
       log.warn(
@@ -59,7 +59,7 @@ export class Listeners {
       const server = createServer({ noDelay: true }, accept);
       this.#servers.push(server);
       ports[field] = await listen(server, host, port, setting);
-      if (!isHttp && !isTls && cause === undefined) acceptDirectly(server, accept);
+      if (!isHttp && !isTls && cause === undefined) acceptDirectly(server);
     }
     return ports;
   }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { readSettings } from "../settings/load.ts";
-import { stopMsMaxOf } from "./local-cluster.ts";
+import { stopMsMaxOf } from "./role-process.ts";
 
 test.for([
   ["edge", { DUNLIN_DRAIN_DELAY: "60", DUNLIN_MAX_CONNECTIONS: "5000" }, 95_000],
