@@ -74,7 +74,7 @@ test("clients are spread evenly, a replacement catches up, and the admin port sp
 
   const before = await scrape(broker);
   expect(before['dunlin_shards{worker="matcher"}']).toBe(256);
-  const stream = await openStream(broker, "trace", { filter: "traced" });
+  const stream = await openStream(broker, "watch", { filter: "watched" });
   await replace(broker, 3);
   const after = await scrape(broker);
   const counted = Object.keys(before).filter((key) =>
@@ -84,10 +84,10 @@ test("clients are spread evenly, a replacement catches up, and the admin port sp
   expect(await byWorker(broker, "worker_restarts_total")).toEqual([0, 0, 1]);
   expect(clients.filter((client) => client.closed)).toHaveLength(4);
 
-  for (let count = 0; count < 4; count++) await (await connect(broker)).publish("traced", "hi");
+  for (let count = 0; count < 4; count++) await (await connect(broker)).publish("watched", "hi");
   expect(await byWorker(broker, "connections")).toEqual([4, 4, 4]);
   expect(await byWorker(broker, "connects_total")).toEqual([4, 4, 8]);
-  expect(await stream.next()).toMatchObject({ type: "trace" });
+  expect(await stream.next()).toMatchObject({ type: "message" });
   expect(await broker.text("/readyz")).toBe("ready\n");
   expect(await broker.text("/")).toContain("<title>");
 

@@ -105,7 +105,6 @@ export async function serve(
   const spanExport = await startSpanExport({ serviceName, version, log });
   if (spanExport) lifecycle.onStop(() => spanExport.stop());
 
-  let ports: Ports = { adminPort: admin.port };
   if (runs("matcher")) add(startMatcher({ ...matcherOptions(settings, log), spanExport }));
   if (api !== undefined) {
     const options = edgeOptions(settings, log);
@@ -115,12 +114,11 @@ export async function serve(
       api.audit.flush(),
     );
     add(edge);
-    const { port, tlsPort, httpPort, httpsPort } = edge;
-    ports = { port, tlsPort, httpPort, httpsPort, ...ports };
   }
   const connectors = runs("connector") ? connectorOptions(settings, log) : undefined;
   if (connectors !== undefined) add(startConnectors({ ...connectors, spanExport }));
   isStarted = true;
+  const ports = { ...edge?.ports, adminPort: admin.port };
   if (parent) parent.start({ ...self, signal: lifecycle.signal, memberId: () => edge?.memberId() });
   else announce(log, ports, "listening");
 

@@ -8,7 +8,8 @@ import { Listeners } from "./listeners/listeners.ts";
 import type { EdgeOptions } from "./options.ts";
 import { wireEdge, type WiredEdge } from "./wiring.ts";
 
-export interface Edge extends Service, Readonly<ListenerPorts> {
+export interface Edge extends Service {
+  readonly ports: Readonly<ListenerPorts>;
   /** Unset while the edge is not a member of the cluster. */
   operations(): Operations | undefined;
   /** So are these. */
@@ -53,7 +54,7 @@ export async function startEdge(
     };
     return {
       ...member,
-      ...ports,
+      ports,
       operations: () => wired?.operations,
       auditStore: () => current?.audit,
       memberId: () => current?.id,
