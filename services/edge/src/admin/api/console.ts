@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { Routes } from "@dunlin/telemetry";
 
@@ -15,7 +16,6 @@ const TYPES = {
 
 const POLICY = [
   "default-src 'none'",
-  "script-src 'self'",
   "style-src 'self'",
   "img-src 'self'",
   "connect-src 'self'",
@@ -25,16 +25,26 @@ const POLICY = [
   // The browser then refuses to parse any string as markup, whoever asks it to.
   "require-trusted-types-for 'script'",
   "trusted-types 'none'",
-].join("; ");
+];
 
 /** The files hold nothing of the cluster's, so they need no token. The API that they call does. */
 export function consoleRoutes(): Routes {
   const routes = new Routes();
   for (const [name, type] of Object.entries(TYPES)) {
-    const headers = { "content-type": `${type}; charset=utf-8`, "content-security-policy": POLICY };
-    routes.get(name === "index.html" ? "/" : `/${name}`, async (context) =>
-      context.body(await readFile(new URL(name, FOLDER)), 200, headers),
-    );
+    routes.get(name === "index.html" ? "/" : `/${name}`, async (context) => {
+      const text = await readFile(new URL(name, FOLDER), "utf8");
+      return context.body(text, 200, {
+        "content-type": `${type}; charset=utf-8`,
+        "content-security-policy": policyFor(type === "text/html" ? text : ""),
+      });
+    });
   }
   return routes;
+}
+
+/** The page has one inline script, which must run where no other file can be found. */
+function policyFor(html: string): string {
+  const script = /<script>(.*?)<\/script>/s.exec(html)?.[1];
+  const digest = script && createHash("sha256").update(script).digest("base64");
+  return [...POLICY, `script-src 'self'${digest ? ` 'sha256-${digest}'` : ""}`].join("; ");
 }

@@ -4,6 +4,7 @@ import { guard } from "./guard.ts";
 import { Operators } from "./operators.ts";
 
 const [local, open, bearer] = ["127.0.0.1:9080", "0.0.0.0", "Bearer secret"];
+const proxied = { host: "mqtt.example", origin: "https://mqtt.example" };
 
 test.for([
   ["loopback needs no token", "127.0.0.1", undefined, { host: local }, 200],
@@ -42,6 +43,22 @@ test.for([
   ],
   ["no Host", "127.0.0.1", undefined, {}, 403],
   ["a token that is set is needed on loopback", "127.0.0.1", "secret", { host: local }, 401],
+  [
+    "with it, a proxy may keep its own name and scheme",
+    "127.0.0.1",
+    "secret",
+    { ...proxied, authorization: bearer },
+    200,
+  ],
+  ["but the token is still needed there", "127.0.0.1", "secret", proxied, 401],
+  ["and with none set, a proxy's name is refused", "127.0.0.1", undefined, proxied, 403],
+  [
+    "another site's image is refused even so",
+    "127.0.0.1",
+    "secret",
+    { host: local, "sec-fetch-site": "cross-site" },
+    403,
+  ],
   ["beyond loopback it is off with no token", open, undefined, { host: local }, 403],
   [
     "with one, any Host will do",

@@ -17,8 +17,11 @@ type Ends = Pick<Socket, "localAddress" | "remoteAddress"> & { readonly encrypte
 export function guard(exposure: Exposure, headers: IncomingHttpHeaders, ends: Ends): Operator {
   const { host, operators } = exposure;
   const isLocal = isLoopback(host) || isFromThisMachine(ends);
-  if (isLoopback(host)) refuseWebPages(headers, ends.encrypted ? "https" : "http");
-  else if (!operators.areConfigured && !(operators.needToken && isLocal)) {
+  if (isLoopback(host)) {
+    refuseOtherSites(headers);
+    // A proxy in front has a name and a scheme of its own. A page cannot borrow a token.
+    if (!operators.areConfigured) refuseOtherOrigins(headers, ends.encrypted ? "https" : "http");
+  } else if (!operators.areConfigured && !(operators.needToken && isLocal)) {
     throw new HttpError(
       "forbidden",
       "Beyond loopback the admin API is off until admin-token is set, or operators-file.",
@@ -41,16 +44,23 @@ function isFromThisMachine({ localAddress, remoteAddress = "" }: Ends): boolean 
   return remoteAddress === localAddress || isLoopback(remoteAddress);
 }
 
+/** An image or a script is fetched with no Origin, but browsers still say whose page asked. */
+function refuseOtherSites({ "sec-fetch-site": site = "none" }: IncomingHttpHeaders): void {
+  if (site !== "none" && site !== "same-origin") throw otherOrigin();
+}
+
 /** Any page in the operator's browser can reach loopback: directly, or by rebinding its own name. */
-function refuseWebPages(headers: IncomingHttpHeaders, scheme: string): void {
-  // An image or a script is fetched with no Origin, but browsers still say whose page asked.
-  const { host = "", origin, "sec-fetch-site": site = "none" } = headers;
+function refuseOtherOrigins({ host = "", origin }: IncomingHttpHeaders, scheme: string): void {
   const name = URL.parse(`http://${host}`)?.hostname.replace(/^\[|]$/g, "");
   if (!isLoopback(name ?? "")) {
-    throw new HttpError("forbidden", "On loopback, the admin API answers only to a loopback Host.");
+    throw new HttpError(
+      "forbidden",
+      "On loopback, the admin API answers only to a loopback Host. Behind a proxy, set admin-token.",
+    );
   }
-  const isForeignSite = site !== "none" && site !== "same-origin";
-  if (isForeignSite || (origin !== undefined && origin !== `${scheme}://${host}`)) {
-    throw new HttpError("forbidden", "The admin API does not answer pages of another origin.");
-  }
+  if (origin !== undefined && origin !== `${scheme}://${host}`) throw otherOrigin();
+}
+
+function otherOrigin(): HttpError {
+  return new HttpError("forbidden", "The admin API does not answer pages of another origin.");
 }
