@@ -11,6 +11,8 @@ const routes = {
   listTenants: ["GET", "/tenants"],
   listClients: ["GET", "/clients"],
   showClient: ["GET", "/client"],
+  topClients: ["GET", "/clients/top"],
+  recentRefusals: ["GET", "/refused-connects"],
   kickClient: ["DELETE", "/connection"],
   listSessions: ["GET", "/sessions"],
   listRetained: ["GET", "/retained"],
@@ -46,6 +48,8 @@ export type CallName = Exclude<keyof typeof routes, StreamName>;
 const ANSWER_MS_MAX = 35_000;
 /** The status waits only 2 s for any member, so an edge that takes this long has itself hung. */
 const STATUS_MS_MAX = 5000;
+/** An idle stream says that it is alive every 3 s, so silence means that the way to it is lost. */
+const SILENCE_MS_MAX = 10_000;
 const TOKEN_KEY = "dunlin-admin-token";
 
 /** Kept for this tab alone, and sent only in a header. */
@@ -94,13 +98,13 @@ export async function* stream<Name extends StreamName>(
   input: Input<Name>,
   signal: AbortSignal,
 ): AsyncGenerator<Output<Name>> {
-  // An idle stream says that it is alive every 15 s, so silence means that the way to it is lost.
   const silence = new AbortController();
-  const unlessSilent = <T>(step: Promise<T>): Promise<T> => {
-    const timer = setTimeout(() => silence.abort(), ANSWER_MS_MAX);
+  const unlessSilent = <T>(step: Promise<T>, waitMs = SILENCE_MS_MAX): Promise<T> => {
+    const timer = setTimeout(() => silence.abort(), waitMs);
     return step.finally(() => clearTimeout(timer));
   };
-  const { body } = await unlessSilent(send(name, input, AbortSignal.any([signal, silence.signal])));
+  const opening = send(name, input, AbortSignal.any([signal, silence.signal]));
+  const { body } = await unlessSilent(opening, ANSWER_MS_MAX);
   const reader = body!.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   for (let chunk; !(chunk = await unlessSilent(reader.read())).done;) {

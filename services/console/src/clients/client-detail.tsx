@@ -10,8 +10,10 @@ import { Card, Facts } from "../parts/layout.tsx";
 import { MessageDetail } from "../parts/message.tsx";
 import { Empty, Loaded } from "../parts/states.tsx";
 import { Table } from "../parts/table.tsx";
+import { useTenantName } from "../parts/tenant-name.ts";
 import { Text, When } from "../parts/text.tsx";
 import { Trouble } from "../parts/trouble.tsx";
+import { May } from "../shell/permissions.tsx";
 import { linkTo, linkWith } from "../shell/place.ts";
 
 const REFRESH_MS = 2000;
@@ -24,6 +26,7 @@ const TONES: Record<views.Client["state"], string> = {
 
 export function ClientDetail(who: { tenant?: string; clientId: string }): JSX.Element {
   const { tenant, clientId } = who;
+  const tenantName = useTenantName(tenant);
   const query = useQuery("showClient", { tenant, clientId }, REFRESH_MS);
   const kick = (): Promise<void> => call("kickClient", { tenant, clientId }).then(query.reload);
   // It follows the whole list in the page's order, so the keyboard is brought to it.
@@ -35,18 +38,27 @@ export function ClientDetail(who: { tenant?: string; clientId: string }): JSX.El
       <a class="button" href={linkTo("fan-out", { client: clientId })}>
         Trace
       </a>
-      {query.data?.connection && (
-        <Confirm verb="Kick" name={clientId} act={kick}>
+      <May call="kickClient">
+        <Confirm
+          verb="Kick"
+          name={clientId}
+          tenant={tenantName}
+          isOffered={query.data?.connection !== undefined}
+          act={kick}
+        >
           Its will is published, and a persistent session stays. It may connect again at once.
         </Confirm>
-      )}
+      </May>
       <a class="button" href={linkWith({ client: undefined })}>
         Close
       </a>
     </>
   );
   const missing = (
-    <Empty title="No such client">It has no connection, no session and no recent history.</Empty>
+    <Empty title="No such client">
+      In the tenant <Text value={tenantName} />, it has no connection, no session and no recent
+      history.
+    </Empty>
   );
   return (
     <div class="detail" ref={panel} tabIndex={-1}>
@@ -54,7 +66,8 @@ export function ClientDetail(who: { tenant?: string; clientId: string }): JSX.El
         <Loaded query={query} missing={missing}>
           {(client) => (
             <>
-              <Summary {...client} />
+              <Summary {...client} tenant={tenantName} />
+              <Counters {...client} />
               <Trouble {...client} />
               {client.subscriptionCount > 0 && <Subscriptions {...client} />}
               {client.will && <Will {...client.will} />}
@@ -66,15 +79,16 @@ export function ClientDetail(who: { tenant?: string; clientId: string }): JSX.El
   );
 }
 
-function Summary(client: views.Client): JSX.Element {
+function Summary(client: views.Client & { tenant: string }): JSX.Element {
   const { state, connection, session, inbox, will, drops, subscriptionCount } = client;
   return (
     <Facts
       facts={{
         State: <span class={`light ${TONES[state]}`}>{state}</span>,
+        Tenant: <Text value={client.tenant} />,
         ...(connection && {
           Connected: <When atMs={connection.connectedAtMs} />,
-          Edge: <code>{connection.edge}</code>,
+          Edge: <code title={connection.edge}>{connection.edgeName}</code>,
           Address: connection.address,
           User: connection.username && <Text value={connection.username} />,
           MQTT: connection.protocol,
@@ -94,6 +108,24 @@ function Summary(client: views.Client): JSX.Element {
         "Recent drops": drops.length > 0 ? undefined : "None",
       }}
     />
+  );
+}
+
+function Counters({ counters }: views.Client): JSX.Element {
+  return (
+    <>
+      <h3>Counted by the running edges</h3>
+      <Facts
+        facts={{
+          Published: counted(counters.messagesReceived, "message"),
+          Delivered: counted(counters.messagesSent, "message"),
+          Dropped: counted(counters.drops, "message"),
+          "Bytes in": size(counters.bytesReceived),
+          "Bytes out": size(counters.bytesSent),
+          Reconnects: number(counters.reconnects),
+        }}
+      />
+    </>
   );
 }
 

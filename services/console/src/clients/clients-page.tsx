@@ -1,130 +1,95 @@
-import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import { usePages } from "../api/use-pages.ts";
 import { Field, Form } from "../parts/form.tsx";
-import { number, size } from "../parts/format.ts";
-import { Paged } from "../parts/paged.tsx";
-import { Empty } from "../parts/states.tsx";
-import { Table } from "../parts/table.tsx";
-import { Text, When } from "../parts/text.tsx";
+import { fromVisible } from "../parts/spelling.ts";
+import { Text } from "../parts/text.tsx";
 import { linkWith, type Params } from "../shell/place.ts";
 import { ClientDetail } from "./client-detail.tsx";
+import { Connected, Offline } from "./lists.tsx";
+import { RefusedConnects } from "./refused-connects.tsx";
+import { TopClients } from "./top-clients.tsx";
 
-const REFRESH_MS = 5000;
 /** Each search reads through every client, so it waits for a pause in the typing. */
 const TYPING_MS = 250;
 
-export function ClientsPage(params: Params): JSX.Element {
-  const { tenant, client, show } = params;
+const LISTS = [
+  { show: undefined, title: "Connected", List: Connected },
+  { show: "offline", title: "Offline", List: Offline },
+  { show: "top", title: "Top", List: TopClients },
+  { show: "refused", title: "Refused", List: RefusedConnects },
+] as const;
+
+export function ClientsPage({ tenant, client, show, ...params }: Params): JSX.Element {
   const timer = useRef<number>(undefined);
-  const search = (text?: string): void => location.replace(linkWith({ search: text || undefined }));
-  function searchSoon(text: string): void {
+  function find(text = ""): void {
     clearTimeout(timer.current);
-    timer.current = window.setTimeout(() => search(text), TYPING_MS);
+    location.replace(linkWith({ search: text.trim() || undefined }));
+  }
+  function findSoon(text: string): void {
+    clearTimeout(timer.current);
+    timer.current = window.setTimeout(() => find(fromVisible(text)), TYPING_MS);
   }
   useEffect(() => () => clearTimeout(timer.current), []);
 
-  const isOffline = show === "offline";
+  const search = params.search?.trim() || undefined;
+  const { List } = LISTS.find((list) => list.show === show) ?? LISTS[0];
   return (
     <div class={client === undefined ? undefined : "split"}>
       <section class="card" aria-label="Clients">
-        <Form class="toolbar" onSubmit={(fields) => search(fields.search)}>
+        <Form class="toolbar" onSubmit={(fields) => find(fields.search)}>
           <Field
             label="Search"
             name="search"
             placeholder="Part of a client id"
-            preset={params.search}
-            onInput={({ currentTarget }) => searchSoon(currentTarget.value)}
+            preset={search}
+            onInput={({ currentTarget }) => findSoon(currentTarget.value)}
           />
           <div class="tabs">
-            <a href={linkWith({ show: undefined })} aria-current={!isOffline}>
-              Connected
-            </a>
-            <a href={linkWith({ show: "offline" })} aria-current={isOffline}>
-              Offline
-            </a>
+            {LISTS.map((list) => (
+              <a
+                href={linkWith({ show: list.show, search: undefined })}
+                aria-current={search === undefined && list.List === List}
+              >
+                {list.title}
+              </a>
+            ))}
           </div>
         </Form>
-        {isOffline ? <Offline {...params} /> : <Connected {...params} />}
+        {search === undefined ? (
+          <List {...{ tenant, client }} />
+        ) : (
+          <Found {...{ tenant, client, search }} />
+        )}
       </section>
       {client !== undefined && <ClientDetail key={client} tenant={tenant} clientId={client} />}
     </div>
   );
 }
 
-function Connected({ tenant, search, client }: Params): JSX.Element {
-  const pages = usePages("listClients", { tenant, search }, REFRESH_MS);
-  const empty = (
-    <Empty title={search ? "No connected client matches" : "No client is connected"}>
-      {search ? <OpenById clientId={search} /> : "Clients appear here as they connect."}
-    </Empty>
-  );
+/** Whoever looks for a client does not know which list it is in, so a search covers them all. */
+function Found(params: Params & { search: string }): JSX.Element {
   return (
-    <Paged pages={pages} empty={empty}>
-      {(items) => (
-        <Table<views.Connection>
-          rows={items}
-          keyOf={({ clientId }) => clientId}
-          numeric={["Subscriptions", "In flight", "Queued", "Connected"]}
-          columns={{
-            Client: ({ clientId }) => <Choice clientId={clientId} chosen={client} />,
-            Edge: ({ edge }) => <code>{edge}</code>,
-            // The details take the room of these.
-            ...(client === undefined && {
-              User: ({ username }) => username && <Text value={username} />,
-              MQTT: ({ protocol }) => protocol,
-              Session: ({ isPersistent }) => (isPersistent ? "persistent" : "clean"),
-              Subscriptions: ({ subscriptionCount }) => number(subscriptionCount),
-              "In flight": ({ inflightCount }) => number(inflightCount),
-              Queued: ({ queuedBytes }) => size(queuedBytes),
-            }),
-            Connected: ({ connectedAtMs }) => <When atMs={connectedAtMs} />,
-          }}
-        />
-      )}
-    </Paged>
-  );
-}
-
-function Offline({ tenant, search, client }: Params): JSX.Element {
-  const pages = usePages("listSessions", { tenant, search }, REFRESH_MS);
-  const empty = (
-    <Empty title={search ? "No offline session matches" : "No session is offline"}>
-      {search ? <OpenById clientId={search} /> : "Persistent sessions wait here."}
-    </Empty>
-  );
-  return (
-    <Paged pages={pages} empty={empty}>
-      {(items) => (
-        <Table
-          rows={items}
-          keyOf={({ clientId }) => clientId}
-          numeric={["Disconnected", "Expires"]}
-          columns={{
-            Client: ({ clientId }) => <Choice clientId={clientId} chosen={client} />,
-            Disconnected: ({ offlineSinceMs }) => <When atMs={offlineSinceMs} />,
-            Expires: ({ expiresAtMs }) => (expiresAtMs ? <When atMs={expiresAtMs} /> : "never"),
-          }}
-        />
-      )}
-    </Paged>
-  );
-}
-
-function Choice({ clientId, chosen }: { clientId: string; chosen?: string }): JSX.Element {
-  return (
-    <a href={linkWith({ client: clientId })} aria-current={clientId === chosen}>
-      <Text value={clientId} />
-    </a>
-  );
-}
-
-/** A client that has left with no session is in neither list, but its history is kept. */
-function OpenById({ clientId }: { clientId: string }): JSX.Element {
-  return (
-    <a href={linkWith({ client: clientId })}>
-      Look up <Text value={clientId} /> as a whole id
-    </a>
+    <div class="found">
+      <section aria-label="Connected">
+        <h3>Connected</h3>
+        <Connected {...params} />
+      </section>
+      <section aria-label="Offline">
+        <h3>Offline</h3>
+        <Offline {...params} />
+      </section>
+      <section aria-label="Refused">
+        <h3>Refused</h3>
+        <RefusedConnects {...params} />
+      </section>
+      <p class="pager muted">
+        <span>
+          A client that left with no session is in no list.{" "}
+          <a href={linkWith({ client: params.search })}>
+            Look up <Text value={params.search} /> as a whole id
+          </a>
+        </span>
+      </p>
+    </div>
   );
 }

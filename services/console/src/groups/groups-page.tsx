@@ -6,7 +6,8 @@ import { Card, Facts, Fold } from "../parts/layout.tsx";
 import { Paged } from "../parts/paged.tsx";
 import { Empty } from "../parts/states.tsx";
 import { Table } from "../parts/table.tsx";
-import { ClientLink, Text } from "../parts/text.tsx";
+import { ClientLink, Text, When } from "../parts/text.tsx";
+import { Drops } from "../parts/trouble.tsx";
 import { linkTo, type Params } from "../shell/place.ts";
 
 const REFRESH_MS = 2000;
@@ -36,9 +37,7 @@ export function GroupsPage({ tenant }: Params): JSX.Element {
 }
 
 function Group(group: views.Group): JSX.Element {
-  const { shareName, filter, dispatcher, members, memberCount } = group;
-  const listed =
-    (members.length < memberCount ? "The first " : "") + counted(members.length, "member");
+  const { shareName, filter, dispatcher, dispatcherName, memberCount, offlineMemberCount } = group;
   const trace = (
     <a class="button" href={linkTo("fan-out", { filter })}>
       Trace
@@ -52,29 +51,57 @@ function Group(group: views.Group): JSX.Element {
           Members: (
             <span class={memberCount > 0 ? "light good" : "light warn"}>
               {number(memberCount)} online
+              {offlineMemberCount > 0 && `, ${number(offlineMemberCount)} offline`}
             </span>
           ),
           "Stored backlog": backlog(group.backlog),
           "Waiting in memory": size(group.queuedBytes),
-          "Dealt by edge": dispatcher === undefined ? "None" : <code>{dispatcher}</code>,
+          "Dispatched by": dispatcher ? (
+            <code title={dispatcher}>{dispatcherName}</code>
+          ) : (
+            "No edge"
+          ),
         }}
       />
-      {members.length > 0 && (
-        <Fold summary={listed} startsOpen={members.length <= OPEN_MEMBERS_MAX}>
-          <Table
-            rows={members.toSorted((a, b) => a.clientId.localeCompare(b.clientId))}
-            keyOf={({ clientId }) => clientId}
-            numeric={["QoS", "In flight"]}
-            columns={{
-              Member: ({ clientId }) => <ClientLink clientId={clientId} />,
-              Edge: ({ edge }) => <code>{edge}</code>,
-              Session: ({ isPersistent }) => (isPersistent ? "persistent" : "clean"),
-              QoS: ({ qos }) => qos,
-              "In flight": ({ inflightCount }) => number(inflightCount),
-            }}
-          />
-        </Fold>
-      )}
+      <Drops drops={group.drops} />
+      <Members {...group} />
     </Card>
+  );
+}
+
+function Members(group: views.Group): JSX.Element | null {
+  const members = [...group.members, ...group.offlineMembers];
+  if (members.length === 0) return null;
+  const isWhole = members.length >= group.memberCount + group.offlineMemberCount;
+  const listed = (isWhole ? "" : "The first ") + counted(members.length, "member");
+  return (
+    <Fold summary={listed} startsOpen={members.length <= OPEN_MEMBERS_MAX}>
+      <Table
+        rows={members.sort((a, b) => a.clientId.localeCompare(b.clientId))}
+        keyOf={({ clientId }) => clientId}
+        numeric={["QoS", "In flight"]}
+        columns={{
+          Member: ({ clientId }) => <ClientLink clientId={clientId} />,
+          State: (member) =>
+            "edge" in member ? (
+              <span class="light good">online</span>
+            ) : (
+              <span class="light warn">
+                offline
+                {member.offlineSinceMs !== undefined && (
+                  <span class="muted">
+                    , left <When atMs={member.offlineSinceMs} />
+                  </span>
+                )}
+              </span>
+            ),
+          Edge: (member) =>
+            "edge" in member ? <code title={member.edge}>{member.edgeName}</code> : "–",
+          Session: (member) => ("edge" in member && !member.isPersistent ? "clean" : "persistent"),
+          QoS: ({ qos }) => qos,
+          "In flight": (member) => ("edge" in member ? number(member.inflightCount) : "–"),
+        }}
+      />
+    </Fold>
   );
 }

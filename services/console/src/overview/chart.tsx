@@ -51,7 +51,8 @@ export function Chart(props: ChartProps): JSX.Element {
   }, [labels]);
 
   useEffect(() => {
-    const values = lines.map(({ valueOf }) => samples.map(valueOf));
+    // uPlot breaks a line at null, but draws through undefined.
+    const values = lines.map(({ valueOf }) => samples.map((each) => valueOf(each) ?? null));
     plot.current?.setData([samples.map(({ atMs }) => atMs), ...values]);
   }, [labels, samples]);
 
@@ -77,7 +78,7 @@ function plotOptions(colours: string[]): UPlot.Options {
     width: 0,
     height: HEIGHT_PX,
     ms: 1,
-    padding: [10, 24, 0, 0],
+    padding: [10, 32, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false } },
     scales: {

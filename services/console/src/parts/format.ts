@@ -38,5 +38,3 @@ export function backlog({ messages, bytes }: Pick<views.Backlog, "messages" | "b
 
 /** A reason's name, such as `queue_full`, as words. */
 export const words = (name: string): string => name.replaceAll("_", " ");
-
-export { visible } from "./spelling.ts";

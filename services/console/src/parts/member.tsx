@@ -7,7 +7,14 @@ export const KnownMembers = createContext<views.Status | undefined>(undefined);
 
 /** A process, by its host or pod name, with its id on hover. One that has left has only its id. */
 export function Member({ id }: { id: string }): JSX.Element {
-  const { edges = [], matchers = [], connectorProcesses = [] } = useContext(KnownMembers) ?? {};
-  const member = [...edges, ...matchers, ...connectorProcesses].find((each) => each.id === id);
-  return <code title={id}>{member?.host ?? id}</code>;
+  const {
+    edges = [],
+    matchers = [],
+    connectorProcesses = [],
+    silent = [],
+  } = useContext(KnownMembers) ?? {};
+  const member = [...edges, ...matchers, ...connectorProcesses, ...silent].find(
+    (each) => each.id === id,
+  );
+  return <code title={id}>{member?.name ?? id}</code>;
 }

@@ -7,7 +7,7 @@ const UNSEEN_IN_NAME =
   /(?! )[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}]|\\(?=u\{)|(?<=^|[ /]) | (?=$|[ /])/gu;
 
 /** Captures one character that is spelt out. */
-export const SPELT = /(\\u\{(?:10|[\da-f])?[\da-f]{1,4}\})/gi;
+export const SPELT = /(\\u\{(?:10|[\da-fA-F])?[\da-fA-F]{1,4}\})/g;
 
 const spell = (character: string): string => `\\u{${character.codePointAt(0)!.toString(16)}}`;
 

@@ -1,5 +1,6 @@
 // What is shown in place of data: that there is none, that it is coming, or why it cannot come.
 import type { ComponentChildren, JSX } from "preact";
+import { useEffect, useErrorBoundary } from "preact/hooks";
 import type { Query } from "../api/use-query.ts";
 import type { StreamStatus } from "../api/use-stream.ts";
 import { counted, timeOfDay } from "./format.ts";
@@ -49,11 +50,29 @@ export function Loaded<Data>({ query, missing, children }: LoadedProps<Data>): J
         !error && <Loading />
       ) : (
         <div class="loaded" aria-busy={isStale || error !== undefined}>
-          {children(data)}
+          <Guarded data={data}>{children}</Guarded>
         </div>
       )}
     </>
   );
+}
+
+type DataProps<Data> = Pick<LoadedProps<Data>, "children"> & { readonly data: Data };
+
+/** During an upgrade, an edge of another release may answer in a shape that this page cannot draw. */
+function Guarded<Data>(props: DataProps<Data>): JSX.Element {
+  const [failure, reset] = useErrorBoundary((error) => reportError(error)) as [unknown, () => void];
+  useEffect(() => () => reset(), [props.data]);
+  if (failure === undefined) return <Drawn {...props} />;
+  return (
+    <Problem note="It may be from another release: reload the page.">
+      The edge’s answer cannot be shown.
+    </Problem>
+  );
+}
+
+function Drawn<Data>({ data, children }: DataProps<Data>): JSX.Element {
+  return <>{children(data)}</>;
 }
 
 interface StreamControlsProps {

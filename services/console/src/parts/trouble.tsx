@@ -4,21 +4,23 @@ import { number, words } from "./format.ts";
 import { Table } from "./table.tsx";
 import { Text, When } from "./text.tsx";
 
-/** A client's recent drops and its last disconnect, as far as it has any. */
-export function Trouble({ drops, lastDisconnect }: views.History): JSX.Element {
+/** A client's recent drops, refused subscriptions and last disconnect, as far as it has any. */
+export function Trouble(history: views.History): JSX.Element {
+  const { drops, refusedFilters = [], lastDisconnect } = history;
   return (
     <>
-      {drops.length > 0 && (
+      <Drops drops={drops} />
+      {refusedFilters.length > 0 && (
         <>
-          <h3>Recent drops</h3>
+          <h3>Refused subscriptions</h3>
           <Table
-            rows={drops}
-            keyOf={({ reason }) => reason}
-            numeric={["Messages", "Last"]}
+            rows={refusedFilters}
+            keyOf={({ filter }) => filter}
+            numeric={["Last"]}
             columns={{
-              Reason: ({ reason }) => <span class="badge bad">{words(reason)}</span>,
-              Messages: ({ count }) => number(count),
-              Last: ({ lastAtMs }) => <When atMs={lastAtMs} />,
+              Filter: ({ filter }) => <Text value={filter} />,
+              Rule: ({ rule }) => <Text value={rule} />,
+              Last: ({ atMs }) => <When atMs={atMs} />,
             }}
           />
         </>
@@ -32,6 +34,25 @@ export function Trouble({ drops, lastDisconnect }: views.History): JSX.Element {
           </p>
         </>
       )}
+    </>
+  );
+}
+
+export function Drops({ drops }: Pick<views.History, "drops">): JSX.Element | null {
+  if (drops.length === 0) return null;
+  return (
+    <>
+      <h3>Recent drops</h3>
+      <Table
+        rows={drops}
+        keyOf={({ reason }) => reason}
+        numeric={["Messages", "Last"]}
+        columns={{
+          Reason: ({ reason }) => <span class="badge bad">{words(reason)}</span>,
+          Messages: ({ count }) => number(count),
+          Last: ({ lastAtMs }) => <When atMs={lastAtMs} />,
+        }}
+      />
     </>
   );
 }

@@ -32,7 +32,7 @@ export function App(): JSX.Element {
   const place = usePlace();
   // Asked on every page, so that the charts have a past when the operator comes back to them.
   const status = useQuery("status", {}, STATUS_MS);
-  const history = useHistory(status.data);
+  const history = useHistory(status);
   // Kept through an outage, so that the buttons and open dialogs stay.
   const operator = useRef<Operator>(undefined);
   operator.current = status.data?.operator ?? operator.current;
@@ -45,9 +45,7 @@ export function App(): JSX.Element {
 
   const ownTenant = operator.current?.tenant;
   const views: Record<PageName, JSX.Element> = {
-    overview: (
-      <Loaded query={status}>{(data) => <OverviewPage status={data} history={history} />}</Loaded>
-    ),
+    overview: <OverviewPage status={status} history={history} />,
     clients: <ClientsPage {...place} />,
     topics: <RetainedPage {...place} />,
     live: <LivePage {...place} />,
