@@ -14,16 +14,20 @@ const SCREENSHOTS = process.env.TEST_CONSOLE_SCREENSHOTS;
  */
 const EXPECTED_ERROR = /^Failed to load resource: (.*\/api\/|net::ERR_.*\/icon\.svg$)/;
 
+/** A name that Chromium takes for loopback, for a console that a proxy serves. */
+export const PROXY_HOST = "console.test";
+
 type Params = Record<string, string>;
 
 /** One tab of the console. Any script error, policy violation or foreign request fails the test. */
 export class Tab {
   readonly requests: URL[] = [];
-  readonly faults: string[] = [];
+  faults: string[] = [];
 
   constructor(
     readonly page: Page,
     readonly origin: string,
+    readonly path = "/",
   ) {
     page.setDefaultTimeout(PATIENCE_MS);
     page.on("pageerror", (error) => this.faults.push(String(error.stack)));
@@ -40,7 +44,12 @@ export class Tab {
   }
 
   async go(page: string, params: Params = {}): Promise<void> {
-    await this.page.goto(`${this.origin}/#/${page}?${new URLSearchParams(params)}`);
+    await this.page.goto(`${this.origin}${this.path}#/${page}?${new URLSearchParams(params)}`);
+  }
+
+  /** Forgets the faults so far that match. */
+  forgive(pattern: RegExp): void {
+    this.faults = this.faults.filter((fault) => !pattern.test(fault));
   }
 
   card(name: string): Locator {
@@ -62,6 +71,12 @@ export class Tab {
   /** The value under a name in a list of facts or figures. */
   fact(name: string): Promise<string> {
     return this.page.locator(`dt:text-is("${name}") + dd`).innerText();
+  }
+
+  /** Presses the button that asks a question, and then the one that confirms it. */
+  async confirm(verb: string): Promise<void> {
+    await this.button(verb).click();
+    await this.page.getByRole("dialog").getByRole("button", { name: verb }).click();
   }
 
   sees(text: string | RegExp): Promise<void> {
@@ -104,31 +119,59 @@ export function rowsOf(within: Locator): Promise<string[][]> {
     );
 }
 
-/** Runs Chromium for the enclosing file, and returns the way to open a process's console in it. */
-export function usingBrowser(): (at: { adminPort: number }) => Promise<Tab> {
-  let browser: Browser;
-  beforeAll(async () => {
-    const args = ["--disable-gpu", "--disable-quic"];
-    browser = await chromium.launch({ executablePath: findChromium(), args });
+/** How many separate stretches a chart's first line has, going by what is painted. */
+export function stretchesOf(chart: Locator): Promise<number> {
+  return chart.evaluate((card) => {
+    const canvas = card.querySelector("canvas")!;
+    const { width, height } = canvas;
+    if (width === 0) return 0;
+    const { data } = canvas.getContext("2d")!.getImageData(0, 0, width, height);
+    const colour = getComputedStyle(card.querySelector(".legend i")!).backgroundColor;
+    const wanted = colour.match(/\d+/g)!.map(Number);
+    const columns = Array<string>(width).fill(" ");
+    for (let at = 0; at < data.length; at += 4) {
+      const isLine = wanted.every((value, channel) => Math.abs(data[at + channel]! - value) < 12);
+      if (isLine && data[at + 3]! > 100) columns[(at / 4) % width] = "-";
+    }
+    return columns.join("").match(/-+/g)?.length ?? 0;
   });
+}
+
+interface Site {
+  readonly adminPort: number;
+  readonly host?: string;
+  readonly path?: string;
+}
+
+/** Runs Chromium for the enclosing file, and returns the way to open a process's console in it. */
+export function usingBrowser(): (at: Site) => Promise<Tab> {
+  let browser: Browser;
+  beforeAll(async () => void (browser = await launchChromium()));
   afterAll(() => browser?.close());
 
-  return async ({ adminPort }) => {
+  return async ({ adminPort, host = LOOPBACK, path }) => {
     const page = await browser.newPage({ locale: "en-GB", viewport: { width: 1360, height: 860 } });
-    const tab = new Tab(page, `http://${LOOPBACK}:${adminPort}`);
+    const tab = new Tab(page, `http://${host}:${adminPort}`, path);
     onTestFinished(async ({ task }) => {
       if (task.result?.state === "fail") console.error(await page.locator("body").innerText());
       await page.close();
-      expect(tab.faults).toEqual([]);
+      expect([...new Set(tab.faults)]).toEqual([]);
     });
     return tab;
   };
 }
 
-function findChromium(): string {
+function launchChromium(): Promise<Browser> {
+  const names = `--host-resolver-rules=MAP ${PROXY_HOST} ${LOOPBACK}`;
+  const args = ["--disable-gpu", "--disable-quic", "--no-proxy-server", names];
+  return chromium.launch({ executablePath: findProgram("chromium"), args });
+}
+
+export function findProgram(...names: string[]): string {
+  const script = names.map((name) => `command -v ${name}`).join(" || ");
   try {
-    return execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+    return execFileSync("sh", ["-c", script], { encoding: "utf8" }).trim();
   } catch {
-    throw new Error("The console's tests need `chromium` on the PATH.");
+    throw new Error(`The console's tests need \`${names[0]}\` on the PATH.`);
   }
 }

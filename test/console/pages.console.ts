@@ -91,11 +91,10 @@ test("the retained tree is browsed by keyboard, and a topic cleared", async ({
     for (let press = 0; press < downs; press++) await keyboard.press("ArrowDown");
   }
   await keyboard.press("Enter");
-  await tab.card(`${ns}/b//deep`).getByText("/wA=").waitFor();
-  await tab.sees("shown in base64");
+  await tab.card(`${ns}/b//deep`).getByText("ff 00").waitFor();
+  await tab.sees("This is not UTF-8.");
 
-  await tab.button("Clear").click();
-  await tab.page.getByRole("dialog").getByRole("button", { name: "Clear" }).click();
+  await tab.confirm("Clear");
   await tab.sees("Nothing is retained on this topic");
   await tab.field("Filter").fill(`${ns}/#`);
   await keyboard.press("Enter");
@@ -157,9 +156,26 @@ test("a share group shows its members and its backlog", async ({ e1, e2, connect
   await expect.poll(() => tab.fact("Stored backlog")).toMatch(/^3 messages/);
   await expect
     .poll(() => rowsOf(tab.card(ns)))
-    .toEqual([[worker.clientId, expect.any(String), "persistent", "1", "1"]]);
+    .toEqual([[worker.clientId, "online", expect.any(String), "persistent", "1", "1"]]);
   await tab.link(worker.clientId).click();
   await expect.poll(() => tab.fact("State")).toBe("connected");
+});
+
+test("an answer from another release is said to be unreadable, until the next", async ({
+  e1,
+  connect,
+  ns,
+}) => {
+  await connect(e1, { clientId: ns });
+  const tab = await openTab(e1);
+  const json = { items: [{ clientId: "with no counters", connectedAtMs: 0 }] };
+  await tab.page.route("**/api/v1/clients?*", (route) => route.fulfill({ json }));
+  await tab.go("clients");
+  await tab.sees("The edge’s answer cannot be shown.");
+
+  await tab.page.unrouteAll();
+  await tab.link(ns).waitFor();
+  tab.forgive(/^TypeError/);
 });
 
 test("the theme follows the system until one is chosen", async ({ e1 }) => {

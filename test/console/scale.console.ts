@@ -57,7 +57,8 @@ test(
       await tab.button("Next").click();
       await expectRows("Clients", "device-", PAGE_ROWS);
     });
-    await expectBounded(tab, 1, async () => {
+    // Among connected clients, offline sessions and refused connects.
+    await expectBounded(tab, 3, async () => {
       await tab.field("Search").fill(numbered("", CLIENTS - 1));
       await expectRows("Clients", "device-", CLIENTS - 1, 1);
     });

@@ -15,6 +15,9 @@ test("each page says when it is empty, and why it is refused", async ({ startClu
   const states = [
     ["clients", {}, "No client is connected"],
     ["clients", { show: "offline" }, "No session is offline"],
+    ["clients", { show: "top" }, "No client has any of these yet"],
+    ["clients", { show: "refused" }, "No connect has been refused"],
+    ["clients", { search: "nobody" }, "No offline session matches"],
     ["clients", { client: "nobody" }, "No such client"],
     ["topics", {}, "Nothing is retained"],
     ["topics", { filter: "a/#" }, "No retained topic matches"],
@@ -40,7 +43,7 @@ test("an outage is shown, and the page recovers by itself", async ({ startCluste
   const tab = await openTab(edge);
   await tab.go("overview");
   matcher.freeze();
-  await tab.sees("is not answering, so the figures below leave it out");
+  await tab.sees("is not answering, so the charts leave it out");
   await tab.screenshot("silent");
   await tab.link("Retained topics").click();
   await tab.sees("Loading…");
