@@ -1,7 +1,7 @@
 FROM node:26-trixie-slim AS build
 WORKDIR /app
 COPY . .
-RUN npm ci --ignore-scripts --no-audit --no-fund && npm run bundle
+RUN npm ci --omit=dev --ignore-scripts --no-audit --no-fund && npm run bundle
 
 # A stage of its own, so that a change to the source does not change this layer.
 FROM node:26-trixie-slim AS dependencies
@@ -13,6 +13,7 @@ FROM nats:2.15.1-alpine AS nats
 
 # `dunlin start` needs a shell, flock and a nats-server. Debian has the first two.
 FROM node:26-trixie-slim
+LABEL org.opencontainers.image.version=0.2.0
 WORKDIR /app
 COPY --from=nats /usr/local/bin/nats-server /usr/local/bin/nats-server
 COPY --from=dependencies /app/node_modules node_modules

@@ -1,8 +1,9 @@
 # A cluster to try things on: `docker compose up --build`. Anyone on this machine may connect.
 name: dunlin
 
-x-dunlin: &dunlin
-  build: .
+x-dunlin: &dunlin # The matcher builds it, once for all.
+  image: dunlin:0.2.0
+  pull_policy: never
   depends_on: [nats]
   restart: unless-stopped
   read_only: true
@@ -28,6 +29,7 @@ services:
 
   matcher:
     <<: *dunlin
+    build: .
     command: [matcher]
 
   nats:

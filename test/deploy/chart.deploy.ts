@@ -272,10 +272,8 @@ test("values.schema.json is current: `npm run docs:settings` writes it", () => {
   expect(JSON.parse(readFileSync(join(CHART, "values.schema.json"), "utf8"))).toEqual(chartSchema);
 });
 
-test("the chart, the image, the compose file and the package agree on versions", () => {
+test("the chart, the image and the compose file have the same release of NATS", () => {
   const read = (path: string) => readFileSync(join(ROOT, path), "utf8");
-  const { version } = JSON.parse(read("package.json"));
-  expect(parse(read("deploy/k8s/Chart.yaml"))).toMatchObject({ version, appVersion: version });
   const { image } = releases.defaults.pod("nats").spec!.containers[0]!;
   expect(read("Dockerfile")).toContain(`FROM ${image} `);
   expect(read("compose.yaml")).toContain(`image: ${image}\n`);

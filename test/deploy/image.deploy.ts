@@ -5,7 +5,7 @@ import { parse } from "yaml";
 import { Child } from "../support/child.ts";
 import { startCollector } from "./support/collector.ts";
 import { buildImage, inside, type Stage } from "./support/dockerfile.ts";
-import { cleanCopy, expectBroker, expectRoundTrip } from "./support/installed.ts";
+import { cleanCopy, expectMainJob, expectRoundTrip } from "./support/installed.ts";
 import { CLEAN_ENV, loopbackNetwork, newFile, newFolder, ROOT, run } from "./support/programs.ts";
 
 let image: Stage;
@@ -36,13 +36,15 @@ test("the image has no source and no build tools, and does not run as root", () 
   expect(image.config.USER).toMatch(/^[1-9]\d*:/);
 });
 
-test("its command runs a broker on the image's own nats-server, and is healthy", async (context) => {
+test("its command does the main job on the image's own Node and nats-server", async (context) => {
+  const major = /^node:(\d+)/.exec(image.base)![1];
+  expect(await run("node", ["--version"], { env: imageEnv })).toMatch(`v${major}.`);
   const [program, ...args] = JSON.parse(/\[.*/.exec(image.config.HEALTHCHECK!)![0]);
   const checkHealth = (port: number) =>
     run(program, args, { env: { ...imageEnv, DUNLIN_ADMIN_PORT: String(port) } });
 
   const command = [...entrypoint, ...JSON.parse(image.config.CMD!)];
-  await expectBroker(command, imageEnv, context, async (port) => void (await checkHealth(port)));
+  await expectMainJob(command, imageEnv, context, async (port) => void (await checkHealth(port)));
   expect(readdirSync(imageEnv.HOME!), "nothing was fetched").toEqual([]);
   expect(readdirSync(imageEnv.DUNLIN_DATA_DIR!)).not.toEqual([]);
 });

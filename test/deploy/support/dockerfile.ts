@@ -1,10 +1,13 @@
-// Follows the Dockerfile with no engine: each stage is a folder, and its base image is this machine.
-import { cpSync, mkdirSync, readFileSync, statSync } from "node:fs";
+// Follows the Dockerfile with no engine. Each stage is a folder, and its base image is this machine
+// with the release of Node or nats-server that the stage names.
+import { cpSync, mkdirSync, readFileSync, statSync, symlinkSync } from "node:fs";
 import { basename, join, posix, relative } from "node:path";
 import { natsBinary } from "../../support/nats-source.ts";
 import { CLEAN_ENV, newFolder, run } from "./programs.ts";
 
 export interface Stage {
+  /** The image that it starts from. */
+  readonly base: string;
   readonly root: string;
   workdir: string;
   readonly env: Record<string, string>;
@@ -12,7 +15,7 @@ export interface Stage {
   readonly config: Record<string, string>;
 }
 
-const DESCRIPTIVE = ["USER", "EXPOSE", "HEALTHCHECK", "ENTRYPOINT", "CMD"];
+const DESCRIPTIVE = ["LABEL", "USER", "EXPOSE", "HEALTHCHECK", "ENTRYPOINT", "CMD"];
 
 const linesOf = (path: string) =>
   readFileSync(path, "utf8")
@@ -49,7 +52,8 @@ export async function buildImage(context: string): Promise<Stage> {
       const script = rest
         .replaceAll(" /", ` ${stage.root}/`)
         .replaceAll("chown 1000:1000", `chown ${process.getuid!()}`);
-      const env = { ...CLEAN_ENV, ...stage.env, npm_config_prefer_offline: "true" };
+      const PATH = `${inside(stage, "/usr/local/bin")}:${CLEAN_ENV.PATH}`;
+      const env = { ...CLEAN_ENV, ...stage.env, PATH, npm_config_prefer_offline: "true" };
       await run("sh", ["-c", script], { cwd: inside(stage, "."), env });
     } else if (instruction === "ENV") {
       Object.assign(stage.env, Object.fromEntries(words.map((word) => word.split("="))));
@@ -66,12 +70,23 @@ export const inside = ({ root, workdir }: Stage, path: string) =>
   join(root, posix.resolve(workdir, path));
 
 async function baseImage(name: string): Promise<Stage> {
-  const stage = { root: newFolder(), workdir: "/", env: {}, config: {} };
+  const stage = { base: name, root: newFolder(), workdir: "/", env: {}, config: {} };
   mkdirSync(inside(stage, "/usr/local/bin"), { recursive: true });
   if (name.startsWith("nats:")) {
     cpSync(await natsBinary("2.15"), inside(stage, "/usr/local/bin/nats-server"));
+  } else {
+    const release = /^node:([\d.]+)/.exec(name)![1]!;
+    symlinkSync(await nodeBinary(release), inside(stage, "/usr/local/bin/node"));
   }
   return stage;
+}
+
+async function nodeBinary(release: string): Promise<string> {
+  const npx = ["--yes", "--prefer-offline", "--package", `node@${release}`, "--"];
+  const path = await run("npx", [...npx, "node", "--print", "process.execPath"], {
+    cwd: newFolder(),
+  });
+  return path.trim();
 }
 
 /** The last pattern that matches a path, or a folder above it, decides. */

@@ -27,25 +27,56 @@ export async function expectRoundTrip(publishUrl: string, subscribeUrl = publish
   await Promise.all([subscriber.endAsync(), publisher.endAsync()]);
 }
 
-/** Runs a broker on free loopback ports until it has shown that it works, and stops it. */
-export async function expectBroker(
+/** Starts a broker on free loopback ports. */
+async function startBroker(
   [command, ...args]: string[],
   env: NodeJS.ProcessEnv,
   context: TestContext,
-  whileRunning?: (adminPort: number) => Promise<void>,
-): Promise<void> {
-  const broker = new Child("dunlin", command!, args, {
+) {
+  const child = new Child("dunlin", command!, args, {
     ...env,
     DUNLIN_HOST: "127.0.0.1",
     DUNLIN_PORT: "0",
     DUNLIN_HTTP_PORT: "0",
     DUNLIN_ADMIN_PORT: "0",
   });
-  context.onTestFinished(async () => void (await broker.kill()));
-  const { port, adminPort } = (await broker.logged({ msg: "ready" })).fields;
-  await expectRoundTrip(`mqtt://127.0.0.1:${port}`);
-  const page = await fetch(`http://127.0.0.1:${adminPort}/`);
+  context.onTestFinished(async () => void (await child.kill()));
+  const { port, adminPort } = (await child.logged({ msg: "ready" })).fields;
+  return {
+    url: `mqtt://127.0.0.1:${port}`,
+    adminPort: Number(adminPort),
+    mosquitto: (program: "pub" | "sub", flags: string) =>
+      run(`mosquitto_${program}`, `-h 127.0.0.1 -p ${port} -q 1 ${flags}`.split(" ")),
+    stop: async () => expect(await child.stop()).toEqual({ code: 0, signal: null }),
+  };
+}
+
+/**
+ * Has an installed broker do its main job. Real clients publish and subscribe, and a persistent
+ * session and a retained message survive a restart.
+ */
+export async function expectMainJob(
+  command: string[],
+  env: NodeJS.ProcessEnv,
+  context: TestContext,
+  whileRunning?: (adminPort: number) => Promise<void>,
+): Promise<void> {
+  const first = await startBroker(command, env, context);
+  await expectRoundTrip(first.url);
+  const page = await fetch(`http://127.0.0.1:${first.adminPort}/`);
   expect(await page.text(), "the console").toMatch(/<!doctype html>/i);
-  await whileRunning?.(Number(adminPort));
-  expect(await broker.stop()).toEqual({ code: 0, signal: null });
+  await whileRunning?.(first.adminPort);
+
+  await first.mosquitto("sub", "-c -i sleeper -t orders -E");
+  await first.mosquitto("pub", "-t orders -m queued");
+  await first.mosquitto("pub", "-t state -m retained -r");
+  await first.stop();
+
+  const second = await startBroker(command, env, context);
+  await second.mosquitto("pub", "-t orders -m routed");
+  // It subscribes to another topic, so only its stored session can bring these.
+  const resumed = await second.mosquitto("sub", "-c -i sleeper -t other -C 2 -W 30");
+  expect(resumed).toBe("queued\nrouted\n");
+  expect(await second.mosquitto("sub", "-t state -C 1 -W 30")).toBe("retained\n");
+  await second.stop();
 }
