@@ -1,5 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
 import { SHARD_COUNT } from "@dunlin/topic";
+import { anchorsOf } from "../manual/pages.ts";
 import { until } from "../support/until.ts";
 import { NAMESPACE, Release } from "./support/helm.ts";
 import { LocalRelease } from "./support/local-release.ts";
@@ -12,7 +13,7 @@ const MAX_CONNECTIONS = 50_000;
 
 let release: Release;
 let alertsFile: string;
-let alerts: { alert?: string; expr: string | number }[];
+let alerts: { alert?: string; expr: string | number; annotations?: Record<string, string> }[];
 let panelQueries: string[];
 
 beforeAll(async () => {
@@ -45,6 +46,12 @@ test("promtool accepts the alerts and the dashboard's queries", async () => {
   );
   const report = await run("promtool", ["check", "rules", alertsFile, panelsFile]);
   expect(report.match(/SUCCESS: [1-9]\d* rules/g)).toHaveLength(2);
+});
+
+test("each alert links to an entry of its own in the runbook, and no entry is left over", () => {
+  const links = alerts.map(({ annotations }) => annotations!.runbook_url);
+  const entries = anchorsOf("docs/runbook.md").filter((anchor) => anchor.startsWith("dunlin"));
+  expect(links.toSorted()).toEqual(entries.map((anchor) => `docs/runbook.md#${anchor}`).sort());
 });
 
 test("every metric in a query is served by the pods that the query selects", async (context) => {

@@ -1,4 +1,5 @@
 # The words in capitals are filled in by templates/monitoring/_queries.tpl.
+# Each alert needs an entry in docs/runbook.md, to which templates/monitoring/alerts.yaml links it.
 
 - alert: DunlinHasNoEdge
   # A process serves its role's metrics only while it is a member of the cluster.

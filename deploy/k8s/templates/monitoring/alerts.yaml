@@ -1,4 +1,9 @@
 {{- if .Values.alerts.enabled -}}
+{{- $rules := include "dunlin.queries" (list . "files/alerts.yaml") | fromYamlArray -}}
+{{- $runbook := .Values.alerts.runbookUrl | default "docs/runbook.md" -}}
+{{- range $rules -}}
+{{- $_ := set .annotations "runbook_url" (print $runbook "#" (lower .alert)) -}}
+{{- end -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -10,5 +15,5 @@ spec:
   groups:
     - name: dunlin
       rules:
-        {{- include "dunlin.queries" (list . "files/alerts.yaml") | fromYamlArray | toYaml | nindent 8 }}
+        {{- toYaml $rules | nindent 8 }}
 {{- end }}
