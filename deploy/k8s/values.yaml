@@ -227,6 +227,8 @@ serviceMonitor:
 alerts:
   enabled: false
   labels: {}
+  # Where your team can read that page of the manual. Each alert links to its own entry in it.
+  runbookUrl: docs/runbook.md
 
 # A ConfigMap for Grafana's sidecar to find.
 dashboard:

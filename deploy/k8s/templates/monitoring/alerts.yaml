@@ -1,8 +1,7 @@
 {{- if .Values.alerts.enabled -}}
 {{- $rules := include "dunlin.queries" (list . "files/alerts.yaml") | fromYamlArray -}}
-{{- $runbook := .Values.alerts.runbookUrl | default "docs/runbook.md" -}}
 {{- range $rules -}}
-{{- $_ := set .annotations "runbook_url" (print $runbook "#" (lower .alert)) -}}
+{{- $_ := set .annotations "runbook_url" (print $.Values.alerts.runbookUrl "#" (lower .alert)) -}}
 {{- end -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
