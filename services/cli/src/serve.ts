@@ -10,9 +10,7 @@ import {
   toFamily,
   watchProcess,
   type Health,
-  type Metric,
   type MetricFamily,
-  type Service,
 } from "@dunlin/telemetry";
 import manifest from "../../../package.json" with { type: "json" };
 import { adminTlsFiles } from "./admin/tls.ts";
@@ -20,8 +18,9 @@ import { keepToken, makeToken, needsOwnToken } from "./admin/token/own-token.ts"
 import { announce, type Ports } from "./announce.ts";
 import type { Context } from "./context.ts";
 import { limitHeapGrowth } from "./heap-growth.ts";
-import type { Role } from "./settings/layout.ts";
+import { Services } from "./services.ts";
 import { connectorOptions, edgeOptions, matcherOptions } from "./settings/options.ts";
+import type { Role } from "./settings/schema.ts";
 import { readOperators } from "./settings/security-options.ts";
 import type { ParentLink } from "./workers/parent-link.ts";
 
@@ -37,38 +36,17 @@ export async function serve(
   const runs = (wanted: Role): boolean => role === wanted || role === "broker";
   const { settings, lifecycle } = context;
   const log = context.log.child({ role, pid: process.pid });
-  const services: Service[] = [];
+  const services = new Services(lifecycle);
   let edge: Edge | undefined;
-  let isStarted = false;
-
-  function add(service: Service): void {
-    services.push(service);
-    service.failed.catch((error: unknown) => lifecycle.fail(error));
-    lifecycle.onStop(() => service.stop());
-  }
 
   limitHeapGrowth();
   const { version } = manifest;
   const processMetrics = watchProcess(version);
-  const readMetrics = (): Metric[] => [
-    ...processMetrics(),
-    ...services.flatMap((service) => service.metrics()),
-    ...(api?.audit.metrics() ?? []),
-    {
-      name: "store_losses_total",
-      help: "Times that this process found stored data gone from NATS.",
-      type: "counter",
-      value: Math.max(0, ...services.map((service) => service.storeLosses())),
-    },
-  ];
   const self = {
     listen,
-    health: (): Health => ({
-      isReady:
-        isStarted && !lifecycle.signal.aborted && services.every((service) => service.isReady()),
-      problems: [...new Set(services.flatMap((service) => service.problems()))],
-    }),
-    metrics: (): MetricFamily[] => readMetrics().map(toFamily),
+    health: (): Health => services.health(),
+    metrics: (): MetricFamily[] =>
+      [...processMetrics(), ...services.metrics(), ...(api?.audit.metrics() ?? [])].map(toFamily),
   };
   const front = parent ?? self;
   const madeToken = !parent && runs("edge") && needsOwnToken(settings) ? makeToken() : undefined;
@@ -105,7 +83,7 @@ export async function serve(
   const spanExport = await startSpanExport({ serviceName, version, log });
   if (spanExport) lifecycle.onStop(() => spanExport.stop());
 
-  if (runs("matcher")) add(startMatcher({ ...matcherOptions(settings, log), spanExport }));
+  if (runs("matcher")) services.add(startMatcher({ ...matcherOptions(settings, log), spanExport }));
   if (api !== undefined) {
     const options = edgeOptions(settings, log);
     // So that status and the metrics report their failures, too.
@@ -113,16 +91,16 @@ export async function serve(
     edge = await startEdge({ ...options, listen: front.listen, spanExport }, () =>
       api.audit.flush(),
     );
-    add(edge);
+    services.add(edge);
   }
   const connectors = runs("connector") ? connectorOptions(settings, log) : undefined;
-  if (connectors !== undefined) add(startConnectors({ ...connectors, spanExport }));
-  isStarted = true;
+  if (connectors !== undefined) services.add(startConnectors({ ...connectors, spanExport }));
+
   const ports = { ...edge?.ports, adminPort: admin.port };
   if (parent) parent.start({ ...self, signal: lifecycle.signal, memberId: () => edge?.memberId() });
   else announce(log, ports, "listening");
 
-  await lifecycle.until(Promise.all(services.map((service) => service.ready)));
+  await services.untilReady();
   if (!parent) announce(log, ports, "ready");
   return ports;
 }

@@ -1,7 +1,6 @@
 import { type ListenerName, LISTENERS } from "@dunlin/edge";
-import type { Settings } from "./schema.ts";
+import type { Role, Settings } from "./schema.ts";
 
-export type Role = "edge" | "matcher" | "connector";
 export type PortSetting = (typeof LISTENERS)[ListenerName]["setting"] | "admin-port";
 
 /** One edge, matcher or connector process of a local cluster. */

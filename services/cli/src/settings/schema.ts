@@ -3,7 +3,8 @@ import * as kinds from "./kinds.ts";
 import { identity, natsCredentials, rules, tls } from "./security-schema.ts";
 import { optional, secretFile, type Setting } from "./setting.ts";
 
-export type CommandName = "start" | "edge" | "matcher" | "connector";
+export type Role = "edge" | "matcher" | "connector";
+export type CommandName = "start" | Role;
 
 const listenerNames = kinds.choices(...(Object.keys(LISTENERS) as ListenerName[]));
 

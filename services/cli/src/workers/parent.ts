@@ -10,8 +10,8 @@ import { keepToken, makeToken, needsOwnToken } from "../admin/token/own-token.ts
 import { announce, toPortSettings, type Ports } from "../announce.ts";
 import type { Context } from "../context.ts";
 import { runRole, type Running, type Started } from "../processes/role-process.ts";
-import type { Role } from "../settings/layout.ts";
 import { clusterOptions } from "../settings/options.ts";
+import type { Role } from "../settings/schema.ts";
 import { WORKER_VARIABLE, type Answers, type Heritage } from "./messages.ts";
 import { SharedPorts } from "./shared-ports.ts";
 import { healthOf, metricsOf } from "./whole.ts";

@@ -5,7 +5,8 @@ import { deferred, systemClock as clock, type Deferred } from "@dunlin/runtime";
 import type { Logger, MetricFamily } from "@dunlin/telemetry";
 import type { MemberId } from "@dunlin/wire";
 import type { TiedChild } from "../processes/tied-child.ts";
-import type { PortSetting, Role } from "../settings/layout.ts";
+import type { PortSetting } from "../settings/layout.ts";
+import type { Role } from "../settings/schema.ts";
 import type { Taker } from "./balancer.ts";
 import { LastingMetrics } from "./lasting-metrics.ts";
 import {
