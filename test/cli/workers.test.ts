@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { get } from "node:https";
@@ -298,6 +299,17 @@ test("with edges too, each edge has its workers, and none outlives the parent's 
   await broker.stop("SIGHUP");
   await expect.poll(() => pidsIn(broker.output).filter(isRunning)).toEqual([]);
 });
+
+test.runIf(process.platform === "linux")(
+  "a worker with no file descriptor left is passed over",
+  async ({ connect }) => {
+    const broker = await startBroker({ workers: 2 });
+    execFileSync("prlimit", [`--pid=${pidsOf(broker, 2)[0]}`, "--nofile=3:"]);
+    for (let count = 0; count < 4; count++) await connect(broker);
+    await broker.logged(/worker 2 could not take a connection/);
+    expect(await byWorker(broker, "connections")).toEqual([4]);
+  },
+);
 
 test("Ctrl-C stops every worker, after one welcome", async () => {
   const flags = [

@@ -1,9 +1,9 @@
 import { Socket } from "node:net";
 import { expect, test } from "vitest";
 import { VirtualClock } from "../../../../packages/runtime/src/virtual-clock.testing.ts";
-import { Balancer, PATIENCE_MS, WAIT_MS_MAX } from "./balancer.ts";
+import { Balancer, PATIENCE_MS, SLOW_MS, WAIT_MS_MAX } from "./balancer.ts";
 
-type Fitness = "ready" | "unready" | "stopping" | "silent" | undefined;
+type Fitness = "ready" | "unready" | "stopping" | "stuck" | undefined;
 
 function rig(...workers: [Fitness, number][]) {
   const clock = new VirtualClock();
@@ -44,8 +44,8 @@ test.for<[string, [Fitness, number], [Fitness, number]]>([
   ["fewer clients", ["ready", 5], ["ready", 4]],
   ["a ready one over one that is joining", ["unready", 0], ["ready", 9]],
   ["one that is joining over one that is draining", ["stopping", 0], ["unready", 9]],
-  ["one that is draining over one that is stuck", ["silent", 0], ["stopping", 9]],
-  ["any over one that has closed the port", [undefined, 0], ["silent", 9]],
+  ["one that is draining over one that is stuck", ["stuck", 0], ["stopping", 9]],
+  ["any over one that has closed the port", [undefined, 0], ["stuck", 9]],
 ])("it prefers %s", ([, worse, better]) => {
   const { add, counts } = rig(worse, better);
   add();
@@ -61,13 +61,26 @@ test("equal workers take turns", () => {
   expect(counts()).toEqual([2, 2]);
 });
 
-test("a connection waits for the best worker, but not for long, and never goes to one less fit", async () => {
+test("a connection waits for the best worker, unless that is slow, and never goes to one less fit", async () => {
   const { clock, add, counts } = rig(["ready", 0], ["ready", 9], ["unready", 0]);
   for (let count = 0; count < 3; count++) add();
-  await clock.advance(PATIENCE_MS - 1);
+  await clock.advance(SLOW_MS - 1);
   expect(counts()).toEqual([1, 0, 0]);
   await clock.advance(10 * PATIENCE_MS);
   expect(counts()).toEqual([1, 1, 0]);
+});
+
+test("a queue for the best worker spills over to the others", async () => {
+  const { clock, takers, add, counts } = rig(["ready", 0], ["ready", 9]);
+  add();
+  add();
+  // As if it were kept busy by the admin port.
+  for (let ms = 0; ms < PATIENCE_MS; ms += 100) {
+    expect(counts()).toEqual([1, 0]);
+    takers[0]!.busySinceMs = clock.monotonicMs();
+    await clock.advance(100);
+  }
+  expect(counts()).toEqual([1, 1]);
 });
 
 test("a connection that is given back keeps its place, unless the port has closed", async () => {

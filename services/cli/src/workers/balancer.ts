@@ -3,13 +3,15 @@ import { Queue, type Clock, type Timer } from "@dunlin/runtime";
 import type { PortSetting } from "../settings/layout.ts";
 
 /** How long a connection waits for the best worker, before any free one that is as fit will do. */
-export const PATIENCE_MS = 250;
+export const PATIENCE_MS = 1000;
+/** Nobody waits for a worker that has taken this long over one connection. */
+export const SLOW_MS = 250;
 /** Clients have given up by then. */
 export const WAIT_MS_MAX = 30_000;
 const RETRY_MS = 50;
 
 /** From best to worst. A worker is given connections only while none is fitter. */
-const FITNESS = ["ready", "unready", "stopping", "silent"] as const;
+const FITNESS = ["ready", "unready", "stopping", "stuck"] as const;
 
 /** A worker, as the balancer sees it. */
 export interface Taker {
@@ -93,7 +95,7 @@ export class Balancer<T extends Taker> {
     const best = FITNESS.find((each) => takers.some((taker) => taker.fitnessFor(port) === each));
     if (best === undefined) return undefined;
     const isWorthWaitingFor = ({ busySinceMs }: T): boolean =>
-      busySinceMs === undefined || nowMs - Math.min(sinceMs, busySinceMs) < PATIENCE_MS;
+      busySinceMs === undefined || (nowMs - sinceMs < PATIENCE_MS && nowMs - busySinceMs < SLOW_MS);
     const { costOf } = this.options;
     const [chosen] = takers
       .filter((taker) => taker.fitnessFor(port) === best && isWorthWaitingFor(taker))

@@ -20,6 +20,8 @@ import {
 
 /** After this long without a word, a worker is passed over. */
 const SILENT_MS = 3 * HEARTBEAT_MS;
+/** So is one that could not receive a connection, for this long. */
+const FULL_MS = 5000;
 /** A scrape waits this long for a worker, and then gives its last figures. */
 const MEASURE_MS_MAX = 2000;
 
@@ -63,6 +65,7 @@ export class Worker implements Taker {
   #silentMs = 0;
   #handover: Handover | undefined;
   #handoverCount = 0;
+  #lostAtMs = -Infinity;
   #measuring: Deferred<void> | undefined;
   readonly #metrics = new LastingMetrics(clock);
 
@@ -97,6 +100,7 @@ export class Worker implements Taker {
     this.#child = child;
     this.startCount++;
     this.#wasReady = false;
+    this.#lostAtMs = -Infinity;
     this.startedAtMs = clock.monotonicMs();
     const heartbeat = setInterval(() => this.#checkPulse(child), HEARTBEAT_MS);
     child.on("message", (message: ToParent) => this.#receive(child, message));
@@ -111,7 +115,7 @@ export class Worker implements Taker {
 
   fitnessFor(port: PortSetting): ReturnType<Taker["fitnessFor"]> {
     if (!this.#child?.connected || !this.report?.ports.includes(port)) return undefined;
-    if (this.#isSilent) return "silent";
+    if (this.#isSilent || clock.monotonicMs() - this.#lostAtMs < FULL_MS) return "stuck";
     if (this.report.isStopping) return "stopping";
     return this.report.isReady ? "ready" : "unready";
   }
@@ -181,8 +185,14 @@ export class Worker implements Taker {
   #endHandover(outcome: Outcome): void {
     const handover = this.#handover;
     this.#handover = undefined;
-    if (outcome === "declined") handover?.giveBack();
-    else handover?.socket.destroy();
+    if (outcome === "taken") return void handover?.socket.destroy();
+    if (outcome === "lost") {
+      this.#lostAtMs = clock.monotonicMs();
+      this.options.log.warn(
+        `${this.name} could not take a connection: check its limit on open files`,
+      );
+    }
+    handover?.giveBack();
   }
 
   #endMeasuring(): void {
