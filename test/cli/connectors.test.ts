@@ -3,16 +3,16 @@ import { scratchFolder, startEndpoint } from "../cluster/connector-rig.ts";
 import { test } from "../support/fixtures.ts";
 import { refusal, startBroker } from "./command.ts";
 
-test.for([1, 2])(
-  "start with %i edges runs the connectors, from the first message on",
-  async (edges, { connect, defer }) => {
+test.for([{ edges: 1 }, { edges: 2 }, { workers: 2 }])(
+  "start with %j runs the connectors, from the first message on",
+  async (layout, { connect, defer }) => {
     const [endpoint, files] = [await startEndpoint(), scratchFolder()];
     defer(() => [endpoint.close(), files.remove()]);
     const path = files.write("connectors.yaml", {
       ...endpoint.hook("all", ["#"]),
       unreachable: { type: "nats", url: "nats://127.0.0.1:1", prefix: "iot", out: ["#"] },
     });
-    const broker = await startBroker({ edges, "connectors-file": path });
+    const broker = await startBroker({ ...layout, "connectors-file": path });
 
     expect(await (await connect(broker)).publish("a", "first")).toBe(0);
     expect(await endpoint.received("all", 1)).toMatchObject([{ payload: "first" }]);
