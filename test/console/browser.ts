@@ -6,7 +6,7 @@ import { LOOPBACK } from "../support/ports.ts";
 import { PATIENCE_MS } from "../support/until.ts";
 
 /** A folder for pictures of the states that the tests pass through. */
-const SCREENSHOTS = process.env.TEST_CONSOLE_SCREENSHOTS;
+export const SCREENSHOTS = process.env.TEST_CONSOLE_SCREENSHOTS;
 
 /**
  * The API's refusals and an edge's outage, which the page is meant to meet. An outage can also
@@ -119,22 +119,20 @@ export function rowsOf(within: Locator): Promise<string[][]> {
     );
 }
 
-/** How many separate stretches a chart's first line has, going by what is painted. */
-export function stretchesOf(chart: Locator): Promise<number> {
-  return chart.evaluate((card) => {
-    const canvas = card.querySelector("canvas")!;
-    const { width, height } = canvas;
-    if (width === 0) return 0;
-    const { data } = canvas.getContext("2d")!.getImageData(0, 0, width, height);
-    const colour = getComputedStyle(card.querySelector(".legend i")!).backgroundColor;
-    const wanted = colour.match(/\d+/g)!.map(Number);
-    const columns = Array<string>(width).fill(" ");
-    for (let at = 0; at < data.length; at += 4) {
-      const isLine = wanted.every((value, channel) => Math.abs(data[at + channel]! - value) < 12);
-      if (isLine && data[at + 3]! > 100) columns[(at / 4) % width] = "-";
-    }
-    return columns.join("").match(/-+/g)?.length ?? 0;
-  });
+/** Runs in the page: how many separate stretches of its first line a chart's card has painted. */
+export function countStretches(card: Element): number {
+  const canvas = card.querySelector("canvas");
+  if (!canvas?.width) return 0;
+  const { width, height } = canvas;
+  const { data } = canvas.getContext("2d")!.getImageData(0, 0, width, height);
+  const colour = getComputedStyle(card.querySelector(".legend i")!).backgroundColor;
+  const wanted = colour.match(/\d+/g)!.map(Number);
+  const columns = Array<string>(width).fill(" ");
+  for (let at = 0; at < data.length; at += 4) {
+    const isLine = wanted.every((value, channel) => Math.abs(data[at + channel]! - value) < 12);
+    if (isLine && data[at + 3]! > 100) columns[(at / 4) % width] = "-";
+  }
+  return columns.join("").match(/-+/g)?.length ?? 0;
 }
 
 interface Site {

@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { expect } from "vitest";
 import { test } from "../support/fixtures.ts";
-import { rowsOf, stretchesOf, type Tab, usingBrowser } from "./browser.ts";
+import { countStretches, rowsOf, type Tab, usingBrowser } from "./browser.ts";
 
 const openTab = usingBrowser();
 const SMALL = { properties: { maximumPacketSize: 100 } };
@@ -28,7 +28,7 @@ test("a frozen edge is red long before its lease ends, and a lost API is a gap",
   await tab.go("overview");
   // The page's own wait for other requests is longer than this.
   const lights = expect.poll(() => lightsOf(tab), { timeout: 20_000 });
-  const stretches = expect.poll(() => stretchesOf(tab.card("Connections")));
+  const stretches = expect.poll(() => tab.card("Connections").evaluate(countStretches));
   await lights.toEqual([
     [first, "good"],
     [second, "good"],
@@ -84,13 +84,13 @@ test("what happened on an edge outlasts its death, and a restart", async ({
   const totals = () => Promise.all([tab.fact("Total received"), tab.fact("Total dropped")]);
   await expect.poll(totals).toEqual(["3", "2"]);
   const drops = tab.card("Drops a second");
-  await expect.poll(() => stretchesOf(drops)).toBe(1);
+  await expect.poll(() => drops.evaluate(countStretches)).toBe(1);
 
   await doomed!.kill();
   await expect.poll(() => lightsOf(tab)).toHaveLength(1);
   expect(await totals()).toEqual(["3", "2"]);
   expect(await drops.innerText()).toContain("too large");
-  expect(await stretchesOf(drops)).toBe(1);
+  expect(await drops.evaluate(countStretches)).toBe(1);
   await tab.screenshot("killed-edge");
   await tab.page.reload();
   expect(await totals()).toEqual(["3", "2"]);
