@@ -96,7 +96,7 @@ test("behind HAProxy, the console carries on while its edge is replaced", async 
   await tab.screenshot("replaced");
 
   await second.stop();
-  await tab.sees("The request did not reach the admin API: it got 503.");
+  await tab.sees("No answer came from the admin API, only a 503.");
   await tab.screenshot("no-edge-behind-proxy");
   await edgeAt(2);
   await tab.sees("The stream broke 2 times");

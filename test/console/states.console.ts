@@ -43,7 +43,7 @@ test("an outage is shown, and the page recovers by itself", async ({ startCluste
   const tab = await openTab(edge);
   await tab.go("overview");
   matcher.freeze();
-  await tab.sees("is not answering, so the charts leave it out");
+  await tab.sees(/^The matcher .* is not answering/);
   await tab.screenshot("silent");
   await tab.link("Retained topics").click();
   await tab.sees("Loading…");

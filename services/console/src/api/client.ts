@@ -137,7 +137,7 @@ async function send(
   const { error } = (await response.json().catch(() => ({}))) as { error?: unknown };
   if (typeof error === "string") throw new ApiError(response.status, error);
   // A proxy's own answer. Its 404, say, does not mean that there is no such client.
-  throw new ApiError(0, `The request did not reach the admin API: it got ${response.status}.`);
+  throw new ApiError(0, `No answer came from the admin API, only a ${response.status}.`);
 }
 
 export function toQuery(fields: object): string {

@@ -35,7 +35,8 @@ function Alerts({ silent, edges }: views.Status): JSX.Element {
     <>
       {silent.map(({ id, name, role }) => (
         <p class="notice bad" role="alert" key={id}>
-          The {role} <code title={id}>{name}</code> is not answering, so the charts leave it out.
+          The {role} <code title={id}>{name}</code> is not answering
+          {role === "edge" && ", so the charts leave it out"}.
         </p>
       ))}
       {edges.flatMap(({ id, name, failedReloads = [] }) =>

@@ -34,7 +34,7 @@ export function PublishForm({ tenant, topic }: { tenant?: string; topic?: string
           <textarea
             name="payload"
             rows={6}
-            placeholder="Empty, with Retain, clears the topic"
+            placeholder={"Empty, with Retain, clears the topic.\n\\u{d} is a carriage return."}
             spellcheck={false}
             onPaste={pasteExactly}
           />
