@@ -6,6 +6,15 @@ export const dropSchema = z
   .readonly();
 export type Drop = z.infer<typeof dropSchema>;
 
+/** A session or a group, and how many messages its inbox has dropped. */
+export const inboxLoss = z.object({
+  owner: z.union([
+    z.object({ tenant: z.string(), clientId: z.string() }),
+    z.object({ tenant: z.string(), shareName: z.string(), filter: z.string() }),
+  ]),
+  count: z.number(),
+});
+
 /** One for each reason. It changes none of those that it is given. */
 export function sumDrops(...lists: (readonly Drop[] | undefined)[]): Drop[] {
   const sum: Drop[] = [];

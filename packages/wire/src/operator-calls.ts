@@ -2,7 +2,7 @@
 import { z } from "zod";
 import { CLIENT_MEASURES, type views } from "@dunlin/admin";
 import { takes } from "./call.ts";
-import type { Drop } from "./drops.ts";
+import { inboxLoss, type Drop } from "./drops.ts";
 import { registryCalls } from "./registry-calls.ts";
 import type { Disconnect, RefusedFilter } from "./stored.ts";
 
@@ -75,6 +75,8 @@ export const operatorCalls = {
   storeStatus: takes(z.null()).gives<views.Store>(),
 
   // To an edge.
+  /** Counts and logs messages that have expired in inboxes. */
+  reportExpired: takes(z.array(inboxLoss)).gives<null>(),
   edgeStatus: takes(z.null()).gives<views.EdgeStatus>(),
   listTenants: takes(paging).gives<views.Page<views.Tenant>>(),
   tenantFigures: takes(text).gives<views.Figures>(),

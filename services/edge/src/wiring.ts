@@ -2,7 +2,7 @@
 // type lists what it uses. A call to a higher layer is passed as a function.
 import { StoredConnectors, type Member, type RoleWork } from "@dunlin/cluster";
 import { KeyedMutex, Limiter, RateLimiters } from "@dunlin/runtime";
-import { DRAINING, isConnectorGroup } from "@dunlin/wire";
+import { DRAINING } from "@dunlin/wire";
 import { ConnectorAdmin } from "./admin/connectors.ts";
 import { DeviceTenants } from "./admin/device-tenants.ts";
 import { edgeMetrics } from "./admin/metrics.ts";
@@ -302,17 +302,8 @@ export function wireEdge(cluster: Member, options: WiringOptions): WiredEdge {
     tendSession: (due) => drain.unlessDraining(() => sessionStore.handleDue(due)),
     endOverflowing: ({ session, inbox }) =>
       drain.unlessDraining(() => sessionStore.endOverflowing(session, inbox)),
-    reportOverflows: (overflows) => {
-      for (const { owner, count } of overflows) {
-        const isConnector = "shareName" in owner && isConnectorGroup(owner);
-        drops.countReported(
-          "inbox_full",
-          isConnector ? { connector: owner.shareName } : owner,
-          count,
-        );
-      }
-      return null;
-    },
+    reportOverflows: (losses) => (drops.countReported("inbox_full", losses), null),
+    reportExpired: (losses) => (drops.countReported("expired", losses), null),
     publishArrivals: ({ connector, arrivals }) =>
       drain.isDraining
         ? DRAINING

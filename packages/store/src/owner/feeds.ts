@@ -90,7 +90,11 @@ export class Feeds {
       }
       if (isNextIdTaken || nextIndex % (INBOX_PACKET_IDS / 4) === INBOX_PACKET_IDS / 8)
         journal.hurry();
-      if (!isNextIdTaken) return inbox.take();
+      if (isNextIdTaken) continue;
+      const item = inbox.take();
+      // Expired messages have been passed over, and with them perhaps the index that hurries.
+      if (inbox.nextIndex > nextIndex + 1) journal.hurry();
+      return item;
     }
     return undefined;
   }

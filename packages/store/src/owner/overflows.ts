@@ -157,12 +157,19 @@ export class Overflows {
   }
 
   /** A client that has a packet id and never sees it released takes its next use for a repeat. */
-  private needsPubrel(inbox: Inbox, { index, options }: OpenItem): boolean {
-    const state = this.journal.state.sessionOf(inbox.number)?.record.state;
-    if (state === undefined || options.qos < 2 || inbox.open.length > INBOX_PACKET_IDS / 2)
-      return false;
-    return index < Math.max(state.sentBefore, state.unsureBefore);
+  private needsPubrel(inbox: Inbox, item: OpenItem): boolean {
+    return inbox.open.length <= INBOX_PACKET_IDS / 2 && hasBegun(this.journal.state, inbox, item);
   }
+}
+
+/** Whether it is at QoS 2, and its session's client may have been sent it on an earlier connection. */
+export function hasBegun(
+  state: PartitionState,
+  inbox: Inbox,
+  { index, options }: OpenItem,
+): boolean {
+  const session = options.qos === 2 ? state.sessionOf(inbox.number)?.record.state : undefined;
+  return session !== undefined && index < Math.max(session.sentBefore, session.unsureBefore);
 }
 
 function keepsAll({ inboxOverflow }: InboxLimits): boolean {

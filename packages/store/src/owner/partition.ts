@@ -13,6 +13,7 @@ import type { BucketName } from "../state/entries.ts";
 import { bucketBytesOf, indexBytesOf, messageBytesOf } from "../state/sizes.ts";
 import type { PartitionState, StateListener } from "../state/state.ts";
 import { Batch, type BatchDeps } from "./batch.ts";
+import { Expiry } from "./expiry.ts";
 import { Feeds } from "./feeds.ts";
 import { Outputs, type EdgeLinks } from "./outputs.ts";
 import { Overflows, type OverflowListener } from "./overflows.ts";
@@ -59,6 +60,7 @@ export class Partition implements BatchDeps, Occupant {
   readonly lostRetained: LostRetained;
   readonly refusals = new Refusals();
   overflows!: Overflows;
+  expiry!: Expiry;
   recordCount = 0;
   writtenBytes = 0;
   private untidyBytes = 0;
@@ -149,6 +151,13 @@ export class Partition implements BatchDeps, Occupant {
     const { journal, feeds, retainedWrites } = this;
     this.state.listener = { ...listener, onInboxRemoved: (inbox) => feeds.remove(inbox) };
     this.overflows = new Overflows(scope.clock, journal, feeds, listener);
+    this.expiry = new Expiry({
+      scope,
+      journal,
+      feeds,
+      isAlive: (member) => this.deps.links.has(member),
+      onDropped: () => listener.onDropped(),
+    });
     room.add(number, this, scope);
     this.refusals.restore(this.state.edges);
     this.forgetDeadEdges();
@@ -156,6 +165,7 @@ export class Partition implements BatchDeps, Occupant {
     scope.every(TICK_MS, () => {
       this.overflows.recheck(scope.clock.monotonicMs());
       if (journal.stall !== undefined) return;
+      this.expiry.start();
       retainedWrites.start();
       cursorWrites.start();
       this.tidy();

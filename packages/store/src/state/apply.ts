@@ -1,5 +1,5 @@
 import type { ByteReader } from "@dunlin/protocol";
-import { FormatError, readJson, readOptions, readOrigin } from "@dunlin/wire";
+import { expiryOfParcel, FormatError, readJson, readOptions, readOrigin } from "@dunlin/wire";
 import { EntryKind, type Change } from "./entries.ts";
 import type { PartitionState } from "./state.ts";
 
@@ -18,13 +18,17 @@ function applyEntry(state: PartitionState, reader: ByteReader, record: number): 
   switch (kind) {
     case EntryKind.Message: {
       const size = reader.uint();
-      return state.table.locate(subject, record, reader.skip(size), size);
+      const offset = reader.skip(size);
+      const expiry = Math.ceil(expiryOfParcel(reader.bytes, offset, offset + size) / 1000);
+      return state.table.locate(subject, record, offset, size, expiry < 2 ** 32 ? expiry : 0);
     }
     case EntryKind.Enqueue: {
       const origin = readOrigin(reader);
+      const expiry = state.table.expiryOf(subject);
       for (let left = reader.uint(); left > 0; left--) {
         const inbox = state.inboxes.get(reader.uint())!;
         inbox.push(subject, readOptions(reader));
+        if (expiry > 0) state.noteExpiry(inbox, expiry);
         if (origin !== undefined) state.noteOrigin(inbox, origin);
       }
       return;
@@ -40,6 +44,11 @@ function applyEntry(state: PartitionState, reader: ByteReader, record: number): 
       inbox.missedCount += count;
       return state.addDrops(inbox, [{ reason: "inbox_full", count, lastAtMs: reader.uint() }]);
     }
+    case EntryKind.Expire: {
+      const [inbox, lastIndex, count] = [state.inboxes.get(subject)!, reader.uint(), reader.uint()];
+      inbox.remove(lastIndex + 1 - count, lastIndex + 1);
+      return state.addDrops(inbox, [{ reason: "expired", count, lastAtMs: reader.uint() }]);
+    }
     case EntryKind.Retain:
       return state.retain(reader.text(), subject, ownCopy(reader.sized()));
     case EntryKind.Batch: {
@@ -47,11 +56,21 @@ function applyEntry(state: PartitionState, reader: ByteReader, record: number): 
       return state.noteBatch(reader.text(), subject, floor, ownCopy(reader.sized()));
     }
     case EntryKind.Location:
-      return state.table.locate(subject, reader.uint(), reader.uint(), reader.uint());
+      return state.table.locate(
+        subject,
+        reader.uint(),
+        reader.uint(),
+        reader.uint(),
+        reader.uint(),
+      );
     case EntryKind.Items: {
       const inbox = state.inboxes.get(subject)!;
-      for (let left = reader.uint(); left > 0; left--)
-        inbox.push(reader.uint(), readOptions(reader));
+      for (let left = reader.uint(); left > 0; left--) {
+        const slot = reader.uint();
+        inbox.push(slot, readOptions(reader));
+        const expiry = state.table.expiryOf(slot);
+        if (expiry > 0) state.noteExpiry(inbox, expiry);
+      }
       return;
     }
     default:

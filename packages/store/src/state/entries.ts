@@ -29,6 +29,7 @@ export const EntryKind = {
   Location: 9,
   Items: 10,
   Miss: 11,
+  Expire: 12,
 } as const;
 
 /** A subscription that has changed, of which the shards' owners and the edges may not know yet. */
@@ -116,6 +117,14 @@ export class EntryWriter {
     this.bytes.uint(Math.floor(atMs));
   }
 
+  /** This many messages, up to and with that index, have expired. */
+  expire(inbox: number, lastIndex: number, count: number, atMs: number): void {
+    this.begin(EntryKind.Expire, inbox);
+    this.bytes.uint(lastIndex);
+    this.bytes.uint(count);
+    this.bytes.uint(Math.floor(atMs));
+  }
+
   /** An empty value clears the topic. */
   retain(key: string, revision: number, value: Buffer): void {
     this.begin(EntryKind.Retain, revision);
@@ -136,15 +145,16 @@ export class EntryWriter {
     writeJson(this.bytes, change);
   }
 
-  /** In a snapshot, where a message lies. */
-  location(slot: number, record: number, offset: number, size: number): void {
+  /** In a snapshot, where a message lies, and when it expires. */
+  location(slot: number, record: number, offset: number, size: number, expiry = 0): void {
     this.begin(EntryKind.Location, slot);
     this.bytes.uint(record);
     this.bytes.uint(offset);
     this.bytes.uint(size);
+    this.bytes.uint(expiry);
   }
 
-  /** In a snapshot, an inbox's next messages. Call `item` for each. */
+  /** In a snapshot, an inbox's next messages. Call `item` for each, and for each gap. */
   items(inbox: number, count: number): void {
     this.begin(EntryKind.Items, inbox);
     this.bytes.uint(count);

@@ -27,12 +27,19 @@ const LAYOUTS = {
   Retain: (r) => ({ revision: r.uint(), key: r.text(), value: r.sized() }),
   Batch: (r) => ({ number: r.uint(), floor: r.uint(), edge: r.text(), results: r.sized() }),
   Change: (r) => ({ change: readJson(r) as Change }),
-  Location: (r) => ({ slot: r.uint(), record: r.uint(), offset: r.uint(), size: r.uint() }),
+  Location: (r) => ({
+    slot: r.uint(),
+    record: r.uint(),
+    offset: r.uint(),
+    size: r.uint(),
+    expiry: r.uint(),
+  }),
   Items: (r) => ({
     inbox: r.uint(),
     items: repeat<Item>(r, () => ({ slot: r.uint(), options: readOptions(r) })),
   }),
   Miss: (r) => ({ inbox: r.uint(), count: r.uint(), atMs: r.uint() }),
+  Expire: (r) => ({ inbox: r.uint(), index: r.uint(), count: r.uint(), atMs: r.uint() }),
 } satisfies Record<keyof typeof EntryKind, (reader: ByteReader) => object>;
 
 type Layouts = typeof LAYOUTS;

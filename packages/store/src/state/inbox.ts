@@ -14,6 +14,12 @@ export const INBOX_PACKET_IDS = 32_768;
 
 /** A waiting message is one number: its slot times this, plus the number of its options. */
 const OPTIONS_MAX = 2 ** 24;
+/**
+ * What is left of an expired message, so that those behind it keep their indexes. A queue never
+ * begins with one. It has NO_SLOT, and in a snapshot a subscription id that no client can use.
+ */
+const GAP = OPTIONS_MAX - 1;
+const GAP_OPTIONS: DeliveryOptions = { qos: 1, flag: false, subscriptionIds: [0] };
 const COMPACT_AFTER = 1024;
 const EXACT_LENGTH_MAX = 32;
 
@@ -43,6 +49,8 @@ export class Inbox {
   readonly open: OpenItem[] = [];
   /** The index of the first message in the queue. */
   nextIndex = 0;
+  /** `queuedCount` includes these. */
+  gapCount = 0;
   seen: SeenOrigins | undefined;
   private queue: number[] = [];
   private head = 0;
@@ -77,7 +85,10 @@ export class Inbox {
   }
 
   push(slot: number, options: DeliveryOptions): void {
-    const item = slot * OPTIONS_MAX + this.numberOf(options);
+    const isGap = slot === NO_SLOT && options.subscriptionIds[0] === 0;
+    if (isGap && this.queue.length === 0) return void this.nextIndex++;
+    if (isGap) this.gapCount++;
+    const item = isGap ? GAP : slot * OPTIONS_MAX + this.numberOf(options);
     // `push` would leave room for 16 more, which is most of what a sleeping device's few cost.
     if (this.queue.length === 0) this.queue = [item];
     else if (this.queue.length < EXACT_LENGTH_MAX) this.queue = this.queue.concat(item);
@@ -95,6 +106,7 @@ export class Inbox {
 
   queuedOptions(at: number): DeliveryOptions {
     const number = this.queue[this.head + at]! % OPTIONS_MAX;
+    if (number === GAP) return GAP_OPTIONS;
     return PLAIN_OPTIONS[number] ?? this.custom!.list[number - PLAIN_OPTIONS.length]!;
   }
 
@@ -103,11 +115,8 @@ export class Inbox {
     const [slot, options] = [this.queuedSlot(0), this.queuedOptions(0)];
     const item = { index: this.nextIndex++, slot, options, assignee: undefined };
     this.open.push(item);
-    if (++this.head === this.queue.length) this.emptyQueue();
-    else if (this.head >= COMPACT_AFTER && this.head >= this.queuedCount / 2) {
-      this.queue = this.queue.slice(this.head);
-      this.head = 0;
-    }
+    this.head++;
+    this.trimQueue();
     return item;
   }
 
@@ -124,6 +133,17 @@ export class Inbox {
   /** The first open message at or after an index. */
   openFrom(index: number): OpenItem | undefined {
     return index < this.nextIndex ? this.open[this.placeOf(index)] : undefined;
+  }
+
+  /** The first unfinished message at or after an index, open or not. It takes none. */
+  peekFrom(index: number): OpenItem | undefined {
+    const open = this.openFrom(index);
+    if (open !== undefined) return open;
+    let at = Math.max(index - this.nextIndex, 0);
+    while (this.queue[this.head + at] === GAP) at++;
+    if (at >= this.queuedCount) return undefined;
+    const [slot, options] = [this.queuedSlot(at), this.queuedOptions(at)];
+    return { index: this.nextIndex + at, slot, options, assignee: undefined };
   }
 
   /** Undefined if it is finished. */
@@ -149,6 +169,21 @@ export class Inbox {
     else this.open.splice(this.placeOf(index), 1);
   }
 
+  /** Like `finish` for the indexes from one up to another, but it takes none of those before them. */
+  remove(from: number, to: number): void {
+    const start = this.placeOf(from);
+    for (const { slot } of this.open.splice(start, this.placeOf(to) - start))
+      this.dropMessage(slot);
+    const end = Math.min(to - this.nextIndex, this.queuedCount);
+    for (let at = Math.max(from - this.nextIndex, 0); at < end; at++) {
+      if (this.queue[this.head + at] === GAP) continue;
+      this.dropMessage(this.queuedSlot(at));
+      this.queue[this.head + at] = GAP;
+      this.gapCount++;
+    }
+    this.trimQueue();
+  }
+
   clear(): void {
     for (const { slot } of this.open.splice(0)) this.dropMessage(slot);
     for (let at = 0; at < this.queuedCount; at++) this.dropMessage(this.queuedSlot(at));
@@ -168,7 +203,20 @@ export class Inbox {
     return copy;
   }
 
+  private trimQueue(): void {
+    for (; this.gapCount > 0 && this.queue[this.head] === GAP; this.gapCount--) {
+      this.head++;
+      this.nextIndex++;
+    }
+    if (this.head === this.queue.length) this.emptyQueue();
+    else if (this.head >= COMPACT_AFTER && this.head >= this.queuedCount / 2) {
+      this.queue = this.queue.slice(this.head);
+      this.head = 0;
+    }
+  }
+
   private emptyQueue(): void {
+    this.gapCount = 0;
     this.queue = [];
     this.head = 0;
     this.custom = undefined;

@@ -11,6 +11,7 @@ export const NO_SLOT = 0;
 /**
  * Where in the journal each waiting message lies, and how many deliveries still need it. A message
  * has a numbered slot of 16 bytes, in typed arrays, since an object would cost several times that.
+ * Where messages expire, a slot has 4 bytes more.
  */
 export class MessageTable {
   count = 0;
@@ -19,12 +20,14 @@ export class MessageTable {
   /** The deliveries of all messages together. */
   userCount = 0;
   private pages: Uint32Array[] = [];
+  /** Beside the pages that have had a message that expires, the time of each slot. */
+  private expiries: (Uint32Array | undefined)[] = [];
   private cursor = NO_SLOT;
   /** A slot has the low 32 bits of its record's sequence. Cleaning keeps all within that of this. */
   private lastRecord = 0;
 
   get memoryBytes(): number {
-    return this.pages.length * SLOTS_EACH_PAGE * WORDS * 4;
+    return (this.pages.length * WORDS + this.expiries.length) * SLOTS_EACH_PAGE * 4;
   }
 
   freeSlot(): number {
@@ -36,7 +39,7 @@ export class MessageTable {
   }
 
   /** For a new message, which must then be held, or for one that has been copied forward. */
-  locate(slot: number, record: number, offset: number, size: number): void {
+  locate(slot: number, record: number, offset: number, size: number, expiry = 0): void {
     if (slot >= SLOTS_MAX) throw new RangeError(`there is no slot ${slot}`);
     while (slot >= this.pages.length * SLOTS_EACH_PAGE) {
       this.pages.push(new Uint32Array(SLOTS_EACH_PAGE * WORDS));
@@ -45,6 +48,10 @@ export class MessageTable {
     this.set(slot, RECORD, record >>> 0);
     this.set(slot, OFFSET, offset);
     this.set(slot, SIZE, size);
+    const page = (slot / SLOTS_EACH_PAGE) | 0;
+    if (expiry > 0) this.expiries[page] ??= new Uint32Array(SLOTS_EACH_PAGE);
+    const expiries = this.expiries[page];
+    if (expiries !== undefined) expiries[slot % SLOTS_EACH_PAGE] = expiry;
   }
 
   /** Whether this is the message's first user. */
@@ -59,7 +66,9 @@ export class MessageTable {
   drop(slot: number): boolean {
     if (this.addUsers(slot, -1) > 0) return false;
     this.bytes -= this.sizeOf(slot);
-    if (--this.count === 0) this.pages.length = 1;
+    if (--this.count > 0) return true;
+    this.pages.length = 1;
+    if (this.expiries.length > 1) this.expiries.length = 1;
     return true;
   }
 
@@ -79,6 +88,11 @@ export class MessageTable {
     return this.get(slot, SIZE);
   }
 
+  /** In seconds since the epoch, or 0 if it never expires. */
+  expiryOf(slot: number): number {
+    return this.expiries[(slot / SLOTS_EACH_PAGE) | 0]?.[slot % SLOTS_EACH_PAGE] ?? 0;
+  }
+
   /** The slots in use. The table may change between two of them. */
   *slots(): Generator<number> {
     for (let slot = 1; slot < this.pages.length * SLOTS_EACH_PAGE; slot++)
@@ -89,6 +103,7 @@ export class MessageTable {
   copy(): MessageTable {
     const copy = new MessageTable();
     copy.pages = this.pages.map((page) => page.slice());
+    copy.expiries = this.expiries.map((page) => page?.slice());
     copy.lastRecord = this.lastRecord;
     return copy;
   }

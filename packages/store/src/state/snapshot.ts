@@ -85,7 +85,8 @@ function* forEach<Item>(items: Iterable<Item>, write: (item: Item) => void): Sec
 function* writeLocations(entries: EntryWriter, table: MessageTable): Section {
   let count = 0;
   for (const slot of table.slots()) {
-    entries.location(slot, table.recordOf(slot), table.offsetOf(slot), table.sizeOf(slot));
+    const [record, offset] = [table.recordOf(slot), table.offsetOf(slot)];
+    entries.location(slot, record, offset, table.sizeOf(slot), table.expiryOf(slot));
     if (++count % LOCATIONS_EACH_STEP === 0) yield;
   }
 }

@@ -60,6 +60,8 @@ export class PartitionState {
   readonly groups = new Map<string, Stored<GroupRecord>>();
   readonly inboxes = new Map<number, Inbox>();
   readonly table = new MessageTable();
+  /** The inboxes with a message that expires, each with the second at which to look at it next. */
+  readonly expiring = new Map<Inbox, number>();
   readonly accounts = new Accounts();
   readonly retained = new RetainedTopics(this.accounts);
   readonly unwritten = { retained: this.retained.unwritten, groups: new Unwritten() };
@@ -161,6 +163,10 @@ export class PartitionState {
     this.entryBytes += inbox.seen.bytes;
   }
 
+  noteExpiry(inbox: Inbox, atSeconds: number): void {
+    if (atSeconds < (this.expiring.get(inbox) ?? Infinity)) this.expiring.set(inbox, atSeconds);
+  }
+
   addDrops(inbox: Inbox, added: readonly Drop[]): void {
     const drops = sumDrops(inbox.drops, added);
     this.entryBytes += (drops.length - (inbox.drops?.length ?? 0)) * DROP_BYTES;
@@ -236,6 +242,7 @@ export class PartitionState {
     this.accounts.close(inbox.account);
     this.entryBytes -= (inbox.seen?.bytes ?? 0) + (inbox.drops?.length ?? 0) * DROP_BYTES;
     this.inboxes.delete(inbox.number);
+    this.expiring.delete(inbox);
     this.listener?.onInboxRemoved(inbox);
   }
 }

@@ -107,7 +107,7 @@ function readStamp(reader: ByteReader, size: number): Stamp {
   return { id, atMs, tenant, clientId, user: user ?? undefined, refusal };
 }
 
-/** A message as inboxes keep it. To a partition's owner it is only bytes. */
+/** A message as inboxes keep it. A partition's owner reads only its publisher and its expiry. */
 export interface Parcel {
   readonly message: Message;
   /** A hash of the publisher, for groups that keep each publisher with one member. */
@@ -134,6 +134,16 @@ export function writeParcel(
 
 export function publisherOf(parcel: Buffer): number {
   return parcel.readUInt32BE();
+}
+
+/** In the first byte of what `writeMessage` writes, which then goes on with the time. */
+const EXPIRES_FLAG = 0b1000;
+
+/** When the message of the parcel in that range expires, or 0. It decodes nothing else. */
+export function expiryOfParcel(bytes: Buffer, start: number, end: number): number {
+  if (end - start < 6) return 0;
+  const at = start + 6 + bytes.readUInt16BE(start + 4);
+  return at + 9 <= end && bytes[at]! & EXPIRES_FLAG ? bytes.readDoubleBE(at + 1) : 0;
 }
 
 /** Call once its length has been read. */

@@ -10,8 +10,6 @@ import { impatience } from "./impatience.ts";
 import { describePartitions } from "./partitions.ts";
 import { sumOf, type Totals } from "./totals.ts";
 
-export { sumOf };
-
 export interface StatusDeps {
   readonly cluster: Cluster;
   readonly tenants: Pick<Tenants, "all" | "allStats" | "named">;

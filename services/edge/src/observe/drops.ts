@@ -1,6 +1,6 @@
 import { reasonName, type ReasonCode } from "@dunlin/protocol";
 import type { Scope } from "@dunlin/runtime";
-import { keys, type ClientName, type Drop } from "@dunlin/wire";
+import { isConnectorGroup, keys, type ClientName, type Drop, type Overflow } from "@dunlin/wire";
 import type { DropReason } from "./drop-reason.ts";
 import type { DropTallies } from "./drop-tallies.ts";
 import type { History } from "./history.ts";
@@ -14,7 +14,11 @@ const TURN_GAP_MS = 8;
  * A wide filter under narrow rules is denied messages all day, and a forgotten session drops them for
  * months. After this many lines, such a subject gets one a minute.
  */
-const PROMPT_LINES: Partial<Record<DropReason, number>> = { not_authorized: 1, inbox_full: 10 };
+const PROMPT_LINES: Partial<Record<DropReason, number>> = {
+  not_authorized: 1,
+  inbox_full: 10,
+  expired: 10,
+};
 const HELD_REPORT_INTERVAL_MS = 60_000;
 /** Past this many, the rest are logged like any other drop. */
 const HELD_SUBJECTS_MAX = 100_000;
@@ -70,10 +74,14 @@ export class Drops {
   }
 
   /** For what a partition's owner reports. */
-  countReported(reason: DropReason, subject: DropSubject, count: number): void {
-    const known = this.known(`reported ${JSON.stringify(subject)}`, subject);
-    this.tallied.add(known);
-    this.count(reason, known, count);
+  countReported(reason: DropReason, losses: readonly Overflow[]): void {
+    for (const { owner, count } of losses) {
+      const isConnector = "shareName" in owner && isConnectorGroup(owner);
+      const subject = isConnector ? { connector: owner.shareName } : owner;
+      const known = this.known(`reported ${JSON.stringify(subject)}`, subject);
+      this.tallied.add(known);
+      this.count(reason, known, count);
+    }
   }
 
   /** For a session whose connection has ended: its drops go in the write that lets go of it. */

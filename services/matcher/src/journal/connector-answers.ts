@@ -54,7 +54,7 @@ export const CONNECTOR_ANSWERS = {
 
 async function oldestAtMs(served: Served, inbox: Inbox): Promise<number | undefined> {
   const known = oldest.get(inbox);
-  if (known !== undefined && known.index === firstFrom(inbox, 0)?.index) return known.atMs;
+  if (known !== undefined && known.index === inbox.peekFrom(0)?.index) return known.atMs;
   const found = await readFrom(served, inbox, 0);
   if (found === undefined) return undefined;
   const atMs = readParcel(new ByteReader(found.parcel)).stamp?.atMs;
@@ -68,19 +68,11 @@ async function readFrom(
   inbox: Inbox,
   from: number,
 ): Promise<{ index: number; parcel: Buffer } | undefined> {
-  for (let item; (item = firstFrom(inbox, from));) {
+  for (let item; (item = inbox.peekFrom(from));) {
     const { index, slot } = item;
     // During the read it may be moved by the cleaner, or finished and its slot given to another.
     const parcel = await reader.read(slot, state.table.recordOf(slot));
     if (parcel !== undefined) return { index, parcel };
   }
   return undefined;
-}
-
-function firstFrom(inbox: Inbox, from: number): { index: number; slot: number } | undefined {
-  const open = inbox.openFrom(from);
-  if (open !== undefined) return open;
-  const at = Math.max(from - inbox.nextIndex, 0);
-  if (at >= inbox.queuedCount) return undefined;
-  return { index: inbox.nextIndex + at, slot: inbox.queuedSlot(at) };
 }

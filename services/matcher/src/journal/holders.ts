@@ -24,7 +24,9 @@ export function largestInboxes(state: PartitionState): views.Holder[] {
         : kind === "group"
           ? `$share/${owner.shareName}/${owner.filter}`
           : owner.shareName;
-    return { kind, tenant: owner.tenant, name, backlog: backlogOf(inbox) };
+    const isSetAside =
+      (kind === "connector" && "filter" in owner && owner.filter === "set-aside") || undefined;
+    return { kind, tenant: owner.tenant, name, isSetAside, backlog: backlogOf(inbox) };
   });
 }
 

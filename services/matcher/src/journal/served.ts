@@ -69,10 +69,13 @@ export class ServedPartition {
     this.expiries.set(key, expiresAtMs, () => this.partition.clearRetained(key));
   }
 
-  /** Edges keep the counters and each client's history. One report is under way at a time. */
+  /** Edges keep the metrics and write the log. One report is under way at a time. */
   private readonly reportDropped = coalesced(async (): Promise<void> => {
+    const { mesh } = this.cluster;
     const dropped = this.partition.overflows.takeDropped();
-    await this.cluster.mesh.callAny("edges", 0, "reportOverflows", dropped);
+    if (dropped.length > 0) await mesh.callAny("edges", 0, "reportOverflows", dropped);
+    const expired = this.partition.expiry.takeExpired();
+    if (expired.length > 0) await mesh.callAny("edges", 0, "reportExpired", expired);
     await this.cluster.scope.sleep(REPORT_GAP_MS);
   });
 }
