@@ -96,8 +96,8 @@ export const command = (edge: Edge, ...args: string[]) =>
   succeed(...args, `--admin-port=${edge.adminPort}`);
 
 /** Each sample by its name and labels. */
-export async function scrape(process: Edge): Promise<Record<string, number>> {
-  const text = await (await fetch(adminUrl(process, "/metrics"))).text();
+export async function scrape(process: Edge, headers = {}): Promise<Record<string, number>> {
+  const text = await (await fetch(adminUrl(process, "/metrics"), { headers })).text();
   const samples = [...text.matchAll(/^([^#].*) (\S+)$/gm)];
   return Object.fromEntries(samples.map(([, name, value]) => [name, Number(value)]));
 }

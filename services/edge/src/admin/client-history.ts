@@ -45,9 +45,12 @@ export async function historyOf(deps: HistoryDeps, name: ClientName): Promise<vi
 
 export async function recollect(deps: HistoryDeps, name: ClientName): Promise<Recollection> {
   const { cluster, journals } = deps;
-  // The edges come first, since each stores its drops before it answers.
+  const read = async (): Promise<FoundSession | undefined> =>
+    (await journals.readSession(keys.session(name.tenant, name.clientId))) ?? undefined;
+  // The record is read again after the edges have answered, since each first stores its drops.
+  const earlier = await read();
   const recalled = await cluster.mesh.callEdges("recallClient", name);
-  const found = (await journals.readSession(keys.session(name.tenant, name.clientId))) ?? undefined;
+  const found = await read();
   const drops = sumDrops(found?.drops, ...recalled.map((each) => each.drops));
   const counters = {
     ...countersOf(recalled.map(({ stats }) => stats)),
@@ -58,12 +61,17 @@ export async function recollect(deps: HistoryDeps, name: ClientName): Promise<Re
   const [departure] = recalled
     .flatMap((each) => each.departure ?? [])
     .sort((a, b) => b.revision - a.revision);
-  const isStoreBehind = departure !== undefined && departure.revision >= (found?.revision ?? 0);
-  const stored = isStoreBehind ? undefined : found?.value.state;
+  const hasLeftSince = (record: FoundSession | undefined): boolean =>
+    departure !== undefined && departure.revision >= (record?.revision ?? 0);
+  const stored = hasLeftSince(found) ? undefined : found?.value.state;
   const connected = recalled.find((each) => each.connected)?.connected;
   const { refusedFilters } = connected ?? stored ?? departure ?? {};
   const ended =
-    (await unnoticedLoss(cluster, found)) ?? stored?.lastDisconnect ?? departure?.lastDisconnect;
+    (await unnoticedLoss(cluster, found)) ??
+    stored?.lastDisconnect ??
+    // A clean session may have been cleaned up between the edges' answers and the second read.
+    (hasLeftSince(earlier) ? undefined : await unnoticedLoss(cluster, earlier)) ??
+    departure?.lastDisconnect;
   const lastDisconnect = ended && { reason: ended[0], cause: ended[1], atMs: ended[2] };
   return { history: { drops, lastDisconnect, refusedFilters }, counters, found };
 }

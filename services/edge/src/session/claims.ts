@@ -114,16 +114,26 @@ export class Claims {
       if (isForeign && isResumable(previous, scope.clock.nowMs())) request.refuse!(record);
       if (!(await claim.take(request.plan(previous), revision))) continue;
       claim.foundDrops = found?.drops;
-      // A clean session's record is about to go, so this is all that will tell how it ended.
-      if (owner !== undefined && record!.offlineSinceMs === undefined) {
-        this.history.addDeparture(claim.sessionKey, record!, {
-          revision,
-          lastDisconnect: lossOfEdge(previous!.offlineSinceMs!),
-          refusedFilters: record!.state?.refusedFilters,
-        });
-      }
+      const isCutOff = owner !== undefined && record!.offlineSinceMs === undefined;
+      if (previous !== undefined) this.remember(claim, previous, revision, isCutOff);
       return true;
     }
+  }
+
+  /** Unless the session is resumed, its record may be about to go, with how its connection ended. */
+  private remember(
+    claim: Claim,
+    previous: SessionRecord,
+    revision: number,
+    isCutOff: boolean,
+  ): void {
+    const { state, offlineSinceMs } = previous;
+    const lastDisconnect = isCutOff ? lossOfEdge(offlineSinceMs!) : state?.lastDisconnect;
+    const isResumed =
+      claim.isInUse && state !== undefined && state.inbox === claim.record.state?.inbox;
+    if (lastDisconnect === undefined || isResumed) return;
+    const departure = { revision, lastDisconnect, refusedFilters: state?.refusedFilters };
+    this.history.addDeparture(claim.sessionKey, previous, departure);
   }
 
   /** The record as a dead owner would have left it. */
