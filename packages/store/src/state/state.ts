@@ -169,7 +169,7 @@ export class PartitionState {
 
   addDrops(inbox: Inbox, added: readonly Drop[]): void {
     const drops = sumDrops(inbox.drops, added);
-    this.entryBytes += (drops.length - (inbox.drops?.length ?? 0)) * DROP_BYTES;
+    this.entryBytes += dropBytesOf(drops) - dropBytesOf(inbox.drops);
     inbox.drops = drops;
   }
 
@@ -232,6 +232,7 @@ export class PartitionState {
   }
 
   private addInbox(number: number, key: string, isForGroup: boolean, tenant: string): Inbox {
+    this.entryBytes += dropBytesOf(undefined);
     const inbox = new Inbox(number, key, isForGroup, this.accounts.open(tenant), this.table);
     this.inboxes.set(number, inbox);
     return inbox;
@@ -240,7 +241,7 @@ export class PartitionState {
   private removeInbox(inbox: Inbox): void {
     inbox.clear();
     this.accounts.close(inbox.account);
-    this.entryBytes -= (inbox.seen?.bytes ?? 0) + (inbox.drops?.length ?? 0) * DROP_BYTES;
+    this.entryBytes -= (inbox.seen?.bytes ?? 0) + dropBytesOf(inbox.drops);
     this.inboxes.delete(inbox.number);
     this.expiring.delete(inbox);
     this.listener?.onInboxRemoved(inbox);
@@ -275,4 +276,9 @@ function isSameRoute(a: SubscriptionRecord | undefined, b: SubscriptionRecord | 
 
 function bytesOf(subscription: SubscriptionRecord | null | undefined): number {
   return subscription ? SMALL_RECORD_BYTES + 3 * subscription.text.length : 0;
+}
+
+/** An inbox's first tally counts from the start, or a thousand that fill up would take the room of others (P9). */
+function dropBytesOf(drops: readonly Drop[] | undefined): number {
+  return Math.max(drops?.length ?? 0, 1) * DROP_BYTES;
 }
