@@ -56,13 +56,11 @@ function applyEntry(state: PartitionState, reader: ByteReader, record: number): 
       return state.noteBatch(reader.text(), subject, floor, ownCopy(reader.sized()));
     }
     case EntryKind.Location:
-      return state.table.locate(
-        subject,
-        reader.uint(),
-        reader.uint(),
-        reader.uint(),
-        reader.uint(),
-      );
+    case EntryKind.ExpiringLocation: {
+      const [at, offset, size] = [reader.uint(), reader.uint(), reader.uint()];
+      const expiry = kind === EntryKind.Location ? 0 : reader.uint();
+      return state.table.locate(subject, at, offset, size, expiry);
+    }
     case EntryKind.Items: {
       const inbox = state.inboxes.get(subject)!;
       for (let left = reader.uint(); left > 0; left--) {

@@ -30,6 +30,7 @@ export const EntryKind = {
   Items: 10,
   Miss: 11,
   Expire: 12,
+  ExpiringLocation: 13,
 } as const;
 
 /** A subscription that has changed, of which the shards' owners and the edges may not know yet. */
@@ -147,11 +148,11 @@ export class EntryWriter {
 
   /** In a snapshot, where a message lies, and when it expires. */
   location(slot: number, record: number, offset: number, size: number, expiry = 0): void {
-    this.begin(EntryKind.Location, slot);
+    this.begin(expiry > 0 ? EntryKind.ExpiringLocation : EntryKind.Location, slot);
     this.bytes.uint(record);
     this.bytes.uint(offset);
     this.bytes.uint(size);
-    this.bytes.uint(expiry);
+    if (expiry > 0) this.bytes.uint(expiry);
   }
 
   /** In a snapshot, an inbox's next messages. Call `item` for each, and for each gap. */

@@ -11,6 +11,10 @@ function repeat<T>(reader: ByteReader, read: () => T): T[] {
 
 type Item = { slot: number; options: DeliveryOptions };
 
+function location(r: ByteReader): Record<"slot" | "record" | "offset" | "size", number> {
+  return { slot: r.uint(), record: r.uint(), offset: r.uint(), size: r.uint() };
+}
+
 const LAYOUTS = {
   Message: (r) => {
     const [slot, size] = [r.uint(), r.uint()];
@@ -27,13 +31,9 @@ const LAYOUTS = {
   Retain: (r) => ({ revision: r.uint(), key: r.text(), value: r.sized() }),
   Batch: (r) => ({ number: r.uint(), floor: r.uint(), edge: r.text(), results: r.sized() }),
   Change: (r) => ({ change: readJson(r) as Change }),
-  Location: (r) => ({
-    slot: r.uint(),
-    record: r.uint(),
-    offset: r.uint(),
-    size: r.uint(),
-    expiry: r.uint(),
-  }),
+  Location: location,
+  // To the tools it is a Location. A message has its expiry again wherever they write it.
+  ExpiringLocation: (r) => ({ kind: "Location" as const, ...location(r), expiry: r.uint() }),
   Items: (r) => ({
     inbox: r.uint(),
     items: repeat<Item>(r, () => ({ slot: r.uint(), options: readOptions(r) })),
