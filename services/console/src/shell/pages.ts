@@ -20,7 +20,11 @@ export const pageGroups: readonly (readonly Page[])[] = [
       purpose: "The whole cluster, across all tenants.",
       purposeWithin: (tenant) => `The tenant ${tenant}, on every edge.`,
     },
-    { name: "clients", title: "Clients", purpose: "Who is connected, and who has a session." },
+    {
+      name: "clients",
+      title: "Clients",
+      purpose: "Who is connected, offline, busiest or refused.",
+    },
     { name: "topics", title: "Retained topics", purpose: "The last value kept for each topic." },
     { name: "live", title: "Live messages", purpose: "Watch a filter, and publish." },
     { name: "groups", title: "Share groups", purpose: "Work queues, with members and backlogs." },
