@@ -1,4 +1,6 @@
+import { once } from "node:events";
 import { existsSync, readdirSync } from "node:fs";
+import { get } from "node:http";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import {
@@ -10,7 +12,8 @@ import {
   runJob,
   scratchFolder,
 } from "../cli/command.ts";
-import { usingBrowser } from "./browser.ts";
+import { call } from "../operations/admin.ts";
+import { rowsOf, usingBrowser } from "./browser.ts";
 
 const openTab = usingBrowser();
 
@@ -32,10 +35,37 @@ async function startDemo(...variables: string[]) {
 test("the demo has something on every page, and Ctrl-C leaves nothing behind", async () => {
   const demo = await startDemo();
   const tab = await openTab(demo);
+  await tab.go("connectors", { connector: "tickets" });
+  await expect
+    .poll(async () => (await rowsOf(tab.card("Connectors"))).map((row) => row.slice(0, 2)))
+    .toEqual([
+      ["historian", "connected"],
+      ["tickets", "down"],
+    ]);
+  expect(await rowsOf(tab.card("Set aside"))).toHaveLength(3);
+  await tab.screenshot("demo-connectors");
+
   await tab.go("groups");
   await tab.sees("3 edges, 2 matchers");
   await expect.poll(() => tab.fact("Members")).toBe("3 online");
   await expect.poll(() => tab.fact("Stored backlog")).toMatch(/\d+ message/);
+
+  await tab.go("store");
+  await expect
+    .poll(async () => (await rowsOf(tab.card("Largest backlogs")))[0]?.slice(0, 4))
+    .toEqual(["old-laptop", "offline session", "default", "2,000"]);
+  await tab.sees("connector, set aside");
+  await tab.screenshot("demo-store");
+  await tab.go("devices", { device: "turbine-9" });
+  await expect.poll(() => tab.fact("State")).toBe("disabled");
+  await tab.button("Next").waitFor();
+  await tab.screenshot("demo-devices");
+  await tab.go("bans");
+  await tab.sees("203.0.113.0/24");
+  await tab.screenshot("demo-bans");
+  await tab.go("audit");
+  await Promise.all(["ada", "otto", "wallboard", "forbidden"].map((text) => tab.sees(text)));
+  await tab.screenshot("demo-audit");
 
   await tab.go("topics", { topic: "farm/south/turbine-7/status" });
   const status = () => tab.page.locator(".payload").innerText();
@@ -49,6 +79,18 @@ test("the demo has something on every page, and Ctrl-C leaves nothing behind", a
     .click();
   await tab.sees("Dropped: too large");
   await tab.screenshot("demo");
+
+  const refusals = (await call(demo, "recentRefusals", {})).items.map(({ clientId }) => clientId);
+  expect(refusals.sort()).toEqual(["scanner", "service-tablet", "turbine-9"]);
+  // It needs no token, so it must not answer another site's page.
+  const statusWith = async (headers: Record<string, string>) => {
+    const [response] = await once(get(`${tab.origin}/api/v1/status`, { headers }), "response");
+    return response.resume().statusCode;
+  };
+  expect(await statusWith({ origin: tab.origin })).toBe(200);
+  expect(await statusWith({ origin: "http://other.test" })).toBe(401);
+  expect(await statusWith({ host: "rebound.test" })).toBe(401);
+  expect(await statusWith({ "sec-fetch-site": "cross-site" })).toBe(403);
 
   demo.job.signalGroup("SIGINT");
   expect(await demo.job.ended()).toBe(0);

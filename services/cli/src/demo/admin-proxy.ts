@@ -1,6 +1,6 @@
-import { createServer, request as forward } from "node:http";
+import { createServer, type IncomingHttpHeaders, request as forward } from "node:http";
 import { pipeline } from "node:stream";
-import { deferred, listen } from "@dunlin/runtime";
+import { deferred, isLoopback, listen } from "@dunlin/runtime";
 import type { Lifecycle } from "../lifecycle.ts";
 
 export interface AdminProxy {
@@ -9,10 +9,7 @@ export interface AdminProxy {
   readonly leadTo: (edgePort: number) => void;
 }
 
-/**
- * The demo's admin port. An edge with a device registry always wants a token, so this adds one. It
- * passes on Host, Origin and Sec-Fetch-Site, by which the edge still refuses other web pages.
- */
+/** The demo's admin port. An edge with a device registry always wants a token, so this adds one. */
 export async function startAdminProxy(
   port: number,
   token: string,
@@ -22,7 +19,8 @@ export async function startAdminProxy(
   const edgePort = deferred<number>();
   const server = createServer((request, response) => {
     const { method, url: path } = request;
-    const headers = { ...request.headers, authorization: `Bearer ${token}` };
+    const headers = { ...request.headers };
+    if (mayBorrowToken(headers)) headers.authorization = `Bearer ${token}`;
     void edgePort.promise.then((port) => {
       const onward = forward(
         { host, port, method, path, headers, agent: false, setHost: false },
@@ -37,4 +35,13 @@ export async function startAdminProxy(
   });
   lifecycle.onStop(() => Promise.resolve(server.close().closeAllConnections()));
   return { port: await listen(server, host, port, "admin-port"), leadTo: edgePort.resolve };
+}
+
+/**
+ * Any page in the user's browser can reach loopback: directly, or by rebinding its own name. An edge
+ * trusts whoever has a token, so no such page may be lent one.
+ */
+function mayBorrowToken({ host = "", origin }: IncomingHttpHeaders): boolean {
+  const name = URL.parse(`http://${host}`)?.hostname ?? "";
+  return isLoopback(name) && (origin === undefined || origin === `http://${host}`);
 }
