@@ -53,9 +53,9 @@ test("trace prints a message's fan-out as a tree", async ({ e1, e2, connect, ns 
   const job = startCommand(e2, "trace", "--topic", `${ns}/+`, WITH_TOKEN);
   await until("tracing to begin", () => job.stderr.includes("Tracing"));
   await (await connect(e1, { clientId: "sensor" })).publish(`${ns}/a`, "secret".repeat(50));
-  await job.printed(RegExp(`ms  publish ${ns}/a from sensor \\(QoS 1, 300 B, edge \\w+\\)`));
+  await job.printed(RegExp(`ms  publish ${ns}/a from sensor \\(QoS 1, 300 B, edge \\S+\\)`));
   await job.printed(/─ deliver to small .* ✗ too_large/);
-  await job.printed(RegExp(`deliver to far \\(filter ${ns}/#, QoS 1\\)`));
+  await job.printed(RegExp(`deliver to far \\(filter ${ns}/#, QoS 1, edge \\S+\\)`));
   expect(job.stdout).not.toContain("secret");
 });
 

@@ -7,7 +7,7 @@ import {
   type Metric,
   type Service,
   type SpanExport,
-  type WatchedSpan,
+  type SpanReport,
 } from "@dunlin/telemetry";
 import { FormatError, FORMATS, MEMBER_ID_LENGTH, randomId, type MemberId } from "@dunlin/wire";
 import { Mesh } from "./links/mesh.ts";
@@ -107,6 +107,7 @@ export function runMember(
         throw new StartupError(`The store cannot be opened: ${error.message}.`);
       });
     const mesh = new Mesh(transport, membership, own);
+    mesh.serve({ readClock: () => own.clock.nowMs() });
     const commonAttributes = {
       "messaging.system": "mqtt",
       [`messaging.mqtt.${role}`]: id,
@@ -205,10 +206,14 @@ export async function forgetAllMembers(options: ClusterOptions): Promise<void> {
 }
 
 /** A watch's id begins with that of the edge which is watching. */
-function reportingOver(mesh: Mesh): (spans: WatchedSpan[]) => Promise<unknown> {
-  return (spans) => {
-    const edges = new Set(spans.map(([watch]) => watch.slice(0, MEMBER_ID_LENGTH)));
-    const of = (edge: MemberId): WatchedSpan[] => spans.filter(([watch]) => watch.startsWith(edge));
-    return Promise.all([...edges].map((edge) => mesh.call(edge, "reportSpans", of(edge))));
+function reportingOver(mesh: Mesh): (report: SpanReport) => Promise<unknown> {
+  return ({ spans, lost }) => {
+    const edges = new Set([...spans, ...lost].map(([watch]) => watch.slice(0, MEMBER_ID_LENGTH)));
+    const reportTo = (edge: MemberId): Promise<unknown> =>
+      mesh.call(edge, "reportSpans", {
+        spans: spans.filter(([watch]) => watch.startsWith(edge)),
+        lost: lost.filter(([watch]) => watch.startsWith(edge)),
+      });
+    return Promise.all([...edges].map(reportTo));
   };
 }

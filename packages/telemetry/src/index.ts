@@ -13,4 +13,6 @@ export { watchProcess } from "./process-metrics.ts";
 export { metricsRoutes } from "./prometheus.ts";
 export { type Service } from "./service.ts";
 export { startSpanExport } from "./span-export.ts";
-export { Span, Spans, type TraceContext, type WatchedSpan } from "./spans.ts";
+export { type OpenState, type SpanReport } from "./span-reports.ts";
+export { type Attributes, Span, Spans } from "./spans.ts";
+export { decodeTrace, type TraceContext } from "./trace-context.ts";

@@ -1,7 +1,6 @@
 // What members ask of each other. A call travels on a link, so it arrives once and in order with
 // messages, and needs no time-out: it is answered, or the callee leaves the roster.
 import { z } from "zod";
-import type { FinishedSpan } from "@dunlin/telemetry";
 import { takes, type Moved } from "./call.ts";
 import { connectorCalls } from "./connectors.ts";
 import { explainCalls } from "./explain-calls.ts";
@@ -16,6 +15,9 @@ import {
   type Patterns,
   type ScopedFilter,
 } from "./routes.ts";
+import { traceCalls } from "./trace-calls.ts";
+
+export type { TraceWatch } from "./trace-calls.ts";
 
 const text = z.string();
 const number = z.number();
@@ -69,6 +71,8 @@ const groupMember = principal.extend({
   subscriptionId: number,
   /** How many unacknowledged messages it may hold. */
   window: number,
+  /** The largest packet that it takes, if it has set a limit. */
+  packetBytesMax: number.optional(),
   /** Set for a persistent session. */
   inbox: number.optional(),
 });
@@ -76,30 +80,6 @@ export type GroupMember = z.infer<typeof groupMember>;
 
 const releaseCause = z.enum(["takeover", "inbox-full", "removal"]);
 export type ReleaseCause = z.infer<typeof releaseCause>;
-
-/** Someone on an edge wants to see the traces of some messages. */
-const traceWatch = z.object({
-  id: text,
-  edge: text,
-  tenant: text,
-  filter: text.optional(),
-  /** If set, only messages from this session, or that match its filters. */
-  session: text.optional(),
-  sessionFilters: texts,
-});
-export type TraceWatch = z.infer<typeof traceWatch>;
-
-const span: z.ZodType<FinishedSpan> = z.object({
-  traceId: text,
-  spanId: text,
-  parentSpanId: text.optional(),
-  name: text,
-  kind: z.enum(["server", "client", "producer", "consumer", "internal"]),
-  startMs: number,
-  endMs: number,
-  attributes: z.record(text, z.union([text, number, z.boolean()])),
-  error: text.optional(),
-});
 
 /** The answer of an edge that is stopping, and so takes no new work. The caller asks another. */
 export const DRAINING = "draining";
@@ -184,12 +164,6 @@ const edgeCalls = {
 
   /** The connections here of each tenant that has a limit on them. */
   countSeats: takes(z.null()).gives<[tenant: string, connections: number][]>(),
-
-  /** Returns the filters of the watched session, if it is connected here. */
-  watchTraces: takes(traceWatch).gives<string[] | null>(),
-  /** This and the next name a watch by its id. */
-  unwatchTraces: takes(text).gives<null>(),
-  reportSpans: takes(z.array(z.tuple([text, span]))).gives<null>(),
 };
 
 const calls = {
@@ -199,6 +173,7 @@ const calls = {
   ...connectorCalls,
   ...operatorCalls,
   ...explainCalls,
+  ...traceCalls,
 };
 
 type Calls = typeof calls;

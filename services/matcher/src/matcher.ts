@@ -48,6 +48,7 @@ export function startMatcher(options: MatcherOptions): Service {
     const integrity = new Integrity(scope, member.endMarks, () => ownership.served.values());
     const ownership: Ownership = new Ownership({
       cluster,
+      spans,
       storage: { ...storage, journals: storage.journals.map((log) => pause.around(log)) },
       payloadBytesMax: transport.payloadBytesMax,
       room,

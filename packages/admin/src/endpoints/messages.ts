@@ -10,7 +10,9 @@ const streamEvents = [
   z
     .object({ type: z.literal("alive") })
     .describe("Every 3 s, so that silence means a lost stream."),
-  z.object({ type: z.literal("skipped"), count: z.int() }).describe("Left out, past a limit."),
+  z
+    .object({ type: z.literal("skipped"), count: z.int() })
+    .describe("Messages left out, past a limit."),
 ] as const;
 
 export const messageEndpoints = {
@@ -25,8 +27,11 @@ export const messageEndpoints = {
       tenant,
       topic,
       clientId: clientId.optional().describe("The client to give a verdict on."),
-      from: clientId.optional().describe("The publisher, which matters to No Local."),
+      from: clientId.optional().describe("The publisher, for its rights and for No Local."),
       qos: between(0, 2).default(1),
+      payloadBytes: between(0, 2 ** 28)
+        .default(0)
+        .describe("The size of the payload."),
       limit,
     }),
     response: views.explanation,
@@ -76,8 +81,16 @@ export const messageEndpoints = {
     response: z.discriminatedUnion("type", [
       ...streamEvents,
       z
-        .object({ type: z.literal("trace"), traceId: z.string(), spans: z.array(views.span) })
+        .object({
+          type: z.literal("trace"),
+          traceId: z.string(),
+          spans: z.array(views.span),
+          open: z.array(views.openSpan),
+        })
         .describe("Spans that end later, as a slow client's do, follow under the same traceId."),
+      z
+        .object({ type: z.literal("incomplete"), spanCount: z.int() })
+        .describe("Spans are missing from recent traces, past a limit."),
     ]),
     isStream: true,
   },

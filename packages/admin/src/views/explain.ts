@@ -1,13 +1,26 @@
 import { z } from "zod";
 import { history } from "./clients.ts";
-import { count, qos } from "./fields.ts";
+import { count, memberName, qos } from "./fields.ts";
+
+const reason = z.string().optional().describe("Why it would be dropped.");
 
 export const recipient = z.object({
   clientId: z.string(),
-  outcome: z.enum(["delivered", "queued", "group_member", "offline", "denied", "no_local"]),
+  outcome: z.enum([
+    "delivered",
+    "queued",
+    "group_member",
+    "offline",
+    "denied",
+    "no_local",
+    "dropped",
+    "refused",
+  ]),
+  reason,
   filter: z.string().optional(),
   qos: qos.optional().describe("At which the message would be delivered."),
   edge: z.string().optional(),
+  edgeName: memberName.optional(),
   shareName: z.string().optional(),
   rule: z.string().optional().describe("The access rule that denies it."),
 });
@@ -25,6 +38,7 @@ export const verdict = recipient.extend({
   outcome: z.enum([
     ...recipient.shape.outcome.options,
     "not_subscribed",
+    "subscribe_refused",
     "other_tenant",
     "unknown",
   ]),
@@ -37,6 +51,14 @@ export type Verdict = z.infer<typeof verdict>;
 
 export const explanation = z.object({
   topic: z.string(),
+  refusal: z
+    .object({
+      reason: z.enum(["not_authorized", "quota_exceeded"]),
+      summary: z.string(),
+      rule: z.string().optional(),
+    })
+    .optional()
+    .describe("Set if the publisher would be refused."),
   recipients: z.array(recipient).describe("Clients with a matching subscription, up to `limit`."),
   recipientCount: count,
   groups: z.array(
@@ -44,12 +66,22 @@ export const explanation = z.object({
       shareName: z.string(),
       filter: z.string(),
       dispatcher: z.string().optional(),
-      outcome: z.enum(["delivered", "queued", "offline"]),
+      dispatcherName: memberName.optional(),
+      outcome: z.enum(["delivered", "queued", "offline", "denied", "dropped", "refused"]),
+      reason,
     }),
   ),
   connectors: z
-    .array(z.object({ name: z.string(), type: z.string(), filter: z.string() }))
-    .describe("Those that would send it out."),
+    .array(
+      z.object({
+        name: z.string(),
+        type: z.string(),
+        filter: z.string(),
+        outcome: z.enum(["queued", "dropped", "refused"]),
+        reason,
+      }),
+    )
+    .describe("Those whose filters match. One that queues it sends it out."),
   client: verdict.optional(),
 });
 export type Explanation = z.infer<typeof explanation>;

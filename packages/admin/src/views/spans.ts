@@ -13,3 +13,8 @@ export const span = z.object({
   error: z.string().optional().describe("Why the message was dropped or refused."),
 });
 export type Span = z.infer<typeof span>;
+
+export const openSpan = span
+  .extend({ state: z.enum(["waiting", "sent"]).describe("Only a delivery is ever sent.") })
+  .describe("A step that had not ended by its `endMs`. Its end follows under the same spanId.");
+export type OpenSpan = z.infer<typeof openSpan>;

@@ -192,7 +192,7 @@ export class Batch implements RequestHandler {
         return REFUSED;
       else full.push(inbox);
     }
-    for (const inbox of full) overflows.drop(inbox);
+    if (full.length > 0) overflows.turnAway(parcel, full);
     if (takers.length === 0) {
       if (isRepeat || full.length === 0) return isRepeat ? DONE : STALE;
       return {

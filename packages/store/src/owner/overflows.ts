@@ -1,5 +1,5 @@
 import type { Clock } from "@dunlin/runtime";
-import type { InboxLimits, Overflow } from "@dunlin/wire";
+import { traceOf, type InboxFate, type InboxLimits, type Overflow } from "@dunlin/wire";
 import type { Journal } from "../log/journal.ts";
 import type { Pace } from "../room/pool.ts";
 import type { Shares } from "../room/shares.ts";
@@ -32,6 +32,8 @@ export interface OverflowListener {
   onDropped(): void;
   /** The session must be ended, which takes an edge. */
   onSessionFull(session: string, inbox: number): void;
+  /** A traced message has found an inbox full. */
+  onTracedDrop?(trace: string, owner: Overflow["owner"]): void;
 }
 
 /** Keeps inboxes within `max-inbox-bytes` and their share of the room, in the way that `inbox-overflow` says. */
@@ -49,24 +51,31 @@ export class Overflows {
     private readonly listener: OverflowListener,
   ) {}
 
-  /** If not, call `drop` or refuse the message. An expendable one leaves half of the room to others. */
+  /** If not, call `turnAway` or refuse the message. */
   admits(inbox: Inbox, offer: Offer, isExpendable: boolean): boolean {
-    const { limits, nowMs } = offer;
-    if (isExpendable) {
-      const doubled = { bytes: 2 * inbox.bytes, count: 2 * inbox.count };
-      return doubled.bytes < limits.inboxBytesMax && offer.shares.admits(doubled, "asleep");
-    }
-    if (!this.isWithinShare(inbox, offer)) return this.makeRoom(inbox, offer);
-    if (inbox.bytes < limits.inboxBytesMax || !keepsAll(limits)) return true;
-    return this.isExcused(inbox, limits, nowMs);
+    const room = this.roomIn(inbox, offer, isExpendable);
+    return room === "overShare" ? this.makeRoom(inbox, offer) : room === "enough";
   }
 
-  drop(inbox: Inbox, count = 1): void {
-    this.missed.set(inbox, (this.missed.get(inbox) ?? 0) + count);
-    const known = this.dropped.get(inbox);
-    if (known !== undefined) return void (known.count += count);
-    this.dropped.set(inbox, { owner: ownerOf(this.journal.state, inbox), count });
-    if (this.dropped.size === 1) this.listener.onDropped();
+  /** What `admits` and then `enforce` would come to. It changes nothing. */
+  foresee(inbox: Inbox, offer: Offer, isExpendable: boolean): InboxFate {
+    const { bytes, limits, nowMs } = offer;
+    const room = this.roomIn(inbox, offer, isExpendable);
+    if (room === "none") return "full";
+    if (!endsWhenFull(inbox, limits))
+      return room === "enough" || inbox.bytes > bytes ? "kept" : "full";
+    const isWithinLimit =
+      inbox.bytes + bytes <= limits.inboxBytesMax || this.isExcused(inbox, limits, nowMs);
+    return room === "enough" && isWithinLimit ? "kept" : "endsSession";
+  }
+
+  turnAway(parcel: Buffer, inboxes: readonly Inbox[]): void {
+    const trace = traceOf(parcel);
+    for (const inbox of inboxes) {
+      this.drop(inbox, 1);
+      if (trace !== undefined)
+        this.listener.onTracedDrop?.(trace, ownerOf(this.journal.state, inbox));
+    }
   }
 
   /** Call at the end of a batch, so that a full inbox costs it one entry, however much it drops. */
@@ -103,6 +112,31 @@ export class Overflows {
     this.storeMissed();
   }
 
+  private drop(inbox: Inbox, count: number): void {
+    this.missed.set(inbox, (this.missed.get(inbox) ?? 0) + count);
+    const known = this.dropped.get(inbox);
+    if (known !== undefined) return void (known.count += count);
+    this.dropped.set(inbox, { owner: ownerOf(this.journal.state, inbox), count });
+    if (this.dropped.size === 1) this.listener.onDropped();
+  }
+
+  /** An expendable message leaves half of the room to others. Over its share, an inbox may yet give way. */
+  private roomIn(
+    inbox: Inbox,
+    offer: Offer,
+    isExpendable: boolean,
+  ): "enough" | "none" | "overShare" {
+    const { limits, nowMs } = offer;
+    if (isExpendable) {
+      const doubled = { bytes: 2 * inbox.bytes, count: 2 * inbox.count };
+      const fits = doubled.bytes < limits.inboxBytesMax && offer.shares.admits(doubled, "asleep");
+      return fits ? "enough" : "none";
+    }
+    if (!this.isWithinShare(inbox, offer)) return keepsAll(limits) ? "none" : "overShare";
+    if (inbox.bytes < limits.inboxBytesMax || !keepsAll(limits)) return "enough";
+    return this.isExcused(inbox, limits, nowMs) ? "enough" : "none";
+  }
+
   private isWithinShare(inbox: Inbox, { shares, nowMs }: Offer): boolean {
     if (shares.admits(inbox, "asleep")) return true;
     const pace = this.paceOf(inbox, nowMs);
@@ -119,7 +153,6 @@ export class Overflows {
 
   /** A share shrinks as others grow. An inbox gives up only as much as it takes, never down to that. */
   private makeRoom(inbox: Inbox, { bytes, limits }: Offer): boolean {
-    if (keepsAll(limits)) return false;
     if (endsWhenFull(inbox, limits)) {
       this.listener.onSessionFull(inbox.key, inbox.number);
       return false;

@@ -1,5 +1,11 @@
 import { Queue, type Scope } from "@dunlin/runtime";
-import { RequestReader, type Footprint, type MemberId } from "@dunlin/wire";
+import {
+  RequestReader,
+  type Footprint,
+  type InboxFate,
+  type PartitionQuery,
+  type MemberId,
+} from "@dunlin/wire";
 import { LostRetained } from "../damage/lost-retained.ts";
 import { refuseAll } from "../damage/refuse-all.ts";
 import { Cleaner, type Leeway } from "../log/cleaner.ts";
@@ -9,12 +15,14 @@ import { MessageReader } from "../log/message-reader.ts";
 import type { RecordCache } from "../log/record-cache.ts";
 import type { Bucket, Log } from "../ports.ts";
 import type { Occupant, Room } from "../room/room.ts";
+import type { Space } from "../room/space.ts";
 import type { BucketName } from "../state/entries.ts";
 import { bucketBytesOf, indexBytesOf, messageBytesOf } from "../state/sizes.ts";
 import type { PartitionState, StateListener } from "../state/state.ts";
 import { Batch, type BatchDeps } from "./batch.ts";
 import { Expiry } from "./expiry.ts";
 import { Feeds } from "./feeds.ts";
+import { foreseeAppends } from "./foresight.ts";
 import { Outputs, type EdgeLinks } from "./outputs.ts";
 import { Overflows, type OverflowListener } from "./overflows.ts";
 import { Refusals } from "./refusals.ts";
@@ -178,6 +186,14 @@ export class Partition implements BatchDeps, Occupant {
     if (this.waiting.length === 1) this.runWaiting();
   }
 
+  /** What would become of a message in these inboxes. It waits for room as a batch would. */
+  async foreseeAppends(query: PartitionQuery<"foreseeAppends">): Promise<InboxFate[][]> {
+    const { scope } = this;
+    if (this.isReadOnly) return foreseeAppends(this, undefined, query, 0);
+    await scope.waitWhile(() => this.spaceFor(0, true) === "later", ROOM_WAIT_MS_MAX, ROOM_POLL_MS);
+    return foreseeAppends(this, this.spaceFor(0, false), query, scope.clock.monotonicMs());
+  }
+
   forgetDeadEdges(): void {
     const isGone = (edge: MemberId): boolean => !this.deps.links.has(edge);
     this.feeds.removeEdges(isGone);
@@ -206,20 +222,29 @@ export class Partition implements BatchDeps, Occupant {
     if ((this.untidyBytes += bytes.length) >= TIDY_AFTER_BYTES) this.tidy();
   }
 
+  /** Undefined while NATS refuses records. "later" if there will be more room soon. */
+  private spaceFor(bytes: number, mayWait: true): Space | undefined | "later";
+  private spaceFor(bytes: number, mayWait: false): Space | undefined;
+  private spaceFor(bytes: number, mayWait: boolean): Space | undefined | "later" {
+    const { deps } = this;
+    if (this.journal.stall !== undefined || deps.isStoreFull?.()) return undefined;
+    const space = deps.room.reserve(deps.number, bytes, mayWait);
+    if (space === undefined) return "later";
+    return deps.isDiskLow?.() ? space.onlyReserve() : space;
+  }
+
   private runWaiting(): void {
-    const { scope, links, room, number } = this.deps;
+    const { scope, links } = this.deps;
     const { journal } = this;
     for (let next; (next = this.waiting.peek()); this.waiting.shift()) {
       const [edge, bytes] = next;
       // Others have gone on without it, and what it asked for must not land behind them (P5).
       if (!links.has(edge)) continue;
       if (journal.isCatchingUp) return this.runLater();
-      const isFull = journal.stall !== undefined || this.deps.isStoreFull?.() === true;
-      let space = isFull ? undefined : room.reserve(number, bytes.length, true);
-      if (isFull || space !== undefined) this.waitedMs = 0;
+      let space = this.spaceFor(bytes.length, true);
+      if (space !== "later") this.waitedMs = 0;
       else if (this.waitedMs < ROOM_WAIT_MS_MAX) return this.runLater();
-      else space = room.reserve(number, bytes.length, false);
-      if (this.deps.isDiskLow?.()) space = space?.onlyReserve();
+      else space = this.spaceFor(bytes.length, false);
       new Batch(this, edge, new RequestReader(bytes), space, scope.clock.monotonicMs()).run();
       const record = journal.newest;
       if (record === undefined) continue;

@@ -7,6 +7,7 @@ import type { Drop } from "../drops.ts";
 import { clientSearch, paging, tenantPaging } from "../operator-calls.ts";
 import type { StoredRoute } from "../routes.ts";
 import type { GroupRecord, SessionRecord, SubscriptionRecord, Versioned } from "../stored.ts";
+import { INBOX_OVERFLOWS } from "./requests.ts";
 
 const text = z.string();
 const number = z.number();
@@ -38,6 +39,9 @@ export interface PeekedPage {
   readonly endIndex: number;
   readonly parcels: [index: number, parcel: string][];
 }
+
+/** What would become of a message in an inbox. */
+export type InboxFate = "kept" | "full" | "endsSession" | "gone" | "refused";
 
 /** What a partition takes of the store. */
 export interface Footprint {
@@ -118,6 +122,16 @@ export const partitionCalls = {
   listRetainedTenants: asks(z.null()).gives<string[]>(),
 
   // For operators.
+  /** Takes one message's requests, each with its inboxes. QoS 0 for a connector is expendable. */
+  foreseeAppends: asks(
+    z.object({
+      requests: z.array(z.array(z.union([number, text]))),
+      bytes: number,
+      isExpendable: z.boolean(),
+      inboxBytesMax: number,
+      inboxOverflow: z.enum(INBOX_OVERFLOWS),
+    }),
+  ).gives<InboxFate[][]>(),
   /** The largest inboxes, and the tenants that have the most. */
   listHolders: asks(z.null()).gives<{ inboxes: views.Holder[]; tenants: string[] }>(),
   /** Takes the tenant. */

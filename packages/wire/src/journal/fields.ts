@@ -116,6 +116,11 @@ export interface Parcel {
   readonly stamp?: Stamp;
 }
 
+/** Without a stamp. */
+export function parcelBytesOf(message: Message): number {
+  return 4 + 2 + (message.trace?.length ?? 0) + encodedSize(message);
+}
+
 /** After its length, as `ByteWriter.sized` would write it. */
 export function writeParcel(
   writer: ByteWriter,
@@ -125,7 +130,7 @@ export function writeParcel(
 ): void {
   const { trace = "" } = message; // in ASCII
   const stamped = stamp && encodeStamp(stamp);
-  writer.uint(4 + 2 + trace.length + encodedSize(message) + (stamped?.length ?? 0));
+  writer.uint(parcelBytesOf(message) + (stamped?.length ?? 0));
   writer.u32(publisher);
   writer.text(trace);
   writeMessage(writer, message);
@@ -144,6 +149,11 @@ export function expiryOfParcel(bytes: Buffer, start: number, end: number): numbe
   if (end - start < 6) return 0;
   const at = start + 6 + bytes.readUInt16BE(start + 4);
   return at + 9 <= end && bytes[at]! & EXPIRES_FLAG ? bytes.readDoubleBE(at + 1) : 0;
+}
+
+export function traceOf(parcel: Buffer): string | undefined {
+  const traceBytes = parcel.readUInt16BE(4);
+  return traceBytes === 0 ? undefined : parcel.toString("latin1", 6, 6 + traceBytes);
 }
 
 /** Call once its length has been read. */

@@ -5,14 +5,16 @@ import { call } from "../api/client.ts";
 import { useAction } from "../api/use-action.ts";
 import { PAGE_ROWS } from "../api/use-pages.ts";
 import { Field, Form } from "../parts/form.tsx";
-import { counted } from "../parts/format.ts";
+import { counted, words } from "../parts/format.ts";
 import { Card, Facts } from "../parts/layout.tsx";
+import { Member } from "../parts/member.tsx";
 import { visible } from "../parts/spelling.ts";
 import { Empty, Loading, Problem } from "../parts/states.tsx";
 import { Table } from "../parts/table.tsx";
 import { ClientLink, Text } from "../parts/text.tsx";
 import { Trouble } from "../parts/trouble.tsx";
-import { attribute } from "./journey.ts";
+import { stopsOf, type Journey } from "./journey.ts";
+import { attribute, isDrop, labelOf } from "./span.ts";
 
 const OUTCOMES: Record<views.Verdict["outcome"], [tone: string, label: string]> = {
   delivered: ["good", "gets it"],
@@ -21,6 +23,9 @@ const OUTCOMES: Record<views.Verdict["outcome"], [tone: string, label: string]> 
   offline: ["bad", "offline, not kept"],
   denied: ["bad", "denied"],
   no_local: ["", "not its own (No Local)"],
+  dropped: ["bad", "dropped"],
+  refused: ["bad", "refused"],
+  subscribe_refused: ["bad", "its SUBSCRIBE was refused"],
   not_subscribed: ["bad", "not subscribed"],
   other_tenant: ["bad", "in another tenant"],
   unknown: ["bad", "unknown client"],
@@ -28,25 +33,29 @@ const OUTCOMES: Record<views.Verdict["outcome"], [tone: string, label: string]> 
 
 interface ExplainProps {
   readonly tenant: string | undefined;
-  /** The message that is drawn, whose topic, publisher and QoS are then the question's. */
-  readonly publish?: views.Span;
+  /** The message that is drawn, whose topic, publisher, QoS and size are then the question's. */
+  readonly journey?: Journey;
 }
 
-export function Explain({ tenant, publish }: ExplainProps): JSX.Element {
+export function Explain({ tenant, journey }: ExplainProps): JSX.Element {
   const [{ isPending, data: result, error }, run] = useAction<views.Explanation>();
   const answer = useRef<HTMLDivElement>(null);
   useEffect(() => {
     if (result ?? error) answer.current?.scrollIntoView({ block: "nearest" });
   }, [result, error]);
+  const publish = journey?.publish;
   const drawnTopic = publish && attribute(publish, "topic");
+  const drawnQos = (publish && attribute(publish, "qos")) ?? "1";
 
-  function explain({ topic = "", clientId }: Record<string, string>): void {
+  function explain({ topic = "", clientId, qos }: Record<string, string>): void {
     const like = publish &&
       topic === drawnTopic && {
         from: attribute(publish, "clientId") || undefined,
-        qos: Number(attribute(publish, "qos")),
+        payloadBytes: Number(attribute(publish, "bodySize")),
       };
-    run(() => call("explain", { tenant, topic, clientId, limit: PAGE_ROWS, ...like }));
+    run(() =>
+      call("explain", { tenant, topic, clientId, limit: PAGE_ROWS, ...like, qos: Number(qos) }),
+    );
   }
 
   return (
@@ -54,15 +63,33 @@ export function Explain({ tenant, publish }: ExplainProps): JSX.Element {
       <Form class="toolbar" onSubmit={explain}>
         <Field label="Topic" name="topic" placeholder="plant/7/rpm" preset={drawnTopic} required />
         <Field label="Client id" name="clientId" placeholder="Empty lists who would get it" />
+        <label class="field">
+          QoS
+          <select name="qos" key={drawnQos}>
+            {["0", "1", "2"].map((qos) => (
+              <option key={qos} selected={qos === drawnQos}>
+                {qos}
+              </option>
+            ))}
+          </select>
+        </label>
         <button>Explain</button>
       </Form>
       <div ref={answer} aria-live="polite">
         {isPending && <Loading />}
         {error && <Problem>{error.message}</Problem>}
+        {journey && result?.client && result.topic === drawnTopic && (
+          <AsTraced journey={journey} clientId={result.client.clientId} />
+        )}
         {result && (
           <h3>
             If <Text value={result.topic} /> were published now
           </h3>
+        )}
+        {result?.refusal && (
+          <p class="notice bad">
+            {visible([result.refusal.summary, result.refusal.rule].join(" "))}
+          </p>
         )}
         {result && (result.client ? <Verdict {...result.client} /> : <Recipients {...result} />)}
       </div>
@@ -70,9 +97,38 @@ export function Explain({ tenant, publish }: ExplainProps): JSX.Element {
   );
 }
 
-function Outcome({ outcome }: Pick<views.Verdict, "outcome">): JSX.Element {
-  const [tone, label] = OUTCOMES[outcome];
-  return <span class={`badge ${tone}`}>{label}</span>;
+/** What has happened counts for more than what would. */
+function AsTraced({
+  journey,
+  clientId,
+}: {
+  journey: Journey;
+  clientId: string;
+}): JSX.Element | null {
+  const spans = stopsOf(journey.start, clientId);
+  if (spans.length === 0) return null;
+  return (
+    <>
+      <h3>The message that is drawn</h3>
+      <p class="line">
+        {spans.map((span) => (
+          <span key={span.spanId} class={isDrop(span) ? "badge bad" : "badge"}>
+            {labelOf(span)}
+          </span>
+        ))}
+      </p>
+    </>
+  );
+}
+
+function Outcome(
+  props: Pick<views.Verdict, "outcome" | "reason" | "shareName"> & { type?: string },
+): JSX.Element {
+  const { outcome, reason, shareName, type } = props;
+  let [tone, label] = OUTCOMES[outcome];
+  if (outcome === "queued" && shareName !== undefined) label = "waits in the group’s inbox";
+  if (outcome === "queued" && type !== undefined) [tone, label] = ["good", "sends it out"];
+  return <span class={`badge ${tone}`}>{reason ? `${label}: ${words(reason)}` : label}</span>;
 }
 
 function Verdict(verdict: views.Verdict): JSX.Element {
@@ -90,7 +146,7 @@ function Verdict(verdict: views.Verdict): JSX.Element {
           "Differs at level": nearest?.level,
           "Denied by": rule && <Text value={rule} />,
           QoS: verdict.qos,
-          Edge: edge && <code>{edge}</code>,
+          Edge: edge && <Member id={edge} />,
         }}
       />
       <Trouble {...verdict} />
@@ -137,6 +193,7 @@ function Recipients(explanation: views.Explanation): JSX.Element {
             Connector: ({ name }) => <Text value={name} />,
             Type: ({ type }) => type,
             Filter: ({ filter }) => <Text value={filter} />,
+            Outcome: (connector) => <Outcome {...connector} />,
           }}
         />
       )}

@@ -1,18 +1,28 @@
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
+import { token } from "../api/client.ts";
 import { useStream } from "../api/use-stream.ts";
 import { moveWithArrows } from "../parts/arrow-keys.ts";
 import { Field, Form } from "../parts/form.tsx";
 import { counted, number, size, timeOfDay, words } from "../parts/format.ts";
 import { Card, Fold } from "../parts/layout.tsx";
-import { Empty, StreamControls, StreamProblem } from "../parts/states.tsx";
+import { Empty, LeftOut, StreamControls, StreamProblem } from "../parts/states.tsx";
 import { Text } from "../parts/text.tsx";
 import { linkTo, type Params } from "../shell/place.ts";
 import { Explain } from "./explain.tsx";
-import { attribute, type Journey } from "./journey.ts";
-import { listJourneys, NOTHING_RECENT, withSpans } from "./recent.ts";
+import type { Journey } from "./journey.ts";
+import { listJourneys, NOTHING_RECENT, withEvent, type Recent } from "./recent.ts";
+import { attribute } from "./span.ts";
 import { Timeline } from "./timeline.tsx";
 import { Tree } from "./tree.tsx";
+
+const VISITS_KEPT = 5;
+
+/** Set while paused, with the message that is then drawn. */
+type Held = { journey?: Journey } | undefined;
+
+/** What the latest traces showed when the operator left them, so that Back finds them again. */
+const visits = new Map<string, { recent: Recent; held: Held }>();
 
 export function FanOutPage({ tenant, filter, client }: Params): JSX.Element {
   return (
@@ -41,16 +51,25 @@ export function FanOutPage({ tenant, filter, client }: Params): JSX.Element {
 }
 
 function Tracing({ tenant, filter, client }: Params): JSX.Element {
-  /** Set while paused, with the message that is then drawn. */
-  const [held, setHeld] = useState<{ journey?: Journey }>();
+  const key = JSON.stringify([token.get(), tenant, filter, client]);
+  const [earlier] = useState(visits.get(key));
+  const [held, setHeld] = useState(earlier?.held);
   const input = { tenant, filter, clientId: client };
-  const [recent, status] = useStream("trace", input, NOTHING_RECENT, (recent, event) =>
-    event.type === "trace" ? withSpans(recent, event, held !== undefined, Date.now()) : recent,
+  const [recent, status] = useStream(
+    "trace",
+    input,
+    earlier?.recent ?? NOTHING_RECENT,
+    (recent, event) => withEvent(recent, event, held !== undefined, Date.now()),
   );
+  useLayoutEffect(() => {
+    visits.delete(key);
+    if (recent.traces.length > 0) visits.set(key, { recent, held });
+    if (visits.size > VISITS_KEPT) visits.delete(visits.keys().next().value!);
+  }, [recent, held]);
   const journeys = listJourneys(recent);
   const wanted = held ? held.journey : recent.featured;
   // The list's copy has any spans that came later.
-  const shown = journeys.find(({ publish }) => publish === wanted?.publish) ?? wanted;
+  const shown = journeys.find(({ publish }) => publish.spanId === wanted?.publish.spanId) ?? wanted;
   const setPaused = (isPaused: boolean): void => setHeld(isPaused ? { journey: shown } : undefined);
   const controls = <StreamControls status={status} isPaused={!!held} setPaused={setPaused} />;
 
@@ -58,6 +77,14 @@ function Tracing({ tenant, filter, client }: Params): JSX.Element {
     <div class="split narrow-first">
       <Card title="Messages" actions={controls}>
         <StreamProblem {...status} />
+        <LeftOut status={status} pausedCount={recent.pausedCount} />
+        {recent.lostSpanCount > 0 && (
+          <p class="notice warn">
+            {counted(recent.lostSpanCount, "step")} left out past the edge’s limit, so some drawings
+            are incomplete.
+          </p>
+        )}
+        {earlier && <p class="aside">Nothing was traced while you were away from this page.</p>}
         <ul class="journeys" onKeyDown={moveWithArrows}>
           {journeys.map((journey) => (
             <li key={journey.publish.spanId}>
@@ -87,7 +114,7 @@ function Tracing({ tenant, filter, client }: Params): JSX.Element {
             </Empty>
           </div>
         )}
-        <Explain tenant={tenant} publish={shown?.publish} />
+        <Explain tenant={tenant} journey={shown} />
       </div>
     </div>
   );
@@ -113,17 +140,21 @@ function Drawing(journey: Journey): JSX.Element {
   );
 }
 
-function Outcome(journey: Journey): JSX.Element {
-  const { publish, start, deliveredCount, droppedCount, untracedCount } = journey;
+function Outcome({ publish, start, counts }: Journey): JSX.Element {
+  const { delivered, dropped, waiting, untraced } = counts;
   if (publish.error !== undefined) return <span class="badge bad">{words(publish.error)}</span>;
-  if (start.next.length === 0) return <span class="badge">no delivery</span>;
+  if (start.next.length === 0)
+    return publish.state ? (
+      <span class="badge warn">waiting</span>
+    ) : (
+      <span class="badge">no delivery</span>
+    );
   return (
     <>
-      <span class={deliveredCount > 0 ? "badge good" : "badge"}>
-        {number(deliveredCount)} delivered
-      </span>
-      {droppedCount > 0 && <span class="badge bad">{number(droppedCount)} dropped</span>}
-      {untracedCount > 0 && <span class="badge">{number(untracedCount)} not traced</span>}
+      <span class={delivered > 0 ? "badge good" : "badge"}>{number(delivered)} delivered</span>
+      {waiting > 0 && <span class="badge warn">{number(waiting)} waiting</span>}
+      {dropped > 0 && <span class="badge bad">{number(dropped)} dropped</span>}
+      {untraced > 0 && <span class="badge">{number(untraced)} not traced</span>}
     </>
   );
 }

@@ -1,9 +1,9 @@
-import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { counted, latency, words } from "../parts/format.ts";
 import { Table } from "../parts/table.tsx";
 import { Text } from "../parts/text.tsx";
-import { attribute, type Journey } from "./journey.ts";
+import type { Journey } from "./journey.ts";
+import { attribute, isDrop, type Span } from "./span.ts";
 
 const STEPS_SHOWN = 200;
 
@@ -21,14 +21,16 @@ export function Timeline({ publish, steps }: Journey): JSX.Element {
           Step: ({ span, depth }) => (
             <div style={{ paddingLeft: `${depth}rem` }}>
               {span.name} <Subject {...span} />{" "}
-              {span.error && <span class="badge bad">{words(span.error)}</span>}
+              {span.error && (
+                <span class={isDrop(span) ? "badge bad" : "badge"}>{words(span.error)}</span>
+              )}
             </div>
           ),
-          Took: ({ span }) => latency(span.endMs - span.startMs),
+          Took: ({ span }) => (span.state ? "not ended" : latency(span.endMs - span.startMs)),
           [`0 to ${latency(totalMs)}`]: ({ span }) => (
             <span class="track wide">
               <i
-                class={span.error && "failed"}
+                class={isDrop(span) ? "failed" : undefined}
                 style={{
                   marginLeft: percent(span.startMs - publish.startMs),
                   width: percent(span.endMs - span.startMs),
@@ -45,8 +47,8 @@ export function Timeline({ publish, steps }: Journey): JSX.Element {
   );
 }
 
-function Subject(span: views.Span): JSX.Element {
-  const subject = attribute(span, span.name === "forward" ? "edge" : "clientId");
+function Subject(span: Span): JSX.Element {
+  const subject = attribute(span, span.name === "forward" ? "process" : "clientId");
   const isCached = attribute(span, "isCached") === "true";
   return <span class="muted">{subject ? <Text value={subject} /> : isCached && "cached"}</span>;
 }

@@ -1,10 +1,10 @@
 // Nested lists, which the style sheet draws as a tree from left to right.
-import type { views } from "@dunlin/admin";
 import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
-import { counted, latency, words } from "../parts/format.ts";
+import { counted, latency } from "../parts/format.ts";
 import { ClientLink, Text } from "../parts/text.tsx";
-import { attribute, hasDrop, type Journey, type Stop } from "./journey.ts";
+import { hasDrop, type Journey, type Stop } from "./journey.ts";
+import { attribute, isDrop, labelOf, type Span } from "./span.ts";
 
 /** More branches than this are folded away, but those with a drop come first. */
 const BRANCHES_SHOWN = 6;
@@ -13,7 +13,7 @@ const CENTRED_STEPS_MAX = 16;
 
 interface StopProps {
   readonly stop: Stop;
-  readonly publish: views.Span;
+  readonly publish: Span;
 }
 
 export function Tree({ publish, start, steps }: Journey): JSX.Element {
@@ -67,84 +67,92 @@ function Branch({ stop, publish }: StopProps): JSX.Element {
 
 /** Drops, then whatever leads on, then by name, so that like messages draw like trees. */
 function byInterest(a: Stop, b: Stop): number {
-  const rank = (stop: Stop): number => (hasDrop(stop) ? 0 : stop.kind === "subscriber" ? 2 : 1);
-  const name = ({ kind, span }: Stop): string =>
-    attribute(span, kind === "edge" ? "edge" : "clientId") ?? "";
+  const rank = (stop: Stop): number => (hasDrop(stop) ? 0 : stop.kind === "recipient" ? 2 : 1);
+  const name = ({ edge, span }: Stop): string => edge?.name ?? attribute(span, "clientId") ?? "";
   return rank(a) - rank(b) || name(a).localeCompare(name(b), "en", { numeric: true });
 }
 
-function Place({ stop: { kind, span, isDropped }, publish }: StopProps): JSX.Element {
-  const since = (atMs: number): string => `+${latency(Math.max(0, atMs - publish.startMs))}`;
-  // The group is named in the box before.
-  const filter = attribute(span, "filter")?.replace(/^\$share\/[^/]+\//, "");
-  const error = span.error && <b>{words(span.error)}</b>;
-  const tone = isDropped ? "dropped" : span.error ? "skipped" : kind;
+function Place({ stop: { kind, span, edge, count }, publish }: StopProps): JSX.Element {
+  const time = `+${latency(Math.max(0, span.endMs - publish.startMs))}`;
   switch (kind) {
-    case "edge":
-      return span === publish ? (
-        <Box kind={tone} label={error ? <>Refused: {error}</> : "Edge"}>
-          <code>{attribute(span, "edge")}</code>
-        </Box>
-      ) : (
-        <Box kind={kind} label="Edge" time={since(span.startMs)}>
-          <code>{attribute(span, "edge")}</code>
+    case "edge": {
+      const isRefused = span === publish && isDrop(span);
+      const isHeld = span === publish && span.state !== undefined;
+      const label = isRefused ? labelOf(span) : isHeld ? "Edge, still at work on it" : "Edge";
+      return (
+        <Box kind={isRefused ? "dropped" : isHeld ? "waiting" : kind} label={label}>
+          <code title={edge!.id}>{edge!.name}</code>
         </Box>
       );
+    }
+    case "store":
+      return <Box kind="edge" label="Store" />;
     case "group":
       return (
-        <Box kind={tone} label={error ? <>Dropped: {error}</> : "Group"} time={since(span.endMs)}>
+        <Box
+          kind={isDrop(span) ? "dropped" : kind}
+          label={isDrop(span) ? labelOf(span) : "Group"}
+          time={time}
+        >
           <Text value={attribute(span, "shareName")!} />
-          <small>
-            on <code>{attribute(span, "edge")}</code>
-          </small>
         </Box>
       );
-    case "subscriber": {
-      const qos = attribute(span, "qos");
-      const label = error ? (
-        <>
-          {isDropped ? "Dropped" : "Not delivered"}: {error}
-        </>
-      ) : (
-        `${qos === "0" ? "Sent" : "Acknowledged"}, QoS ${qos}`
-      );
+    case "recipient":
       return (
-        <Box kind={tone} label={label} time={since(span.endMs)}>
-          <ClientLink clientId={attribute(span, "clientId")!} />
-          {filter !== undefined && (
-            <small>
-              <Text value={filter} />
-            </small>
-          )}
+        <Box kind={toneOf(span)} label={labelOf(span)} time={span.state ? undefined : time}>
+          <Recipient {...span} />
         </Box>
       );
-    }
-    case "inbox": {
-      const clientId = attribute(span, "clientId");
-      return (
-        <Box kind={tone} label={error ? <>Refused: {error}</> : "Stored"} time={since(span.endMs)}>
-          {clientId === undefined ? (
-            <span>A group’s inbox</span>
-          ) : (
-            <ClientLink clientId={clientId} />
-          )}
-        </Box>
-      );
-    }
     case "others":
       return (
-        <Box kind="skipped" label="Not traced one by one">
-          <span>{counted(Number(attribute(span, "count")), "more subscriber")}</span>
+        <Box
+          kind={isDrop(span) ? "dropped" : "skipped"}
+          label={isDrop(span) ? labelOf(span) : "Not traced one by one"}
+        >
+          <span>{counted(count!, "more subscriber")}</span>
         </Box>
       );
   }
 }
 
+function toneOf(span: Span): string {
+  if (span.error !== undefined) return isDrop(span) ? "dropped" : "skipped";
+  return span.state !== undefined || span.name === "store" ? "waiting" : "delivered";
+}
+
+function Recipient(span: Span): JSX.Element {
+  const [clientId, connector] = [attribute(span, "clientId"), attribute(span, "connector")];
+  // The group is named in the box before.
+  const filter = attribute(span, "filter")?.replace(/^\$share\/[^/]+\//, "");
+  if (connector !== undefined)
+    return (
+      <span>
+        Connector <Text value={connector} />
+      </span>
+    );
+  return (
+    <>
+      {clientId === undefined ? (
+        <span>
+          Group <Text value={attribute(span, "shareName") ?? "that has ended"} />
+        </span>
+      ) : (
+        <ClientLink clientId={clientId} />
+      )}
+      {filter !== undefined && (
+        <small>
+          <Text value={filter} />
+        </small>
+      )}
+    </>
+  );
+}
+
 interface BoxProps {
   readonly kind: string;
-  readonly label: ComponentChildren;
+  readonly label: string;
   readonly time?: string;
-  readonly children: ComponentChildren;
+  readonly children?: ComponentChildren;
 }
 
 function Box({ kind, label, time, children }: BoxProps): JSX.Element {

@@ -17,8 +17,6 @@ import { recollect, type HistoryDeps } from "./client-history.ts";
 import { viewOf } from "./messages.ts";
 import { needMatcher } from "./need-matcher.ts";
 
-export { historyOf } from "./client-history.ts";
-
 const SUBSCRIPTIONS_SHOWN_MAX = 1000;
 const WILL_BYTES_SHOWN_MAX = 4096;
 const PROTOCOLS = { 3: "3.1", 4: "3.1.1", 5: "5" } as const;

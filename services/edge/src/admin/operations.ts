@@ -20,7 +20,7 @@ import type { Feed } from "./api/feed.ts";
 import { serveHistory } from "./client-history.ts";
 import { kickClient, listClients, listOffline, serveClients, showClient } from "./clients.ts";
 import type { ConnectorAdmin } from "./connectors.ts";
-import { explain, serveExplanations, type ExplainDeps } from "./explain.ts";
+import { explain, serveExplanations, type ExplainDeps } from "./explain/explain.ts";
 import { listGroups, serveGroups, type GroupsDeps } from "./groups.ts";
 import { messageOf, viewOf } from "./messages.ts";
 import { needMatcher } from "./need-matcher.ts";
@@ -41,25 +41,23 @@ type Handlers = {
     : (request: Parsed<Name>, caller: Operator) => Promise<Output<Name>>;
 };
 
-export interface OperationsDeps
-  extends
-    ExplainDeps,
-    GroupsDeps,
-    StreamsDeps,
-    RetainedDeps,
-    StatusDeps,
-    RefusalsDeps,
-    TenantListDeps {
-  readonly registryWatch: RegistryDeps["registryWatch"];
-  readonly journals: Journals;
-  readonly sessionStore: Pick<SessionStore, "remove">;
-  readonly connections: Pick<Connections, "redirect">;
-  readonly connectorAdmin: ConnectorAdmin;
-  readonly publisher: Pick<Publisher, "publishOwn">;
-  readonly drops: Drops;
-  readonly dropTallies: DropTallies;
-  readonly tenants: StatusDeps["tenants"];
-}
+export type OperationsDeps = ExplainDeps &
+  GroupsDeps &
+  StreamsDeps &
+  RetainedDeps &
+  StatusDeps &
+  RefusalsDeps &
+  TenantListDeps & {
+    readonly registryWatch: RegistryDeps["registryWatch"];
+    readonly journals: Journals;
+    readonly sessionStore: Pick<SessionStore, "remove">;
+    readonly connections: Pick<Connections, "redirect">;
+    readonly connectorAdmin: ConnectorAdmin;
+    readonly publisher: Pick<Publisher, "publishOwn">;
+    readonly drops: Drops;
+    readonly dropTallies: DropTallies;
+    readonly tenants: StatusDeps["tenants"];
+  };
 
 const done = (): Record<string, never> => ({});
 

@@ -8,7 +8,7 @@ import type { Cluster } from "../cluster.ts";
 import type { Publisher } from "../publish/publisher.ts";
 import type { ConnectorRoutes } from "../routing/connector-routes.ts";
 import type { Lookups } from "../routing/lookups.ts";
-import { isSubscribed } from "../routing/taps.ts";
+import { isSubscribed } from "../routing/find-route.ts";
 import type { TopicCache } from "../routing/topic-cache.ts";
 import type { Session } from "../session/session.ts";
 import type { Tenants } from "../tenants/tenants.ts";

@@ -37,6 +37,10 @@ export class Backlog implements Source, Backlogged {
     private readonly deliveries: BacklogOwner,
   ) {}
 
+  isFullFor(message: Message): boolean {
+    return this.bytes > 0 && this.bytes + bytesOf(message) > this.bytesMax;
+  }
+
   /** Returns whether the message was queued. */
   add(
     message: Message,
@@ -46,7 +50,7 @@ export class Backlog implements Source, Backlogged {
     observer: DeliveryObserver | undefined,
   ): boolean {
     const { budget } = this;
-    if (this.bytes > 0 && this.bytes + bytesOf(message) > this.bytesMax && !observer?.isForGroup) {
+    if (this.isFullFor(message) && !observer?.isForGroup) {
       this.deliveries.drop("queue_full", observer);
       if (qos > 0) this.giveUp("more is waiting for the client than max-queued-bytes allows");
       return false;

@@ -1,3 +1,4 @@
+import type { Action } from "@dunlin/access";
 import { isFailure, ProtocolError, ReasonCode, type Message, type QoS } from "@dunlin/protocol";
 import type { Clock } from "@dunlin/runtime";
 import { INBOX_PACKET_IDS } from "@dunlin/store";
@@ -39,6 +40,8 @@ export interface PublishSink {
     subscriptionIds: readonly number[],
     nowMs: number,
   ): boolean;
+  /** Whether `publish` would succeed. */
+  fits(message: Message, qos: QoS, subscriptionIds: readonly number[]): boolean;
   pubrel(packetId: number, reason: ReasonCode): void;
 }
 
@@ -47,6 +50,7 @@ export interface DeliveryOwner extends Sender {
   /** Only a persistent session has one. */
   readonly inbox: number | undefined;
   readonly rights: Rights;
+  filterFor(topic: string): string | undefined;
   /** A filter that matches the topic, if the rules now forbid every one that does. */
   forbiddenFilterFor(topic: string): string | undefined;
   /** Ends the connection. */
@@ -106,16 +110,25 @@ export class Deliveries implements Subscriber, BacklogOwner {
     return this.backlog?.bytes ?? 0;
   }
 
+  filterFor(topic: string): string | undefined {
+    return this.owner.filterFor(topic);
+  }
+
   mayReceive(topic: string): boolean {
     return (
       this.owner.rights.mayReceive(topic) && this.owner.forbiddenFilterFor(topic) === undefined
     );
   }
 
+  /** For a topic that it may not receive, what it is that the rules forbid. */
+  denialOf(topic: string): [Action, resource: string] {
+    const { owner } = this;
+    const filter = owner.rights.mayReceive(topic) ? owner.forbiddenFilterFor(topic) : undefined;
+    return filter === undefined ? ["receive", topic] : ["subscribe", filter];
+  }
+
   withhold(topic: string, observer?: DeliveryObserver): void {
-    const { rights } = this.owner;
-    const filter = rights.mayReceive(topic) ? this.owner.forbiddenFilterFor(topic) : undefined;
-    this.deps.denials.log(rights, filter === undefined ? "receive" : "subscribe", filter ?? topic);
+    this.deps.denials.log(this.owner.rights, ...this.denialOf(topic));
     this.drop("not_authorized", observer);
   }
 
@@ -126,6 +139,10 @@ export class Deliveries implements Subscriber, BacklogOwner {
   hasRoom(qos: QoS): boolean {
     if (!this.sink.isWritable || this.holdMsLeft > 0 || this.isSuspended) return false;
     return qos === 0 || this.inflight.size < this.window.size;
+  }
+
+  wouldQueue(qos: QoS): boolean {
+    return this.backlogBytes > 0 || !this.hasRoom(qos);
   }
 
   suspend(isSuspended: boolean): void {
@@ -166,7 +183,7 @@ export class Deliveries implements Subscriber, BacklogOwner {
     if (this.holdMsLeft > 0 && this.backlogBytes + message.size > this.deps.queuedBytesMax / 4) {
       this.endHold();
     }
-    if (this.backlogBytes === 0 && this.hasRoom(qos)) {
+    if (!this.wouldQueue(qos)) {
       this.sendLive(message, qos, retain, subscriptionIds, observer, nowMs);
     } else {
       const { budget, queuedBytesMax } = this.deps;
@@ -199,12 +216,14 @@ export class Deliveries implements Subscriber, BacklogOwner {
   /** Call after writing a QoS 1 or 2 PUBLISH. */
   expect(packetId: number, qos: QoS, observer: DeliveryObserver | undefined): void {
     this.track(packetId, { awaits: qos === 1 ? "puback" : "pubrec", observer });
+    observer?.onSent?.();
   }
 
   /** Goes on to PUBREL with a QoS 2 message that the client has, or may have. */
   release(packetId: number, observer: DeliveryObserver | undefined): void {
     const flight: InFlight = { awaits: "save", observer };
     this.track(packetId, flight);
+    observer?.onSent?.();
     const sendPubrel = (): void => {
       flight.awaits = "pubcomp";
       this.sink.pubrel(packetId, ReasonCode.Success);

@@ -1,7 +1,7 @@
 import { InboxReader } from "@dunlin/cluster";
 import { deferred, Queue, type Deferred } from "@dunlin/runtime";
 import { INBOX_PACKET_IDS, StoreRefusal } from "@dunlin/store";
-import type { Spans } from "@dunlin/telemetry";
+import { decodeTrace, type Spans } from "@dunlin/telemetry";
 import { Status, type Delivery, type SessionState } from "@dunlin/wire";
 import type { Journals } from "../journal/journals.ts";
 import type { DeliveryObserver, Disposition } from "../observe/delivery-observer.ts";
@@ -25,8 +25,6 @@ export interface InboxOwner {
   readonly sessionKey: string;
   readonly deliveries: Deliveries;
   readonly isInboxHeld: boolean;
-  /** A filter that matches the topic, to name in a trace. */
-  filterFor(topic: string): string | undefined;
 }
 
 interface InboxAssignment {
@@ -155,9 +153,9 @@ export class InboxFeed implements Source, Transfer {
   private observerFor({ index, options, parcel }: Delivery): DeliveryObserver {
     const observer = new InboxDelivery(this, index);
     if (parcel?.message.trace === undefined) return observer;
-    const { clientId } = this.owner.deliveries;
-    const to = { clientId, filter: this.owner.filterFor(parcel.message.topic), qos: options.qos };
-    return new TracedDelivery(this.deps.spans, parcel.message, to, observer);
+    const { topic, trace } = parcel.message;
+    const traced = { topic, client: this.owner.deliveries, qos: options.qos };
+    return new TracedDelivery(this.deps.spans, decodeTrace(trace), traced, observer);
   }
 
   /** Tells those who wait for a message to be sent or finished. */

@@ -14,13 +14,13 @@ import type { Cluster } from "../cluster.ts";
 import type { Report } from "../delivery/group-delivery.ts";
 import { MAP_RENEWAL_USES } from "../delivery/deliveries.ts";
 import type { Journals } from "../journal/journals.ts";
-import { Attribute } from "../observe/attributes.ts";
 import type { DropReason } from "../observe/drop-reason.ts";
 import type { Drops } from "../observe/drops.ts";
 import { idsOf, lowerQos } from "../routing/recipient.ts";
 import type { GroupMessage, GroupQueue } from "./group-queue.ts";
 import type { MemberState, Rotation } from "./rotation.ts";
 import type { StoredGroup } from "./stored-group.ts";
+import { traceDispatch } from "./traced-dispatch.ts";
 
 /** How long a recall waits for members to finish what they hold. */
 const SETTLE_MS_MAX = 2000;
@@ -107,25 +107,12 @@ export class Assigner {
 
   private drop(pending: GroupMessage, reason: DropReason): void {
     this.deps.drops.count(reason, this.group.name);
-    this.traced(pending.message, undefined, reason);
+    traceDispatch(this.deps.spans, this.group.name, pending.message, reason);
     this.finish(pending);
   }
 
-  /** For a traced message, records a `dispatch` span and returns the message as its child. */
-  private traced(message: Message, member: MemberState | undefined, error?: DropReason): Message {
-    if (message.trace === undefined) return message;
-    const { shareName, filter } = this.group.name;
-    const span = this.deps.spans.begin(message.trace, "dispatch", "internal", {
-      [Attribute.shareName]: shareName,
-      [Attribute.filter]: filter,
-      ...(member && { [Attribute.clientId]: member.info.clientId }),
-    });
-    span.end(error);
-    return message.tracedAt(span.trace);
-  }
-
   private assign(pending: GroupMessage, member: MemberState, nowMs: number): void {
-    const message = this.traced(pending.message, member);
+    const message = traceDispatch(this.deps.spans, this.group.name, pending.message, member.info);
     const { id, session, inbox, subscriptionId, retainAsPublished } = member.info;
     member.heldCount++;
     member.heldBytes += message.size;

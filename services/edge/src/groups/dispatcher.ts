@@ -12,6 +12,7 @@ import type {
 } from "@dunlin/wire";
 import type { Backlogged, Budget } from "../delivery/budget.ts";
 import type { Journals } from "../journal/journals.ts";
+import type { DropReason } from "../observe/drop-reason.ts";
 import type { EdgeOptions } from "../options.ts";
 import type { Matchers } from "../routing/matchers.ts";
 import { Assigner, type AssignedGroup, type AssignerDeps } from "./assigner.ts";
@@ -19,6 +20,7 @@ import { GroupQueue } from "./group-queue.ts";
 import { MemberRights } from "./member-rights.ts";
 import { Rotation } from "./rotation.ts";
 import { StoredGroup, type StoredGroupDeps } from "./stored-group.ts";
+import { traceDispatch } from "./traced-dispatch.ts";
 
 /** A group with no member online is given up after this long. */
 const IDLE_MS = 1000;
@@ -67,23 +69,25 @@ export class Dispatcher implements AssignedGroup, Backlogged {
 
   /** Takes a QoS 0 message. Those at QoS 1 and 2 come through the group's inbox. */
   onShare(publisher: number, after: InboxPlace, shared: Message): void {
-    const { queue } = this;
-    if (queue.bytes > 0 && queue.bytes + shared.size > this.deps.queuedBytesMax)
-      return this.deps.drops.count("group_queue_full", this.name);
+    if (this.isFullFor(shared)) return this.drop("group_queue_full", [shared]);
     // Behind a backlog it may wait long, and should not keep its whole frame in memory.
-    queue.addLive(this.bytes === 0 ? shared : shared.detached(), publisher, after);
+    this.queue.addLive(this.bytes === 0 ? shared : shared.detached(), publisher, after);
     this.onChange();
+  }
+
+  isFullFor({ size }: Message): boolean {
+    return this.queue.bytes > 0 && this.queue.bytes + size > this.deps.queuedBytesMax;
   }
 
   /** The edge is out of queue memory, and this group is among those furthest behind. */
   freeMemory(): void {
-    this.deps.drops.count("edge_budget", this.name, this.queue.dropLive());
+    this.drop("edge_budget", this.queue.takeLive());
     this.updateBudget();
   }
 
   /** This edge gives up the group, and what that had only in its memory is lost. */
   abort(): void {
-    this.deps.drops.count("disconnected", this.name, this.queue.dropLive());
+    this.drop("disconnected", this.queue.takeLive());
   }
 
   /** False if the group is closing. */
@@ -154,7 +158,12 @@ export class Dispatcher implements AssignedGroup, Backlogged {
 
   private dropUnstored(): void {
     if (this.departed !== undefined) return;
-    this.deps.drops.count("group_has_no_members", this.name, this.queue.dropLive());
+    this.drop("group_has_no_members", this.queue.takeLive());
+  }
+
+  private drop(reason: DropReason, messages: Message[]): void {
+    this.deps.drops.count(reason, this.name, messages.length);
+    for (const message of messages) traceDispatch(this.deps.spans, this.name, message, reason);
   }
 
   /** What still waits after assigning counts against the edge's budget. */

@@ -95,12 +95,13 @@ export class GroupQueue {
     else if (this.peeked === this.live) this.bytes -= MESSAGE_BYTES + pending.message.size;
   }
 
-  /** Removes the messages that exist only in memory, and returns how many they were. */
-  dropLive(): number {
+  /** Removes the messages that exist only in memory. */
+  takeLive(): Message[] {
     const returned = this.returned.takeAll();
     for (const pending of returned) if (pending.message.qos > 0) this.returned.push(pending);
     this.bytes = 0;
-    return returned.length - this.returned.length + this.live.takeAll().length;
+    const messages = [...returned, ...this.live.takeAll()].map(({ message }) => message);
+    return messages.filter(({ qos }) => qos === 0);
   }
 
   private get isParkingFull(): boolean {

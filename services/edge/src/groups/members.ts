@@ -1,6 +1,6 @@
 import { Outcome } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
-import type { Spans } from "@dunlin/telemetry";
+import { decodeTrace, type Spans } from "@dunlin/telemetry";
 import { keys, type GroupMember, type GroupName } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import type { Deliveries } from "../delivery/deliveries.ts";
@@ -20,6 +20,7 @@ export interface GroupSubscriber {
   readonly deliveries: Deliveries;
   /** Only a persistent session has one. */
   readonly feed: InboxFeed | undefined;
+  readonly packetBytesMax: number | undefined;
   readonly subscriptions: { isForbidden(text: string): boolean };
 }
 
@@ -27,11 +28,17 @@ export interface SharedSubscription extends LocalSubscription {
   readonly shareName: string | undefined;
 }
 
-interface LocalMember {
+export interface LocalMember {
   readonly group: string;
+  readonly shareName: string;
   readonly session: GroupSubscriber;
   readonly member: GroupMember;
   readonly text: string;
+}
+
+/** The dispatcher checks the rules too, but its edge may not have read the same ones yet. */
+export function mayTake({ session, text }: LocalMember, topic: string): boolean {
+  return session.deliveries.mayReceive(topic) && !session.subscriptions.isForbidden(text);
 }
 
 /** The members of share groups that are connected to this edge. */
@@ -50,15 +57,17 @@ export class Members {
   ) {
     const { mesh, membership, scope } = cluster;
     mesh.serve({
-      listMembers: (group) =>
-        [...(this.byGroup.get(group)?.members ?? [])]
-          .filter(({ session }) => !session.deliveries.isClosed)
-          .map(({ member }) => member),
+      listMembers: (group) => this.of(group).map(({ member }) => member),
     });
     // Restart lost dispatchers now: a stored backlog would otherwise wait for the next publish.
     membership.onEdgeLoss(() => {
       for (const { name } of this.byGroup.values()) scope.spawn(directory.find(name));
     });
+  }
+
+  of(group: string): LocalMember[] {
+    const members = this.byGroup.get(group)?.members ?? [];
+    return [...members].filter(({ session }) => !session.deliveries.isClosed);
   }
 
   /** Resolves when the dispatcher assigns to the member. */
@@ -83,9 +92,10 @@ export class Members {
       retainAsPublished,
       subscriptionId,
       window,
+      packetBytesMax: session.packetBytesMax,
       inbox,
     };
-    const local = { group, session, member, text: subscription.text };
+    const local = { group, shareName: name.shareName, session, member, text: subscription.text };
     this.byId.set(id, local);
     this.bySubscription.set(subscription, local);
     const listed = this.byGroup.get(group) ?? { name, members: new Set() };
@@ -113,10 +123,10 @@ export class Members {
     const qos = lowerQos(message.qos, member.qos);
     let delivery: DeliveryObserver = new GroupDelivery(report);
     if (message.trace !== undefined) {
-      delivery = new TracedDelivery(this.spans, message, { clientId, filter: text, qos }, delivery);
+      const traced = { topic: message.topic, client: { clientId, filterFor: () => text }, qos };
+      delivery = new TracedDelivery(this.spans, decodeTrace(message.trace), traced, delivery);
     }
-    // The dispatcher has checked too, but its edge may not have read the same rules yet.
-    if (!deliveries.mayReceive(message.topic) || session.subscriptions.isForbidden(text)) {
+    if (!mayTake(local, message.topic)) {
       this.forbidden.add(local);
       return deliveries.drop("not_authorized", delivery);
     }

@@ -1,6 +1,7 @@
-import type { Message, QoS } from "@dunlin/protocol";
+import { Publish5Writer, type Message, type QoS } from "@dunlin/protocol";
 import { mix } from "@dunlin/topic";
 import type { GroupMember, MemberId } from "@dunlin/wire";
+import { idsOf } from "../routing/recipient.ts";
 import type { Rights } from "../tenants/rights.ts";
 
 /** One member's share of the dispatcher's memory, whatever its window. */
@@ -13,6 +14,18 @@ export interface Assignable {
   readonly publisher: number;
   /** The members that have given it back. */
   declined: Set<MemberState> | undefined;
+}
+
+/** QoS 2 reaches a persistent member through its inbox, so that it can finish on any edge. */
+function takesByInbox(member: GroupMember, qos: QoS): boolean {
+  return qos === 2 && member.qos === 2 && member.inbox !== undefined;
+}
+
+/** A member hands back what is too large for it, but not from its inbox. That is checked beforehand. */
+export function isTooLargeToMove(member: GroupMember, message: Message): boolean {
+  const { packetBytesMax, subscriptionId } = member;
+  if (packetBytesMax === undefined || !takesByInbox(member, message.qos)) return false;
+  return !new Publish5Writer(packetBytesMax, 0).fits(message, 1, idsOf(subscriptionId));
 }
 
 /** A member as its dispatcher sees it, with the messages that it has not yet acknowledged. */
@@ -32,14 +45,14 @@ export class MemberState {
     this.hash = Buffer.from(info.session, "base64url").readInt32BE();
   }
 
-  /** QoS 2 reaches a persistent member through its inbox, so that it can finish on any edge. */
   takesByInbox(qos: QoS): boolean {
-    return qos === 2 && this.info.qos === 2 && this.info.inbox !== undefined;
+    return takesByInbox(this.info, qos);
   }
 
   /** A member that may not read a message, or cannot, does not use up the group's copy. */
   suits({ message, declined }: Assignable): boolean {
-    return !declined?.has(this) && this.rights.mayReceive(message.topic);
+    if (declined?.has(this) || isTooLargeToMove(this.info, message)) return false;
+    return this.rights.mayReceive(message.topic);
   }
 
   hasRoom(qos: QoS, window: number): boolean {

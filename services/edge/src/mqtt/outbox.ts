@@ -93,6 +93,10 @@ export class Outbox implements PacketSink, Transfer {
     return true;
   }
 
+  fits(message: Message, qos: QoS, ids: readonly number[]): boolean {
+    return this.encoder.fits(message, qos, ids);
+  }
+
   puback(packetId: number, reason: ReasonCode, explanation: string | undefined): void {
     this.encoder.puback(this.writer, packetId, reason, explanation);
     this.wrote();

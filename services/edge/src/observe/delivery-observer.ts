@@ -8,6 +8,8 @@ export type Disposition = "requeued" | "dropped";
 export interface DeliveryObserver {
   /** Set for a share group's message. Its dispatcher bounds those, so the client's queue limit does not apply. */
   readonly isForGroup?: boolean;
+  /** It has been written at QoS 1 or 2, and awaits its acknowledgement. */
+  onSent?(): void;
   /** PUBREC has come. PUBREL waits for what this returns. */
   onReceived?(): Promise<void> | undefined;
   onFinished(): void;

@@ -25,6 +25,8 @@ export class Tracer {
   isActive: boolean;
   /** Live traces: which messages somebody on some edge has asked to see. */
   private readonly watches = new Map<string, TraceWatch>();
+  /** For each watch, the messages that were over the rate since it was last renewed. */
+  private readonly untraced = new Map<string, number>();
   /** Two limits, so that clients who ask to be traced cannot crowd out an operator. */
   private readonly exportRate: RateLimiter;
   private readonly watchRate: RateLimiter;
@@ -43,13 +45,21 @@ export class Tracer {
     if (hidesNames) spans.hidden = NAME_ATTRIBUTES;
   }
 
-  watch(watch: TraceWatch): void {
+  /** Begins or renews a watch, and returns how many of its messages have gone untraced meanwhile. */
+  watch(watch: TraceWatch): number {
+    const untracedCount = this.untraced.get(watch.id) ?? 0;
+    this.untraced.delete(watch.id);
     this.watches.set(watch.id, watch);
     this.isActive = true;
+    return untracedCount;
   }
 
   unwatch(isOver: (watch: TraceWatch) => boolean): void {
-    for (const watch of this.watches.values()) if (isOver(watch)) this.watches.delete(watch.id);
+    for (const watch of this.watches.values()) {
+      if (!isOver(watch)) continue;
+      this.watches.delete(watch.id);
+      this.untraced.delete(watch.id);
+    }
     this.isActive = this.spanExport !== undefined || this.watches.size > 0;
   }
 
@@ -75,7 +85,10 @@ export class Tracer {
     let watches = [...this.watches.values()]
       .filter((watch) => isWatched(watch, sender, message.topic))
       .map(({ id }) => id);
-    if (watches.length > 0 && this.watchRate.admit(0, nowMs) > 0) watches = [];
+    if (watches.length > 0 && this.watchRate.admit(0, nowMs) > 0) {
+      for (const id of watches) this.untraced.set(id, (this.untraced.get(id) ?? 0) + 1);
+      watches = [];
+    }
     if (!isExported && watches.length === 0) return undefined;
 
     const traceId = parent?.traceId ?? this.spans.newTraceId();

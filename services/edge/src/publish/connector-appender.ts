@@ -1,6 +1,6 @@
 import type { ResultWaiter } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
-import type { Spans } from "@dunlin/telemetry";
+import type { Span, Spans } from "@dunlin/telemetry";
 import { deliveryOptions, Status, type MemberId, type Stamp } from "@dunlin/wire";
 import type { Journals } from "../journal/journals.ts";
 import { Attribute } from "../observe/attributes.ts";
@@ -54,9 +54,11 @@ export class ConnectorAppender {
   }
 
   /** For a message that the store has no room for, and whose publisher cannot be told. */
-  drop(connectors: readonly Pick<ConnectorTarget, "name">[]): void {
-    for (const { name } of connectors)
+  drop(connectors: readonly Pick<ConnectorTarget, "name">[], trace?: string): void {
+    for (const { name } of connectors) {
       this.deps.drops.countNamed("connector_store_full", { connector: name }, 1);
+      if (trace !== undefined) this.beginSpan(trace, name).end("store_full");
+    }
   }
 
   /** At QoS 0 a refusal is this connector's drop, since the other recipients have the message. */
@@ -69,11 +71,13 @@ export class ConnectorAppender {
     };
   }
 
+  private beginSpan(trace: string, name: string): Span {
+    const attributes = { [Attribute.inbox]: "connector", [Attribute.connector]: name };
+    return this.deps.spans.begin(trace, "store", "client", attributes);
+  }
+
   private traced(name: string, message: Message, waiter: ResultWaiter): [Message, ResultWaiter] {
-    const span = this.deps.spans.begin(message.trace!, "store", "client", {
-      [Attribute.inbox]: "connector",
-      [Attribute.connector]: name,
-    });
+    const span = this.beginSpan(message.trace!, name);
     const onResult: ResultWaiter["onResult"] = (result) => {
       span.end(storeErrorOf(result));
       waiter.onResult(result);

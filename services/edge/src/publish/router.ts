@@ -10,7 +10,7 @@ import type { ConnectorRoutes } from "../routing/connector-routes.ts";
 import type { LocalSubscribers } from "../routing/local-subscribers.ts";
 import type { Lookups } from "../routing/lookups.ts";
 import type { Route } from "../routing/route.ts";
-import type { ConnectorTarget, Waiter } from "../routing/topic-cache.ts";
+import type { CachedTopic, ConnectorTarget, Waiter } from "../routing/topic-cache.ts";
 import { Appender, type AppenderDeps, type AppendingSender } from "./appender.ts";
 import type { ConnectorAppender } from "./connector-appender.ts";
 import type { GroupPlaces } from "./group-places.ts";
@@ -42,7 +42,7 @@ export class Router {
   readonly fanOut = new Histogram([0, 1, 2, 5, 10, 100, 1000, 10_000]);
   readonly latency = new Histogram([0.0001, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10]);
   private timingChances = 0;
-  private readonly appender: Appender;
+  readonly appender: Appender;
 
   constructor(private readonly deps: RouterDeps) {
     this.appender = new Appender(deps);
@@ -62,17 +62,20 @@ export class Router {
     for (let index = 0; index < links.length; index++) {
       if (!links[index]!.admits(publisher)) return false;
     }
-    const connectors = this.connectorsFor(publisher, publication);
+    const connectors = this.connectorsFor(publisher, topic);
     if (connectors === undefined) return false;
-    if (publication.isRefused) return true;
+    if (!this.hasRoom(publication.isWill)) {
+      if (this.needsStore(route, connectors, publisher.sessionKey, message)) {
+        publication.refuse(ReasonCode.QuotaExceeded);
+        return true;
+      }
+    } else if (connectors.length > 0 && !this.deps.connectorAppender.admits(connectors, publisher))
+      return false;
 
     let targetCount = route.inboxes.length + route.groups.length;
     if (message.qos === 0) {
       if (route.groups.length > 0 && !this.shareLive(route, publisher, publication)) return false;
-    } else if (targetCount > 0) {
-      if (!this.store(route, publisher, publication)) return false;
-      if (!publication.wasRouted) return true;
-    }
+    } else if (targetCount > 0 && !this.store(route, publisher, publication)) return false;
     if (connectors.length > 0) {
       this.storeForConnectors(connectors, publisher, publication, nowMs);
       targetCount += connectors.length;
@@ -95,20 +98,39 @@ export class Router {
     return true;
   }
 
-  /** False if it must wait. It is refused, and not routed, if the store is full. */
+  hasRoom(isWill: boolean): boolean {
+    return isWill || !this.deps.storeWatch.isFull;
+  }
+
+  /** Whether its PUBACK would promise that it is on disk (P2), so that a full store refuses it. */
+  needsStore(
+    route: Route,
+    connectors: readonly ConnectorTarget[],
+    publisherSession: string,
+    { qos, topic }: Message,
+  ): boolean {
+    return qos > 0 && (connectors.length > 0 || this.isForInboxes(route, publisherSession, topic));
+  }
+
+  /** Whether a group's persistent member may read the topic, and so a message may wait for it. */
+  mayWait([, , , storedMembers]: GroupTarget, topic: string): boolean {
+    return storedMembers.some((member) => this.deps.readers.mayReceive(member, topic));
+  }
+
+  private isForInboxes(route: Route, publisherSession: string, topic: string): boolean {
+    return (
+      route.groups.some((group) => group[1] || this.mayWait(group, topic)) ||
+      this.appender.isForSessions(route, publisherSession, topic)
+    );
+  }
+
+  /** False if it must wait. */
   private store(route: Route, publisher: RoutedSender, publication: Publication): boolean {
-    const { appender, deps } = this;
-    const { topic, message } = publication;
-    const isStored =
-      route.groups.some((group) => group[1] || this.mayWait(group, message)) ||
-      appender.isForSessions(route, publisher, message);
-    if (isStored && !this.hasRoomFor(publication)) {
-      publication.refuse(ReasonCode.QuotaExceeded);
-      return true;
-    }
+    const { appender } = this;
+    const { topic } = publication.message;
     // Inboxes bypass the links, so this message could overtake an earlier QoS 0 one (P4).
     if (
-      isStored &&
+      this.isForInboxes(route, publisher.sessionKey, topic) &&
       !(this.partitionsAdmit(route, publisher) && publisher.usedLinks.haveDelivered(publisher))
     )
       return false;
@@ -116,32 +138,26 @@ export class Router {
     appender.toSessions(route, publisher, publication);
     for (const target of route.groups) {
       const [group, isOnline, , storedMembers] = target;
-      const mayWait = this.mayWait(target, message);
+      const mayWait = this.mayWait(target, topic);
       if (isOnline || mayWait) {
         appender.toGroup(group, mayWait, publisher, publication);
         publisher.groupPlaces.onAppended(group);
       } else {
         // No member may read it. The group would have had one copy, so one member stands for all.
-        deps.readers.countWithheld(storedMembers.slice(0, 1), topic.tenant, message.topic);
+        appender.withhold(storedMembers.slice(0, 1), publication);
       }
     }
     return true;
   }
 
-  /** Undefined if it must wait. At QoS 1 and 2 it is refused if they have no room. */
+  /** Undefined until the connectors are known. One that brought a message does not send it back. */
   private connectorsFor(
     publisher: RoutedSender,
-    publication: Publication,
+    topic: CachedTopic,
   ): readonly ConnectorTarget[] | undefined {
-    const { connectorRoutes, connectorAppender } = this.deps;
-    const matching = connectorRoutes.of(publication.topic, publisher);
-    if (matching === undefined || matching.length === 0) return matching;
+    const matching = this.deps.connectorRoutes.of(topic, publisher);
     const { connector } = publisher.sender;
-    const connectors = connector ? matching.filter(({ name }) => name !== connector) : matching;
-    if (connectors.length === 0 || this.hasRoomFor(publication))
-      return connectorAppender.admits(connectors, publisher) ? connectors : undefined;
-    if (publication.message.qos > 0) publication.refuse(ReasonCode.QuotaExceeded);
-    return connectors;
+    return connector ? matching?.filter(({ name }) => name !== connector) : matching;
   }
 
   private storeForConnectors(
@@ -151,17 +167,10 @@ export class Router {
     nowMs: number,
   ): void {
     const { connectorAppender } = this.deps;
-    if (!this.hasRoomFor(publication)) return connectorAppender.drop(connectors);
+    if (!this.hasRoom(publication.isWill))
+      return connectorAppender.drop(connectors, publication.message.trace);
     publication.wasRouted = true;
     connectorAppender.append(connectors, publisher, publication, nowMs);
-  }
-
-  private hasRoomFor({ isWill }: Publication): boolean {
-    return isWill || !this.deps.storeWatch.isFull;
-  }
-
-  private mayWait([, , , storedMembers]: GroupTarget, { topic }: Message): boolean {
-    return storedMembers.some((member) => this.deps.readers.mayReceive(member, topic));
   }
 
   private partitionsAdmit({ inboxes, groups }: Route, publisher: RoutedSender): boolean {

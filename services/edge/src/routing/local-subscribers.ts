@@ -1,9 +1,8 @@
-import type { Message } from "@dunlin/protocol";
+import type { Message, QoS } from "@dunlin/protocol";
 import type { Spans } from "@dunlin/telemetry";
 import { FilterTrie, matches } from "@dunlin/topic";
-import type { DeliveryObserver } from "../observe/delivery-observer.ts";
 import { WITHHELD_NAMED_MAX, type Drops } from "../observe/drops.ts";
-import { TracedDelivery, traceRemaining } from "../observe/traced-delivery.ts";
+import { TracedFanOut, traceUnnamedWithheld } from "../observe/traced-fan-out.ts";
 import { ChangeLog } from "./change-log.ts";
 import { byTarget, lowerQos, Recipient } from "./recipient.ts";
 import type { LocalSubscription, Subscriber, Withheld } from "./subscriber.ts";
@@ -68,22 +67,36 @@ export class LocalSubscribers {
   deliver(topic: CachedTopic, message: Message, publisherSession: string, nowMs: number): number {
     if (topic.subscribersVersion !== this.changes.version) this.refresh(topic);
     const { subscribers } = topic;
-    const observers =
-      message.trace === undefined ? undefined : this.trace(topic, message, publisherSession);
+    const traced =
+      message.trace === undefined
+        ? undefined
+        : new TracedFanOut(this.spans, message, this.tracedDeliveriesMax);
     for (let index = 0; index < subscribers.length; index++) {
       const recipient = subscribers[index]!;
       const { target } = recipient;
       const grant = recipient.grantFor(publisherSession);
-      if (grant === undefined) continue;
+      if (grant === undefined) {
+        traced?.deliverTo(target, 0).onUnsent("no_local");
+        continue;
+      }
       const qos = lowerQos(message.qos, grant.qos);
-      // A persistent session gets QoS 1 and 2 from its inbox, where the publisher's edge puts them.
-      if (qos > 0 && target.isPersistent) continue;
+      if (goesByInbox(target, qos)) {
+        traced?.locate(target);
+        continue;
+      }
       const retain = message.retain && grant.retainAsPublished;
-      target.offer(message, qos, retain, grant.subscriptionIds, observers?.get(target), nowMs);
+      const observer = traced?.deliverTo(target, qos);
+      target.offer(message, qos, retain, grant.subscriptionIds, observer, nowMs);
     }
-    if (topic.withheld !== undefined) this.countWithheld(topic, topic.withheld, message);
+    if (topic.withheld !== undefined) this.withhold(topic, message, publisherSession, traced);
+    traced?.end();
     if (this.taps.size > 0) this.showTaps(topic, message);
     return subscribers.length;
+  }
+
+  /** All here who subscribe to the topic, whether or not they may read it. */
+  recipientsOf(tenant: string, topic: string): Recipient<Subscriber>[] {
+    return recipientsOf(this.trie.match(tenant, topic));
   }
 
   /** Whether somebody here gets the topic's QoS 1 and 2 messages with no inbox. */
@@ -98,12 +111,24 @@ export class LocalSubscribers {
   }
 
   /** What would have gone into an inbox is counted by the publisher's edge. */
-  private countWithheld(topic: CachedTopic, withheld: Withheld, { qos }: Message): void {
-    for (const recipient of withheld.named) {
-      if (qos === 0 || !takesByInbox(recipient)) recipient.target.withhold(topic.name);
+  private withhold(
+    topic: CachedTopic,
+    message: Message,
+    publisherSession: string,
+    traced: TracedFanOut | undefined,
+  ): void {
+    const { named, otherCount, otherInboxCount } = topic.withheld!;
+    for (const recipient of named) {
+      const { target } = recipient;
+      const grant = recipient.grantFor(publisherSession);
+      const qos = lowerQos(message.qos, grant?.qos ?? 0);
+      if (grant === undefined) traced?.deliverTo(target, qos).onUnsent("no_local");
+      else if (goesByInbox(target, qos)) traced?.locate(target);
+      else target.withhold(topic.name, traced?.deliverTo(target, qos));
     }
-    const { otherCount, otherInboxCount } = withheld;
-    this.drops.countUnnamed(topic.tenant, otherCount - (qos === 0 ? 0 : otherInboxCount));
+    const unnamedCount = otherCount - (message.qos === 0 ? 0 : otherInboxCount);
+    this.drops.countUnnamed(topic.tenant, unnamedCount);
+    traceUnnamedWithheld(this.spans, message, unnamedCount);
   }
 
   private refresh(topic: CachedTopic): void {
@@ -127,32 +152,15 @@ export class LocalSubscribers {
       : withheldFrom(recipients.filter((each) => !mayRead(each)));
     this.cache.reweigh(topic);
   }
+}
 
-  /** Begins a span for each delivery, and ends at once those that are not to be made. */
-  private trace(
-    topic: CachedTopic,
-    message: Message,
-    publisherSession: string,
-  ): Map<Subscriber, DeliveryObserver> {
-    const observers = new Map<Subscriber, DeliveryObserver>();
-    let count = 0;
-    for (const [target, own] of bySubscriber(this.trie.match(topic.tenant, topic.name))) {
-      const grant = new Recipient(target, target.sessionKey, own).grantFor(publisherSession);
-      const qos = lowerQos(message.qos, grant?.qos ?? 0);
-      if ((qos > 0 && target.isPersistent) || ++count > this.tracedDeliveriesMax) continue;
-      const to = { clientId: target.clientId, filter: own[0]!.text, qos };
-      const observer = new TracedDelivery(this.spans, message, to);
-      if (grant === undefined) observer.onUnsent("no_local");
-      else if (!target.mayReceive(topic.name)) observer.onUnsent("not_authorized");
-      else observers.set(target, observer);
-    }
-    traceRemaining(this.spans, message, count - this.tracedDeliveriesMax);
-    return observers;
-  }
+/** A persistent session gets QoS 1 and 2 from its inbox, where the publisher's edge puts them. */
+export function goesByInbox({ isPersistent }: Subscriber, qos: QoS): boolean {
+  return qos > 0 && isPersistent;
 }
 
 function takesByInbox({ target, grant }: Recipient<Subscriber>): boolean {
-  return target.isPersistent && grant.qos > 0;
+  return goesByInbox(target, grant.qos);
 }
 
 function withheldFrom(denied: Recipient<Subscriber>[]): Withheld {

@@ -1,15 +1,15 @@
 import type { Message, QoS } from "@dunlin/protocol";
 import type { DeliveryObserver } from "../observe/delivery-observer.ts";
+import type { TracedClient } from "../observe/traced-delivery.ts";
 import type { SubscriptionOptions, Recipient } from "./recipient.ts";
 
-/** Where live messages end up: a client's deliveries, or a listener of the broker's own. */
-export interface Subscriber {
+/** Where live messages end up: a client's deliveries. */
+export interface Subscriber extends TracedClient {
   readonly sessionKey: string;
-  readonly clientId: string;
   readonly isPersistent: boolean;
   mayReceive(topic: string): boolean;
   /** Counts and logs a message that it may not receive. */
-  withhold(topic: string): void;
+  withhold(topic: string, observer: DeliveryObserver | undefined): void;
   offer(
     message: Message,
     qos: QoS,

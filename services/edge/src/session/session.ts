@@ -58,7 +58,7 @@ export interface Admission {
   readonly rights: Rights;
   readonly login: Login;
   readonly certificateProblem: (() => string | undefined) | undefined;
-  readonly connect: Pick<Connect, "version" | "receiveMaximum">;
+  readonly connect: Pick<Connect, "version" | "receiveMaximum" | "packetBytesMax">;
   readonly keepAliveSeconds: number;
 }
 
@@ -74,6 +74,8 @@ export class Session {
   readonly sessionKey: string;
   readonly version: ProtocolVersion;
   readonly keepAliveSeconds: number;
+  /** Unset if its client takes any size. */
+  readonly packetBytesMax: number | undefined;
   readonly connectedAtMs: number;
   readonly tenantState: Tenant;
   readonly rights: Rights;
@@ -106,6 +108,7 @@ export class Session {
     this.clientId = clientId;
     this.sessionKey = claim.sessionKey;
     this.version = connect.version;
+    if (Number.isFinite(connect.packetBytesMax)) this.packetBytesMax = connect.packetBytesMax;
     this.keepAliveSeconds = admission.keepAliveSeconds;
     this.connectedAtMs = deps.scope.clock.nowMs();
     this.tenantState = admission.tenantState;

@@ -38,6 +38,12 @@ export interface SubscribedSession extends Sender, GroupSubscriber {
   readonly tenantState: Pick<Tenant, "stats" | "settings">;
 }
 
+/** Of subscriptions that match one topic: a client's own before a shared one, and then the highest QoS. */
+export function foremostOf<Spec extends SubscriptionSpec>(matching: Spec[]): Spec | undefined {
+  const isShared = ({ shareName }: Spec): number => Number(shareName !== undefined);
+  return matching.toSorted((a, b) => isShared(a) - isShared(b) || b.qos - a.qos)[0];
+}
+
 /** One client's subscriptions. Each change resolves when the whole cluster routes by it (P1). */
 export class Subscriptions {
   private readonly byText = new Map<string, Subscription>();
@@ -66,14 +72,15 @@ export class Subscriptions {
     );
   }
 
-  /** A subscription that matches the topic, to name in a trace. */
+  /** The subscription that decides how it gets a topic, to name in a trace. */
   filterFor(topic: string): string | undefined {
+    const matching: Subscription[] = [];
     let searched = 0;
-    for (const { filter, text } of this.byText.values()) {
-      if (matches(filter, topic)) return text;
+    for (const subscription of this.byText.values()) {
+      if (matches(subscription.filter, topic)) matching.push(subscription);
       if (++searched === FILTERS_SEARCHED_MAX) break;
     }
-    return undefined;
+    return foremostOf(matching)?.text;
   }
 
   /** Undefined if the session has as many as it may. */

@@ -77,6 +77,7 @@ const ANSWERS: Answers = {
     }),
   checkRetained: ({ partition }, key) => partition.lostRetained.check(key).then(() => null),
   awaitWriteBehind: ({ partition }) => partition.retainedWrites.whenRoomy().then(() => null),
+  foreseeAppends: ({ partition }, query) => partition.foreseeAppends(query),
   partitionFigures: ({ partition }, tenants) => figuresOf(partition, tenants),
 };
 

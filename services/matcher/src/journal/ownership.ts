@@ -9,6 +9,7 @@ import {
   type Room,
   type Storage,
 } from "@dunlin/store";
+import type { Spans } from "@dunlin/telemetry";
 import { FormatError, isDamage, type MemberId, type PartitionNews } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import type { Integrity } from "./integrity.ts";
@@ -27,6 +28,7 @@ export interface OwnershipDeps {
   readonly payloadBytesMax: number;
   readonly room: Room;
   readonly cache: RecordCache;
+  readonly spans: Spans;
   readonly integrity: Integrity;
   readonly prepared: Promise<void>;
   isDiskLow(): boolean;
@@ -178,7 +180,13 @@ export class Ownership {
     scope.signal.throwIfAborted();
     const nowMs = scope.clock.monotonicMs();
     tenure.refusingUntilMs = nowMs + REFUSING_MS + REFUSING_LOADS * (nowMs - startedAtMs);
-    const served = new ServedPartition({ scope, membership, mesh }, partition, term, owned);
+    const served = new ServedPartition(
+      { scope, membership, mesh },
+      this.deps.spans,
+      partition,
+      term,
+      owned,
+    );
     this.served.set(partition, served);
     if (owned.journal.stall !== undefined) {
       const cause = owned.journal.stall;

@@ -1,6 +1,7 @@
 import { coalesced } from "@dunlin/runtime";
 import type { Partition } from "@dunlin/store";
-import { MOVED, type Moved } from "@dunlin/wire";
+import { decodeTrace, type Spans } from "@dunlin/telemetry";
+import { MOVED, type Moved, type Overflow } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import { Deadlines } from "./deadlines.ts";
 import { StoredRoutes } from "./stored-routes.ts";
@@ -18,6 +19,7 @@ export class ServedPartition {
   /** The cluster's scope is the partition's own, and ends when it is given up. */
   constructor(
     readonly cluster: Cluster,
+    private readonly spans: Spans,
     readonly number: number,
     term: number,
     readonly partition: Partition,
@@ -35,6 +37,7 @@ export class ServedPartition {
       onUnannounced: () => this.routes.announceSoon(),
       onDropped: () => scope.spawn(this.reportDropped()),
       onSessionFull: (session, inbox) => this.sweeper.endOverflowing(session, inbox),
+      onTracedDrop: (trace, owner) => this.traceDrop(trace, owner),
     });
     for (const key of state.retained.byKey.keys()) this.expireRetained(key);
     this.sweeper.sweep();
@@ -61,6 +64,15 @@ export class ServedPartition {
     if (this.partition.isReadOnly) return;
     this.partition.forgetDeadEdges();
     this.sweeper.sweep();
+  }
+
+  /** Past a trace's cap, one request serves many sessions, and its edge hears of no single drop. */
+  private traceDrop(trace: string, owner: Overflow["owner"]): void {
+    const { spans } = this;
+    const parent = decodeTrace(trace);
+    if (!parent.isOnlyForDrops || !("clientId" in owner) || !spans.admitsDrop(parent)) return;
+    const attributes = { "messaging.mqtt.inbox": "session", "messaging.client.id": owner.clientId };
+    spans.begin(parent, "store", "server", attributes).end("inbox_full");
   }
 
   private expireRetained(key: string): void {

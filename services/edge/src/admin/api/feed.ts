@@ -33,15 +33,20 @@ export class Feed extends Readable {
     this.pushLine({ type: "ready" });
   }
 
-  /** The event is built only if it will be sent. */
+  /** Sends a message's event, or counts it as skipped. */
   send(build: () => object): void {
-    if (!this.isOpen) return;
-    if (this.isFull || this.eventsThisSecond++ >= EVENTS_A_SECOND_MAX) this.skip();
-    else this.pushLine(build());
+    if (this.isOpen && !this.offer(build)) this.skip(1);
   }
 
-  skip(): void {
-    this.skipped++;
+  /** False if there is no room for the event, which is then not built. */
+  offer(build: () => object): boolean {
+    if (!this.isOpen || this.isFull || this.eventsThisSecond++ >= EVENTS_A_SECOND_MAX) return false;
+    this.pushLine(build());
+    return true;
+  }
+
+  skip(messageCount: number): void {
+    this.skipped += messageCount;
   }
 
   override _read(): void {}
