@@ -1,15 +1,20 @@
 // Who is doing what: clients' counters, refused connects, tenants' metrics and what waits.
-import { expect } from "vitest";
+import { afterAll, expect } from "vitest";
 import type { Input } from "@dunlin/admin";
+import { scratchFolder, startEndpoint } from "../cluster/connector-rig.ts";
 import { sharingCluster } from "../support/fixtures.ts";
 import { END, numbered, padded, texts } from "../support/messages.ts";
 import { PATIENCE_MS } from "../support/until.ts";
-import { call, command, scrape } from "./admin.ts";
+import { call, command, scrapeWith } from "./admin.ts";
 import { by } from "./operators.ts";
 import { as, AS_ROOT, CROWD, policyDenying, ROOT_HEADERS, secured } from "./secured.ts";
 
 const { flags, policies } = secured();
-const test = sharingCluster({ flags });
+const [far, files] = [await startEndpoint(), scratchFolder()];
+afterAll(() => [far.close(), files.remove()]);
+// No process runs this connector, so its messages collect.
+const connectors = files.write("connectors.yaml", far.hook("stopped", ["expiring"]));
+const test = sharingCluster({ flags: { ...flags, "connectors-file": connectors } });
 const eventually = <T>(read: () => Promise<T>) => expect.poll(read, { timeout: PATIENCE_MS });
 
 test("top finds the loudest, and one that keeps reconnecting", async ({ e1, e2, connect }) => {
@@ -44,7 +49,7 @@ test("top finds the loudest, and one that keeps reconnecting", async ({ e1, e2, 
   );
 
   const everyone = (await top("bytes")).map((each) => each.counters);
-  const metrics = await Promise.all([e1, e2].map((edge) => scrape(edge, ROOT_HEADERS)));
+  const metrics = await Promise.all([e1, e2].map((edge) => scrapeWith(edge, ROOT_HEADERS)));
   const total = (name: string) =>
     metrics.reduce((sum, each) => sum + each[`dunlin_tenant_${name}{tenant="acme"}`]!, 0);
   expect(["messages_received_total", "messages_dropped_total", "connections"].map(total)).toEqual([
@@ -74,7 +79,7 @@ test("refused connects have reasons and no secrets, within a tenant", async ({ e
   expect(items).toMatchObject([{ clientId: "stranger" }, { clientId: "valve" }, pump]);
   expect(JSON.stringify(items)).not.toContain("SECRET");
   expect((await call(by("acme", e2), "recentRefusals", {})).items).toMatchObject([pump]);
-  expect(await scrape(e1, ROOT_HEADERS)).toMatchObject({
+  expect(await scrapeWith(e1, ROOT_HEADERS)).toMatchObject({
     [`dunlin_connects_refused_total{reason="${reason}"}`]: 2,
   });
   expect(await command(e2, "clients", "refused", "--search= PUMP", AS_ROOT)).toMatch(
@@ -134,20 +139,20 @@ test("a refused filter is remembered until it is granted", async ({ e1, e2, conn
 });
 
 test("expired messages leave every backlog, and count once", async ({ e1, e2, connect, ns }) => {
-  const api = by("root", e2);
+  const [api, topic] = [by("root", e2), "expiring"];
   const sleeper = { ...as("ann"), clientId: ns, persistent: true };
   const worker = { ...sleeper, clientId: `${ns}-worker` };
   for (const [options, filter] of [
-    [sleeper, ns],
-    [worker, `$share/${ns}/${ns}`],
+    [sleeper, topic],
+    [worker, `$share/${ns}/${topic}`],
   ] as const) {
     const client = await connect(e1, options);
     await client.subscribe(filter);
     await client.disconnect();
   }
   const publisher = await connect(e1, as("ann"));
-  await publisher.publish(ns, "lasting");
-  await publisher.publishAll(ns, numbered(20), { properties: { messageExpiryInterval: 1 } });
+  await publisher.publish(topic, "lasting");
+  await publisher.publishAll(topic, numbered(20), { properties: { messageExpiryInterval: 1 } });
 
   const drops = [{ reason: "expired", count: 20 }];
   const session = () => call(api, "showClient", { clientId: ns });
@@ -155,6 +160,9 @@ test("expired messages leave every backlog, and count once", async ({ e1, e2, co
   await eventually(async () =>
     (await call(api, "listGroups", {})).items.find(({ shareName }) => shareName === ns),
   ).toMatchObject({ backlog: { messages: 1 }, drops });
+  await eventually(async () => (await call(api, "listConnectors", {})).items).toMatchObject([
+    { state: "stopped", backlog: { messages: 1 } },
+  ]);
   const { largestInboxes } = (await call(api, "status", {})).store!;
   expect(largestInboxes.filter(({ name }) => name.includes(ns))).toMatchObject([
     { backlog: { messages: 1 } },
@@ -162,13 +170,26 @@ test("expired messages leave every backlog, and count once", async ({ e1, e2, co
   ]);
 
   const returned = await connect(e2, sleeper);
-  await publisher.publish(ns, END);
+  await publisher.publish(topic, END);
   expect(texts(await returned.receiveUntil(END))).toEqual(["lasting"]);
   expect(returned.connack.properties?.userProperties).toBeUndefined();
   expect(await session()).toMatchObject({ drops });
   await eventually(async () => (await call(api, "status", {})).totals.drops).toContainEqual({
     reason: "expired",
-    count: 40,
+    count: 60,
+  });
+});
+
+test("drops outlast a session that its client ends", async ({ e1, connect, ns }) => {
+  const properties = { maximumPacketSize: 200 };
+  const client = await connect(e1, { ...as("ann"), clientId: ns, persistent: true, properties });
+  await client.subscribe(ns);
+  await client.publishAll(ns, ["x".repeat(300), END]);
+  await client.receiveUntil(END);
+  await client.disconnect({ properties: { sessionExpiryInterval: 0 } });
+  await eventually(() => call(by("root", e1), "showClient", { clientId: ns })).toMatchObject({
+    state: "gone",
+    drops: [{ reason: "too_large", count: 1 }],
   });
 });
 
@@ -214,7 +235,7 @@ test("a group shows its offline members and its drops", async ({ e1, e2, connect
 
 test("tenants past the first hundred share one series", async ({ e2, connect }) => {
   for (const tenant of CROWD) await (await connect(e2, as(tenant))).publish("a", "");
-  const metrics = await scrape(e2, ROOT_HEADERS);
+  const metrics = await scrapeWith(e2, ROOT_HEADERS);
   const series = Object.entries(metrics).filter(([name]) =>
     name.startsWith("dunlin_tenant_messages_received_total"),
   );

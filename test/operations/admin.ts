@@ -96,7 +96,12 @@ export const command = (edge: Edge, ...args: string[]) =>
   succeed(...args, `--admin-port=${edge.adminPort}`);
 
 /** Each sample by its name and labels. */
-export async function scrape(process: Edge, headers = {}): Promise<Record<string, number>> {
+export const scrape = (process: Edge) => scrapeWith(process, {});
+
+export async function scrapeWith(
+  process: Edge,
+  headers: Record<string, string>,
+): Promise<Record<string, number>> {
   const text = await (await fetch(adminUrl(process, "/metrics"), { headers })).text();
   const samples = [...text.matchAll(/^([^#].*) (\S+)$/gm)];
   return Object.fromEntries(samples.map(([, name, value]) => [name, Number(value)]));

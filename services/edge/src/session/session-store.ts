@@ -24,7 +24,7 @@ const EARLY_WAIT_MS_MAX = 1000;
 export interface SessionStoreDeps {
   readonly scope: Scope;
   readonly claims: Pick<Claims, "acquire" | "forget">;
-  readonly journals: Pick<Journals, "session">;
+  readonly journals: Pick<Journals, "readSession" | "session">;
   readonly drops: Pick<Drops, "count" | "inherit">;
   readonly presence: Pick<Presence, "disconnected">;
   readonly publisher: Pick<Publisher, "publishWill">;
@@ -131,6 +131,9 @@ export class SessionStore {
         record = { ...record, will: undefined };
       }
       if (nowMs < expiresAtMs(record)) return await claim.writeUnowned(record);
+      // Its inbox may have had more drops during the connection that ends it.
+      if (offline.state !== undefined && offline.connection !== undefined)
+        claim.foundDrops = (await this.deps.journals.readSession(claim.sessionKey))?.drops;
       await claim.erase();
       this.onEnded(claim, record, endReason);
     } finally {
