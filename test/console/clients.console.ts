@@ -79,11 +79,12 @@ test("messages that have expired leave an inbox's count", async ({ e1, connect, 
   await sleeper.disconnect();
   const publisher = await connect(e1, alice);
   await publisher.publish(ns, "lasts");
-  await publisher.publishAll(ns, numbered(3), { properties: { messageExpiryInterval: 1 } });
+  await publisher.publish(ns, "fades", { properties: { messageExpiryInterval: 1 } });
 
   const tab = await openAt(e1, "clients", { client: ns, search: ns });
 
   await expect.poll(() => tab.fact("Inbox")).toMatch(/^1 message,/);
+  await tab.card(ns).getByText("expired").waitFor();
   await expect.poll(async () => (await rowsOf(tab.card("Offline")))[0]?.[1]).toMatch(/^1 message,/);
 });
 

@@ -15,7 +15,7 @@ test("each page says when it is empty, and why it is refused", async ({ startClu
   const states = [
     ["clients", {}, "No client is connected"],
     ["clients", { show: "offline" }, "No session is offline"],
-    ["clients", { show: "top" }, "No client has any of these yet"],
+    ["clients", { show: "top" }, "There is nothing to rank"],
     ["clients", { show: "refused" }, "No connect has been refused"],
     ["clients", { search: "nobody" }, "No offline session matches"],
     ["clients", { client: "nobody" }, "No such client"],

@@ -44,7 +44,7 @@ export function TopClients({ tenant, client }: Params): JSX.Element {
       <Loaded query={query}>
         {({ items }) =>
           items.length === 0 ? (
-            <Empty title="No client has any of these yet" />
+            <Empty title="There is nothing to rank">This counter is 0 for every client.</Empty>
           ) : (
             <Table
               rows={items}
