@@ -99,7 +99,7 @@ test("clients are spread evenly, a replacement catches up, and the admin port sp
   expect(pidsIn(broker.output).filter(isRunning)).toEqual([]);
 });
 
-test("kill -9 of each worker under traffic loses nothing acknowledged, and closes no port", async ({
+test("kill -9 of each worker and the matcher under traffic loses nothing acknowledged, and closes no port", async ({
   connectMqttJs,
   connect,
 }) => {
@@ -139,6 +139,12 @@ test("kill -9 of each worker under traffic loses nothing acknowledged, and close
   for (const worker of [1, 2]) signal(broker, worker, "SIGKILL");
   await broker.until("two deaths", () => broker.linesLike(/died; restarting/).length === 4);
   await connect(broker);
+  await moreTraffic();
+  process.kill(
+    broker.linesLike({ msg: "matcher is ready" })[0]!.fields.childPid as number,
+    "SIGKILL",
+  );
+  await broker.until("its death", () => broker.linesLike(/died; restarting/).length === 5);
   await moreTraffic();
   isOver = true;
   await Promise.all(traffic);
@@ -220,6 +226,7 @@ test("TLS, PROXY headers, reloads and the edge's own token work on every worker"
 });
 
 test("a worker that drains or is stuck gets no clients, and SIGTERM drains them all", async ({
+  open,
   connect,
 }) => {
   const broker = await startBroker({ workers: 2, lease: 2, "drain-delay": 3 });
@@ -234,6 +241,9 @@ test("a worker that drains or is stuck gets no clients, and SIGTERM drains them 
   await broker.until("a replacement", () => pidsOf(broker, 2)[1]);
 
   signal(broker, 2, "SIGSTOP");
+  // It has the fewest, so this one goes to it, and must not wait until it is killed.
+  await (await open(broker)).ended();
+  expect(broker.linesLike({ msg: "worker 2 is stuck; killing it" })).toEqual([]);
   await expect.poll(() => broker.text("/readyz")).toBe("ready\nworker 2: not answering\n");
   clients.push(await connect(broker));
   await broker.logged({ msg: "worker 2 is stuck; killing it" });
@@ -241,6 +251,11 @@ test("a worker that drains or is stuck gets no clients, and SIGTERM drains them 
 
   clients.push(await connect(broker));
   expect(await byWorker(broker, "connections")).toEqual([3, 1]);
+  // The parent's signal is then this one's second, which must not cut its drain short.
+  signal(broker, 1, "SIGTERM");
+  const signalledAtMs = performance.now();
+  await isReady([0, 1]);
+  await until("a signal to count as another", () => performance.now() - signalledAtMs > 600);
   const stopped = broker.stop();
   await expect.poll(() => broker.status("/readyz")).toBe(503);
   clients.push(await connect(broker));
@@ -310,6 +325,22 @@ test.runIf(process.platform === "linux")(
     expect(await byWorker(broker, "connections")).toEqual([4]);
   },
 );
+
+test("a replacement that cannot be spawned is tried again, while the others serve", async ({
+  connect,
+}) => {
+  const broker = await startBroker({ workers: 2 });
+  const clients = [await connect(broker), await connect(broker)];
+  const parent = broker.linesLike({ msg: "ready" })[0]!.fields.pid as number;
+  const limitFiles = (count: number) =>
+    execFileSync("prlimit", [`--pid=${parent}`, `--nofile=${count}:`]);
+  limitFiles(8);
+  signal(broker, 2, "SIGKILL");
+  await broker.logged({ msg: "worker 2 could not be started; trying again" });
+  limitFiles(1024);
+  await broker.until("a replacement", () => pidsOf(broker, 2)[1]);
+  expect(clients.filter((client) => client.closed)).toHaveLength(1);
+});
 
 test("Ctrl-C stops every worker, after one welcome", async () => {
   const flags = [

@@ -181,6 +181,7 @@ export function runMember(
     ready: ready.promise,
     failed: run(),
     isReady,
+    memberId: () => serving?.member.id,
     problems,
     storeLosses: () => lossCount,
     metrics,

@@ -7,6 +7,8 @@ export interface Service {
   /** Rejects when trying again cannot help; with a StartupError if the operator can fix it. */
   readonly failed: Promise<never>;
   isReady(): boolean;
+  /** Unset while it is not a member of the cluster. */
+  memberId(): string | undefined;
   /** What it cannot do now, and why, for the probes. It may be ready in spite of these. */
   problems(): string[];
   /** How often it has found that NATS had lost stored data. */

@@ -13,6 +13,7 @@ export class Lifecycle {
   readonly #stops: (() => Promise<unknown>)[] = [];
   #failure: { readonly error: unknown } | undefined;
   #firstSignalAtMs: number | undefined;
+  #heedsRepeats = true;
 
   constructor(log: Logger) {
     this.#log = log;
@@ -26,6 +27,11 @@ export class Lifecycle {
   /** Things stop one at a time, the last started first. */
   onStop(stop: () => Promise<unknown>): void {
     this.#stops.push(stop);
+  }
+
+  /** Otherwise a second signal ends the process at once. */
+  ignoreRepeatedSignals(): void {
+    this.#heedsRepeats = false;
   }
 
   /** Stops as a signal would, for a command whose work has an end. */
@@ -64,7 +70,10 @@ export class Lifecycle {
       this.#firstSignalAtMs = performance.now();
       this.#log.info({ signal }, "stopping");
       this.#controller.abort();
-    } else if (performance.now() - this.#firstSignalAtMs > duplicateSignalMs) {
+    } else if (
+      this.#heedsRepeats &&
+      performance.now() - this.#firstSignalAtMs > duplicateSignalMs
+    ) {
       // Children die with us, and what was acknowledged is on disk already.
       this.#log.warn({ signal }, "stopping at once");
       process.exit(128 + constants.signals[signal]);

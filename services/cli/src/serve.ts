@@ -39,6 +39,8 @@ export async function serve(
   const services = new Services(lifecycle);
   let edge: Edge | undefined;
 
+  // A worker that is draining already would take its parent's SIGTERM for a second one.
+  if (parent) lifecycle.ignoreRepeatedSignals();
   limitHeapGrowth();
   const { version } = manifest;
   const processMetrics = watchProcess(version);
@@ -97,7 +99,8 @@ export async function serve(
   if (connectors !== undefined) services.add(startConnectors({ ...connectors, spanExport }));
 
   const ports = { ...edge?.ports, adminPort: admin.port };
-  if (parent) parent.start({ ...self, signal: lifecycle.signal, memberId: () => edge?.memberId() });
+  if (parent)
+    parent.start({ ...self, signal: lifecycle.signal, memberId: () => services.memberId() });
   else announce(log, ports, "listening");
 
   await services.untilReady();

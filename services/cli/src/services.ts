@@ -21,6 +21,11 @@ export class Services {
     await this.lifecycle.until(Promise.all(this.#all.map((service) => service.ready)));
   }
 
+  /** For a process that has one role. */
+  memberId(): string | undefined {
+    return this.#all[0]?.memberId();
+  }
+
   health(): Health {
     const isRunning = this.#isComplete && !this.lifecycle.signal.aborted;
     return {

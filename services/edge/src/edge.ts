@@ -1,7 +1,6 @@
 import { runMember, type Member } from "@dunlin/cluster";
 import type { AuditStore } from "@dunlin/store";
 import type { Metric, Service } from "@dunlin/telemetry";
-import type { MemberId } from "@dunlin/wire";
 import type { Operations } from "./admin/operations.ts";
 import type { ListenerPorts } from "./listener-names.ts";
 import { Listeners } from "./listeners/listeners.ts";
@@ -12,9 +11,8 @@ export interface Edge extends Service {
   readonly ports: Readonly<ListenerPorts>;
   /** Unset while the edge is not a member of the cluster. */
   operations(): Operations | undefined;
-  /** So are these. */
+  /** So is this. */
   auditStore(): AuditStore | undefined;
-  memberId(): MemberId | undefined;
 }
 
 /**
@@ -57,7 +55,6 @@ export async function startEdge(
       ports,
       operations: () => wired?.operations,
       auditStore: () => current?.audit,
-      memberId: () => current?.id,
       metrics,
       stop,
     };

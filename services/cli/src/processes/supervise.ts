@@ -24,18 +24,44 @@ export function supervise(
   supervised: Supervised,
 ): () => Promise<void> {
   const { name } = supervised;
-  let child: TiedChild;
-  let closed: Promise<unknown>;
+  /** Unset while no child is running. */
+  let running: { child: TiedChild; closed: Promise<unknown> } | undefined;
+  let hasRun = false;
   let restart: NodeJS.Timeout | undefined;
   let delayMs = restartDelayMsMin;
   let isStopping = false;
 
+  function launchLater(): void {
+    restart = setTimeout(launch, delayMs);
+    delayMs = Math.min(delayMs * 2, restartDelayMsMax);
+  }
+
+  /** The system may be out of files, processes or memory for a while, and other children are serving. */
+  function onNotSpawned(err: unknown): void {
+    if (isStopping) return;
+    if (!hasRun) return lifecycle.fail(err);
+    log.error({ err, delayMs }, `${name} could not be started; trying again`);
+    launchLater();
+  }
+
   function launch(): void {
+    let child: TiedChild;
+    try {
+      child = spawnTied(supervised.program());
+    } catch (error) {
+      return onNotSpawned(error);
+    }
+    if (child.pid === undefined) child.once("error", onNotSpawned);
+    else watch(child);
+  }
+
+  function watch(child: TiedChild): void {
     const startedAtMs = performance.now();
-    child = spawnTied(supervised.program());
+    hasRun = true;
     child.on("error", (error) => lifecycle.fail(error));
-    closed = new Promise((resolve) => child.once("close", resolve));
+    running = { child, closed: new Promise((resolve) => child.once("close", resolve)) };
     child.once("close", (code, signal) => {
+      running = undefined;
       if (isStopping) return;
       const error = supervised.onExit(code);
       if (error) return lifecycle.fail(error);
@@ -43,8 +69,7 @@ export function supervise(
       if (performance.now() - startedAtMs > restartDelayMsMax) delayMs = restartDelayMsMin;
       if (!supervised.isRestarting?.())
         log.error({ childPid: child.pid, code, signal, delayMs }, `${name} died; restarting it`);
-      restart = setTimeout(launch, delayMs);
-      delayMs = Math.min(delayMs * 2, restartDelayMsMax);
+      launchLater();
     });
     supervised.onSpawn(child);
   }
@@ -53,6 +78,8 @@ export function supervise(
   return async () => {
     isStopping = true;
     clearTimeout(restart);
+    if (running === undefined) return;
+    const { child, closed } = running;
     child.kill("SIGTERM");
     const patience = setTimeout(() => {
       log.warn({ childPid: child.pid }, `${name} did not stop in time; killing it`);

@@ -20,7 +20,9 @@ import {
 
 /** After this long without a word, a worker is passed over. */
 const SILENT_MS = 3 * HEARTBEAT_MS;
-/** So is one that could not receive a connection, for this long. */
+/** Before its first word, a worker reads its files. It is given this much longer for that. */
+const STARTING_MS = 60_000;
+/** A worker is also passed over for this long if it could not receive a connection. */
 const FULL_MS = 5000;
 /** A scrape waits this long for a worker, and then gives its last figures. */
 const MEASURE_MS_MAX = 2000;
@@ -170,12 +172,14 @@ export class Worker implements Taker {
 
   /** Time is counted in heartbeats, so that a stall of the parent or the machine blames no worker. */
   #checkPulse(child: TiedChild): void {
-    if (this.report === undefined) return;
     this.#silentMs += HEARTBEAT_MS;
-    if (this.#silentMs > this.options.silentMsMax) {
+    if (this.#silentMs > this.options.silentMsMax + (this.report ? 0 : STARTING_MS)) {
       this.options.log.error({ childPid: child.pid }, `${this.name} is stuck; killing it`);
       child.kill("SIGKILL");
-    } else if (this.#handover && !this.#isSilent) {
+    } else if (this.#handover && this.#isSilent) {
+      // The worker may yet wake and read it, so no other can have it. Its client can try again.
+      this.#handover.socket.end();
+    } else if (this.#handover) {
       // Node drops a message whose connection the worker could not receive. This copy has none, so
       // it is answered with "lost", and that is the first answer only if the original was dropped.
       send(child, this.#handover.message);
@@ -185,7 +189,8 @@ export class Worker implements Taker {
   #endHandover(outcome: Outcome): void {
     const handover = this.#handover;
     this.#handover = undefined;
-    if (outcome === "taken") return void handover?.socket.destroy();
+    if (outcome === "taken" || handover?.socket.writableEnded)
+      return void handover?.socket.destroy();
     if (outcome === "lost") {
       this.#lostAtMs = clock.monotonicMs();
       this.options.log.warn(
