@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { FilterTrie } from "./filter-trie.ts";
-import { matchesUnder } from "./matches.ts";
+import { intersection, matchesUnder } from "./matches.ts";
 import { anyFilter, anyTenant, anyTopic, modelMatches, SEEDED } from "./topics.testing.ts";
 
 type Entry = [tenant: string, filter: string, value: number];
@@ -91,3 +91,45 @@ test("a filter is under a prefix if it matches that topic, or a longer one", () 
     SEEDED,
   );
 });
+
+test("every topic of a pattern matches the same filters, however those are divided among tries", () => {
+  const filters = fc.uniqueArray(anyFilter, { maxLength: 5 });
+  const topics = fc.array(anyTopic, { minLength: 40, maxLength: 40 });
+  let sharedCount = 0;
+  fc.assert(
+    fc.property(filters, filters, topics, (some, others, topics) => {
+      const matching = (topic: string) =>
+        [...some, ...others].filter((filter) => modelMatches(filter, topic));
+      const tries = [some, others].map(trieOf);
+      for (const topic of topics.slice(0, 5)) {
+        const pattern = tries.map((trie) => trie.patternOf("north", topic)).reduce(intersection);
+        expect(modelMatches(pattern, topic)).toBe(true);
+        for (const other of topics.filter((each) => each !== topic && modelMatches(pattern, each))) {
+          expect(matching(other)).toEqual(matching(topic));
+          sharedCount++;
+        }
+      }
+    }),
+    SEEDED,
+  );
+  expect(sharedCount).toBeGreaterThan(1000);
+});
+
+test.each([
+  [[], "a/b", "+/#"],
+  [[], "$a/b", "$a/#"],
+  [["logs/#"], "logs/7/error", "logs/+/#"],
+  [["logs/#"], "logs", "logs"],
+  [["replies/+"], "replies/7", "replies/+"],
+  [["jobs/+/done"], "jobs/7/done", "jobs/+/done"],
+  [["replies/+", "replies/all"], "replies/7", "replies/7"],
+  [["replies/+"], "other/7", "other/#"],
+])("among %j, the pattern of %s is %s", (filters, topic, pattern) => {
+  expect(trieOf(filters).patternOf("north", topic)).toBe(pattern);
+});
+
+function trieOf(filters: string[]) {
+  const trie = new FilterTrie<string>();
+  for (const filter of filters) trie.set("north", filter, filter);
+  return trie;
+}

@@ -38,6 +38,26 @@ export class FilterTrie<V> {
     return nodes.length > 0;
   }
 
+  /**
+   * The topic, with wildcards for the levels that no filter here tells apart. Every topic that the
+   * result matches is matched by the same filters as this one.
+   */
+  patternOf(tenant: string, topic: string): string {
+    const root = this.#top.child(tenant);
+    let nodes = root === undefined ? [] : [root];
+    const pattern: string[] = [];
+    for (const level of topic.split("/")) {
+      const wildcardsApply = pattern.length > 0 || !isDollarTopic(topic);
+      const isToldApart = !wildcardsApply || nodes.some((node) => node.hasLiteralChild);
+      const levels = wildcardsApply ? [level, "+"] : [level];
+      nodes = nodes.flatMap((node) => levels.flatMap((each) => node.child(each) ?? []));
+      pattern.push(isToldApart ? level : "+");
+      // No filter goes deeper, so it does not matter how many levels follow.
+      if (nodes.length === 0) return [...pattern, "#"].join("/");
+    }
+    return pattern.join("/");
+  }
+
   set(tenant: string, filter: string, value: V): void {
     let node = this.#childOrNew(this.#top, tenant);
     for (const level of filter.split("/")) node = this.#childOrNew(node, level);

@@ -1,5 +1,5 @@
 export { FilterTrie } from "./filter-trie.ts";
-export { matches, matchesUnder } from "./matches.ts";
+export { intersection, matches, matchesUnder } from "./matches.ts";
 export {
   hashOfText,
   mix,

@@ -25,3 +25,15 @@ export function matches(filter: string, topic: string): boolean {
 export function matchesUnder(filter: string, prefix: string): boolean {
   return matches(filter.split("/", prefix.split("/").length).join("/"), prefix);
 }
+
+/** The filter for the topics that both of these match. Some topic must. */
+export function intersection(a: string, b: string): string {
+  const [left, right] = [a.split("/"), b.split("/")];
+  const levels: string[] = [];
+  for (let at = 0; at < Math.max(left.length, right.length); at++) {
+    if (left[at] === "#") return [...levels, ...right.slice(at)].join("/");
+    if (right[at] === "#") return [...levels, ...left.slice(at)].join("/");
+    levels.push(left[at] === "+" ? right[at]! : left[at]!);
+  }
+  return levels.join("/");
+}

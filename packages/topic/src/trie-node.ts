@@ -23,6 +23,12 @@ export class TrieNode<V> {
     return this.value === VACANT && this.#children === undefined;
   }
 
+  get hasLiteralChild(): boolean {
+    const children = this.#children;
+    const count = children instanceof Map ? children.size : Number(children !== undefined);
+    return count > Number(this.child("+") !== undefined) + Number(this.child("#") !== undefined);
+  }
+
   child(level: string): TrieNode<V> | undefined {
     const children = this.#children;
     if (children instanceof Map) return children.get(level);

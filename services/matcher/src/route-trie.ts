@@ -5,6 +5,7 @@ import type {
   InboxTarget,
   Matches,
   MemberId,
+  Patterns,
   Principal,
   Targets,
   Topics,
@@ -92,6 +93,11 @@ export class RouteTrie {
       }
     });
     return matches;
+  }
+
+  matchPatterns(topics: Topics): Patterns {
+    const patterns = topics.names.map((name, at) => this.trie.patternOf(topics.tenants[at]!, name));
+    return { patterns, ...this.match(topics) };
   }
 
   storedQos(tenant: string, filter: string, group: string): QoS {

@@ -1,15 +1,20 @@
 import type { Span, Spans } from "@dunlin/telemetry";
+import { hasWildcard } from "@dunlin/topic";
 import type { ScopedFilter, Targets } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import { Attribute } from "../observe/attributes.ts";
 import { ChangeLog } from "./change-log.ts";
 import type { Matchers } from "./matchers.ts";
+import { PatternRoutes } from "./pattern-routes.ts";
 import { RouteBuilder, type Route } from "./route.ts";
 import type { CachedTopic, TopicCache, Waiter } from "./topic-cache.ts";
 
 /** Reading, building and first using a route this large each take long, so others are served in between. */
 const LARGE_ROUTE_INBOXES = 2000;
 const LARGE_ROUTE_PAUSE_MS = 10;
+/** One new topic in this many is looked up again, for its pattern. So the busiest are soon known. */
+const PATTERN_ONE_IN = 8;
+const PATTERNS_AT_ONCE_MAX = 256;
 
 /** Fills the cache with routes from the matchers, and keeps stale routes from being used. */
 export class Lookups {
@@ -17,13 +22,16 @@ export class Lookups {
   missCount = 0;
   private readonly waitSpans = new Map<CachedTopic, Span[]>();
   private readonly changes = new ChangeLog();
+  private readonly patterns = new PatternRoutes();
+  private newTopicCount = 0;
+  private isLookingUpPatterns = false;
   private misses: CachedTopic[] = [];
   private readonly repeats = new Set<Promise<void>>();
 
   constructor(
     private readonly cluster: Cluster,
     private readonly spans: Spans,
-    private readonly matchers: Pick<Matchers, "lookUp">,
+    private readonly matchers: Pick<Matchers, "lookUp" | "lookUpPatterns">,
     private readonly cache: TopicCache,
     private readonly onChange: (tenant: string, filter: string) => void,
     /** Resolves once the rights of their stored subscribers are known. */
@@ -51,7 +59,7 @@ export class Lookups {
   routeOf(topic: CachedTopic, waiter: Waiter | undefined): Route | undefined {
     if (topic.route !== undefined && topic.routeVersion === this.changes.version)
       return topic.route;
-    if (this.revalidate(topic)) return topic.route;
+    if (this.revalidate(topic) || this.takePatternRoute(topic)) return topic.route;
     if (topic.waiters === undefined) {
       topic.waiters = [];
       if (this.misses.push(topic) === 1) this.cluster.scope.clock.nextTurn(this.lookUpMisses);
@@ -62,6 +70,19 @@ export class Lookups {
 
   private readonly lookUpMisses = (): void =>
     this.cluster.scope.spawn(this.lookUp(this.misses.splice(0)));
+
+  /** Only for a new topic: the router drops a route that it finds stale, to have the matchers asked. */
+  private takePatternRoute(topic: CachedTopic): boolean {
+    if (!topic.isNew || topic.waiters !== undefined) return false;
+    const found = this.patterns.find(topic.tenant, topic.name);
+    if (found === undefined) return false;
+    topic.route = found.route;
+    topic.routeVersion = found.version;
+    if (!this.revalidate(topic)) return false;
+    topic.isNew = false;
+    this.cache.reweigh(topic);
+    return true;
+  }
 
   private revalidate(topic: CachedTopic): boolean {
     if (topic.route === undefined) return false;
@@ -80,6 +101,7 @@ export class Lookups {
     if (this.prepare) await this.prepare(new Set(answers.flat()));
     const isLarge = answers.some((filters) => filters.some(hasManyInboxes));
     if (isLarge) await this.cluster.scope.sleep(LARGE_ROUTE_PAUSE_MS);
+    else this.samplePatterns(topics);
     const builder = new RouteBuilder();
     const stale: CachedTopic[] = [];
     const waiters = new Set<Waiter>();
@@ -87,6 +109,7 @@ export class Lookups {
       topic.route = builder.routeFor(answers[index]!, this.cluster);
       topic.routeVersion = version;
       if (!this.revalidate(topic)) return void stale.push(topic);
+      topic.isNew = false;
       this.cache.reweigh(topic);
       for (const waiter of topic.waiters!) waiters.add(waiter);
       topic.waiters = undefined;
@@ -99,6 +122,28 @@ export class Lookups {
     }
     if (isLarge) await this.cluster.scope.sleep(LARGE_ROUTE_PAUSE_MS);
     for (const waiter of waiters) waiter.resume();
+  }
+
+  private samplePatterns(topics: CachedTopic[]): void {
+    if (this.isLookingUpPatterns) return;
+    const samples = topics.filter(({ isNew }) => isNew && this.newTopicCount++ % PATTERN_ONE_IN === 0);
+    if (samples.length === 0) return;
+    this.cluster.scope.spawn(this.lookUpPatterns(samples.slice(0, PATTERNS_AT_ONCE_MAX)));
+  }
+
+  /** This needs every matcher, so no message waits for it. */
+  private async lookUpPatterns(topics: CachedTopic[]): Promise<void> {
+    const { version } = this.changes;
+    this.isLookingUpPatterns = true;
+    const answers = await this.matchers.lookUpPatterns(topics);
+    if (this.prepare) await this.prepare(new Set(answers.flatMap(([, filters]) => filters)));
+    this.isLookingUpPatterns = false;
+    const builder = new RouteBuilder();
+    answers.forEach(([pattern, filters], at) => {
+      if (!hasWildcard(pattern)) return;
+      const route = builder.routeFor(filters, this.cluster);
+      this.patterns.add(topics[at]!.tenant, pattern, { route, version });
+    });
   }
 
   private endSpans(topic: CachedTopic): void {

@@ -1,11 +1,12 @@
 import { askShards } from "@dunlin/cluster";
-import { SHARD_COUNT, shardOfFilter, shardsOfTopic } from "@dunlin/topic";
-import { keys, type EdgeRoute, type GroupName, type Targets } from "@dunlin/wire";
+import { intersection, SHARD_COUNT, shardOfFilter, shardsOfTopic } from "@dunlin/topic";
+import { keys, type EdgeRoute, type GroupName, type Matches, type Targets } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 
 const NO_TARGETS: readonly Targets[] = [];
+const ALL_SHARDS = Array.from({ length: SHARD_COUNT }, (_, shard) => shard);
 
-interface Topic {
+export interface Topic {
   readonly tenant: string;
   readonly name: string;
 }
@@ -29,16 +30,26 @@ export class Matchers {
         return this.mesh.call(matcher, "lookUp", { epoch, traces, topics: { tenants, names } });
       },
     );
-    const matched = topics.map((): readonly Targets[] => NO_TARGETS);
-    for (const { items, result } of shares) {
-      const found = result.indexes.map((index) => result.filters[index]!);
-      let next = 0;
-      items.forEach((index, at) => {
-        const own = found.slice(next, (next += result.counts[at]!));
-        matched[index] = matched[index] === NO_TARGETS ? own : [...matched[index]!, ...own];
-      });
-    }
-    return matched;
+    return targetsByTopic(topics, shares);
+  }
+
+  /** As `lookUp`, with a pattern for each topic: every topic that it matches has the same targets. */
+  async lookUpPatterns(topics: readonly Topic[]): Promise<[string, readonly Targets[]][]> {
+    const tenants = topics.map(({ tenant }) => tenant);
+    const names = topics.map(({ name }) => name);
+    const answers = await askShards(
+      this.cluster,
+      [null],
+      () => ALL_SHARDS,
+      (matcher, epoch) =>
+        this.mesh.call(matcher, "lookUpPatterns", { epoch, topics: { tenants, names } }),
+    );
+    const items = topics.map((_, index) => index);
+    const shares = answers.map(({ result }) => ({ items, result }));
+    return targetsByTopic(topics, shares).map((targets, at) => [
+      shares.map(({ result }) => result.patterns[at]!).reduce(intersection),
+      targets,
+    ]);
   }
 
   async changeRoutes(all: [EdgeRoute, isWanted: boolean][]): Promise<void> {
@@ -54,7 +65,7 @@ export class Matchers {
     const shares = await askShards(
       this.cluster,
       [prefix],
-      () => Array.from({ length: SHARD_COUNT }, (_, shard) => shard),
+      () => ALL_SHARDS,
       (matcher, epoch) => this.mesh.call(matcher, "hasFilterUnder", { epoch, tenant, prefix }),
     );
     return shares.some(({ result }) => result);
@@ -71,4 +82,21 @@ export class Matchers {
     );
     return share!.result;
   }
+}
+
+/** Joins the matchers' answers. `items` are the indexes of the topics that each was asked about. */
+function targetsByTopic(
+  topics: readonly Topic[],
+  shares: { items: number[]; result: Matches }[],
+): (readonly Targets[])[] {
+  const matched = topics.map((): readonly Targets[] => NO_TARGETS);
+  for (const { items, result } of shares) {
+    const found = result.indexes.map((index) => result.filters[index]!);
+    let next = 0;
+    items.forEach((index, at) => {
+      const own = found.slice(next, (next += result.counts[at]!));
+      matched[index] = matched[index] === NO_TARGETS ? own : [...matched[index]!, ...own];
+    });
+  }
+  return matched;
 }

@@ -21,6 +21,8 @@ export interface ConnectorTarget {
 export class CachedTopic {
   route: Route | undefined;
   routeVersion = 0;
+  /** Until it has had a route that held. Only then may it take its pattern's. */
+  isNew = true;
   /** Set while a lookup is under way. */
   waiters: Waiter[] | undefined;
   subscribers: readonly Recipient<Subscriber>[] = NOBODY;
