@@ -22,7 +22,7 @@ test("a split take gives the last range as a view of its source, and all before 
 
 test("any mix of writes, runs and takes gives the bytes of a plain list", () => {
   const step = fc.record({
-    kind: fc.constantFrom("u8", "jump", "continue", "continue", "take"),
+    kind: fc.constantFrom("u8", "jump", "continue", "continue", "patch", "patch", "take", "split"),
     source: fc.constantFrom(...SOURCES),
     start: fc.nat(200),
     size: fc.oneof(fc.nat(3), fc.nat(100), fc.nat(1500)),
@@ -37,6 +37,14 @@ test("any mix of writes, runs and takes gives the bytes of a plain list", () => 
         if (kind === "take") {
           taken.push(writer.take());
           expected.push([]);
+        } else if (kind === "split") {
+          taken.push(Buffer.concat(writer.takeSplit()));
+          expected.push([]);
+        } else if (kind === "patch") {
+          const from = Math.min(end, source.length - size - 2);
+          const at = start % (size + 1);
+          writer.copyPatched(source, from, (end = from + size + 2), from + at, 0x0100 + start);
+          expected.at(-1)!.push(...[...source.subarray(from, end)].toSpliced(at, 2, 1, start));
         } else if (kind === "u8") {
           writer.u8(start);
           expected.at(-1)!.push(start);

@@ -2,7 +2,7 @@ import { ByteReader } from "./byte-reader.ts";
 import { copyBytes, NO_BYTES } from "./bytes.ts";
 import { TEXT_BYTES_MAX, VARINT_MAX, varintSize } from "./wire.ts";
 
-const FIRST_CAPACITY_MIN = 64;
+const CAPACITY_MIN = 64;
 const FIRST_CAPACITY_MAX = 256 * 1024;
 
 /**
@@ -22,10 +22,12 @@ const SMALL_BUFFER_BYTES = 1024;
 export class ByteWriter {
   #buffer = NO_BYTES;
   #filled = 0;
-  #firstCapacity = FIRST_CAPACITY_MIN;
+  #firstCapacity = CAPACITY_MIN;
   #runSource = NO_BYTES;
   #runStart = 0;
   #runEnd = 0;
+  /** To be made in the copy of the run: each is an offset in its source, and then two bytes. */
+  #patches: number[] | undefined;
 
   get size(): number {
     return this.#filled + this.#runEnd - this.#runStart;
@@ -97,6 +99,13 @@ export class ByteWriter {
     this.#runEnd = end;
   }
 
+  /** As `copy`, with `value` in place of the two bytes at `at`. The range can still join a run. */
+  copyPatched(source: Buffer, start: number, end: number, at: number, value: number): void {
+    this.copy(source, start, end);
+    if (this.#patches === undefined) this.#patches = [at, value];
+    else this.#patches.push(at, value);
+  }
+
   append(source: Buffer): void {
     this.copy(source, 0, source.length);
   }
@@ -112,7 +121,7 @@ export class ByteWriter {
     const size = this.size;
     if (size === 0) return NO_BYTES;
     let taken: Buffer;
-    if (this.#filled === 0) {
+    if (this.#filled === 0 && this.#patches === undefined) {
       taken = viewOrCopy(this.#runSource, this.#runStart, this.#runEnd);
     } else {
       if (this.#runEnd !== 0) this.#flushRun();
@@ -120,13 +129,14 @@ export class ByteWriter {
     }
     this.#buffer = this.#runSource = NO_BYTES;
     this.#filled = this.#runStart = this.#runEnd = 0;
-    // One batch tends to be like the last, so this usually saves growing step by step.
-    this.#firstCapacity = Math.min(Math.max(size, FIRST_CAPACITY_MIN), FIRST_CAPACITY_MAX);
+    // One batch tends to be like the last, so this usually saves both growing and making a view.
+    this.#firstCapacity = Math.min(size, FIRST_CAPACITY_MAX);
     return taken;
   }
 
   /** As `take`, but the range that was copied last is given apart, and so is never really copied. */
   takeSplit(): [head: Buffer, tail: Buffer] {
+    if (this.#patches !== undefined) this.#flushRun();
     const tail = this.#runSource.subarray(this.#runStart, this.#runEnd);
     this.#runSource = NO_BYTES;
     this.#runStart = this.#runEnd = 0;
@@ -146,14 +156,25 @@ export class ByteWriter {
     const size = this.size;
     if (size > this.#buffer.length) this.#grow(size);
     copyBytes(this.#runSource, this.#runStart, this.#runEnd, this.#buffer, this.#filled);
+    if (this.#patches !== undefined) this.#applyPatches(this.#patches);
     this.#filled = size;
     this.#runSource = NO_BYTES;
     this.#runStart = this.#runEnd = 0;
   }
 
+  #applyPatches(patches: number[]): void {
+    for (let index = 0; index < patches.length; index += 2) {
+      const at = this.#filled + patches[index]! - this.#runStart;
+      this.#buffer[at] = patches[index + 1]! >>> 8;
+      this.#buffer[at + 1] = patches[index + 1]!;
+    }
+    this.#patches = undefined;
+  }
+
   #grow(sizeMin: number): void {
-    const capacity = Math.max(sizeMin, this.#buffer.length * 2, this.#firstCapacity);
-    const larger = Buffer.allocUnsafe(capacity);
+    const { length } = this.#buffer;
+    const capacity = length === 0 ? this.#firstCapacity : Math.max(length * 2, CAPACITY_MIN);
+    const larger = Buffer.allocUnsafe(Math.max(sizeMin, capacity));
     copyBytes(this.#buffer, 0, this.#filled, larger, 0);
     this.#buffer = larger;
   }

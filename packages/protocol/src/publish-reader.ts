@@ -15,12 +15,16 @@ export interface PublishLimits {
   readonly topicAliasMaximum: number;
 }
 
+const KEPT_TOPIC_BYTES_MAX = 128;
+
 const properties = new Properties(Place.Publish);
 
 /** Parses one connection's PUBLISH packets where they lie. */
 export class PublishReader {
   /** Of the packet last read, or 0 at QoS 0. A field, because returning a pair would allocate. */
   packetId = 0;
+  /** Most devices keep to one topic. Only ASCII is remembered, which compares byte for byte. */
+  #lastTopic = "";
   #aliases: InboundAliases | undefined;
 
   constructor(private readonly limits: PublishLimits) {}
@@ -36,9 +40,7 @@ export class PublishReader {
     const nameStart = reader.skip(reader.u16());
     const topicEnd = reader.at;
     const isNamed = topicEnd > nameStart;
-    const topic = isNamed
-      ? decodeTopic(bytes, nameStart, topicEnd, this.limits.topicLevelsMax)
-      : "";
+    const topic = isNamed ? this.#topicAt(bytes, nameStart, topicEnd) : "";
     this.packetId = qos === 0 ? 0 : readPacketId(reader);
     properties.read(reader, hasProperties);
 
@@ -62,6 +64,14 @@ export class PublishReader {
     );
   }
 
+  #topicAt(bytes: Buffer, start: number, end: number): string {
+    if (spells(bytes, start, end, this.#lastTopic)) return this.#lastTopic;
+    const topic = decodeTopic(bytes, start, end, this.limits.topicLevelsMax);
+    if (topic.length === end - start && topic.length <= KEPT_TOPIC_BYTES_MAX)
+      this.#lastTopic = topic;
+    return topic;
+  }
+
   #unalias(reader: ByteReader, name: string, qos: QoS, retain: boolean, nowMs: number): Message {
     this.#aliases ??= new InboundAliases(this.limits.topicAliasMaximum);
     const topic = this.#aliases.resolve(properties.number(Property.TopicAlias)!, name);
@@ -71,4 +81,12 @@ export class PublishReader {
       nowMs,
     );
   }
+}
+
+function spells(bytes: Buffer, start: number, end: number, ascii: string): boolean {
+  if (end - start !== ascii.length) return false;
+  for (let index = ascii.length - 1; index >= 0; index--) {
+    if (bytes[start + index] !== ascii.charCodeAt(index)) return false;
+  }
+  return true;
 }

@@ -6,6 +6,8 @@ import { OutboundAliases } from "./topic-aliases.ts";
 import { DUP_FLAG, PacketType, RETAIN_FLAG, VARINT_MAX, varintSize, type QoS } from "./wire.ts";
 
 const ALIAS_PROPERTY_SIZE = 3;
+/** A patched packet is always copied, where a large payload could be shared by its recipients. */
+const PATCHED_BYTES_MAX = 1024;
 const PACKET_BYTES_MAX = 1 + 4 + VARINT_MAX;
 
 export function publishFirstByte(qos: QoS, retain: boolean, dup: boolean): number {
@@ -21,7 +23,7 @@ export function writePublish3(
   packetId: number,
 ): void {
   const length = headSize(message, packetId) + message.payloadSize;
-  if (packetId === 0 && forwardUnchanged(writer, message, firstByte, length)) return;
+  if (forward(writer, message, firstByte, length, packetId)) return;
   writer.u8(firstByte);
   writer.varint(length);
   writer.copy(message.bytes, message.topicStart, message.topicEnd);
@@ -72,9 +74,8 @@ export class Publish5Writer {
     const length = remainingLength(otherSize, propertiesSize);
     if (!this.#allows(length)) return false; // [MQTT5-3.1.2-24]
     const expirySeconds = changedExpirySeconds(message, nowMs);
-    const addsNothing =
-      packetId === 0 && alias === 0 && addedSize === 0 && expirySeconds === ABSENT;
-    if (addsNothing && forwardUnchanged(writer, message, firstByte, length)) return true;
+    const addsNothing = alias === 0 && addedSize === 0 && expirySeconds === ABSENT;
+    if (addsNothing && forward(writer, message, firstByte, length, packetId)) return true;
 
     writer.u8(firstByte);
     writer.varint(length);
@@ -105,22 +106,25 @@ export class Publish5Writer {
 }
 
 /**
- * Forwards the publisher's own packet, if it is just what would be written. Consecutive packets of
+ * Forwards the publisher's own packet, if it is what would be written but for its id. Consecutive packets of
  * one chunk then join into a single run in the writer. Equal lengths rule out a change of version
  * that adds or removes the properties, and a Remaining Length that the publisher padded.
  */
-function forwardUnchanged(
+function forward(
   writer: ByteWriter,
   message: Message,
   firstByte: number,
   length: number,
+  packetId: number,
 ): boolean {
   const { bytes, packetStart, topicStart, end } = message;
   if (packetStart === ABSENT || bytes[packetStart] !== firstByte) return false;
   if (end - topicStart !== length || topicStart - packetStart !== 1 + varintSize(length)) {
     return false;
   }
-  writer.copy(bytes, packetStart, end);
+  if (packetId === 0) writer.copy(bytes, packetStart, end);
+  else if (length > PATCHED_BYTES_MAX) return false;
+  else writer.copyPatched(bytes, packetStart, end, message.topicEnd, packetId);
   return true;
 }
 

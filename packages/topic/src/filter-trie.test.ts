@@ -104,7 +104,9 @@ test("every topic of a pattern matches the same filters, however those are divid
       for (const topic of topics.slice(0, 5)) {
         const pattern = tries.map((trie) => trie.patternOf("north", topic)).reduce(intersection);
         expect(modelMatches(pattern, topic)).toBe(true);
-        for (const other of topics.filter((each) => each !== topic && modelMatches(pattern, each))) {
+        for (const other of topics.filter(
+          (each) => each !== topic && modelMatches(pattern, each),
+        )) {
           expect(matching(other)).toEqual(matching(topic));
           sharedCount++;
         }

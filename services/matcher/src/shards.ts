@@ -43,7 +43,8 @@ export class Shards {
         for (const span of begun) span.end(answer === MOVED ? "moved" : undefined);
         return answer;
       },
-      lookUpPatterns: ({ epoch, topics }) => this.inEpoch(epoch, () => this.trie.matchPatterns(topics)),
+      lookUpPatterns: ({ epoch, topics }) =>
+        this.inEpoch(epoch, () => this.trie.matchPatterns(topics)),
       hasFilterUnder: ({ epoch, tenant, prefix }) =>
         this.inEpoch(epoch, () => this.trie.hasFilterUnder(tenant, prefix)),
       changeRoutes: ({ epoch, changes }, edge) =>

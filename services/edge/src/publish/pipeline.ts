@@ -1,6 +1,6 @@
 import type { Membership } from "@dunlin/cluster";
 import { ReasonCode, type Message } from "@dunlin/protocol";
-import { deferred, Queue, type Deferred, type RateLimiter, type Scope } from "@dunlin/runtime";
+import { deferred, type Deferred, type RateLimiter, type Scope } from "@dunlin/runtime";
 import { StoreRefusal } from "@dunlin/store";
 import { TenantRefusal } from "../journal/retained.ts";
 import type { Stats } from "../observe/stats.ts";
@@ -9,6 +9,7 @@ import type { Lookups } from "../routing/lookups.ts";
 import type { TopicCache } from "../routing/topic-cache.ts";
 import type { Tenant } from "../tenants/tenants.ts";
 import { GroupPlaces } from "./group-places.ts";
+import { LinkedQueue } from "./linked-queue.ts";
 import type { LiveReaders } from "./live-readers.ts";
 import { Publication, type PublicationOwner } from "./publication.ts";
 import type { Retainer } from "./retainer.ts";
@@ -27,6 +28,8 @@ export interface PipelineRequest {
   readonly bytes: number;
   run(): Promise<void>;
 }
+
+type Item = Publication | { readonly request: PipelineRequest; next: unknown };
 
 export interface PipelineDeps {
   readonly scope: Scope;
@@ -66,10 +69,10 @@ export class Pipeline implements RoutedSender, PublicationOwner {
   readonly stats: Stats;
   readonly usedLinks = new UsedLinks();
   readonly groupPlaces = new GroupPlaces();
-  private readonly unrouted = new Queue<Publication | PipelineRequest>();
-  /** How many at the head of `unrouted` have begun their preparation. */
-  private preparedCount = 0;
-  private readonly unsettled = new Queue<Publication>();
+  private readonly unrouted = new LinkedQueue<Item>();
+  /** The first in `unrouted` that has not begun its preparation. */
+  private unprepared: Item | undefined;
+  private readonly unsettled = new LinkedQueue<Publication>();
   private runningRequests = 0;
   private heldBytes = 0;
   private countedBytes = 0;
@@ -122,8 +125,7 @@ export class Pipeline implements RoutedSender, PublicationOwner {
     if (tracer.isActive && !publication.isRepeat) {
       publication.span = tracer.begin(this.sender, publication.message, traceparent);
     }
-    this.unrouted.push(publication);
-    this.heldBytes += ITEM_BYTES + publication.message.size;
+    this.enqueue(publication, publication.message.size);
     if (this.timed === undefined && router.isTimingDue()) {
       this.timed = publication;
       this.timedSinceMs = scope.clock.monotonicMs();
@@ -131,8 +133,7 @@ export class Pipeline implements RoutedSender, PublicationOwner {
   }
 
   addRequest(request: PipelineRequest): void {
-    this.unrouted.push(request);
-    this.heldBytes += ITEM_BYTES + request.bytes;
+    this.enqueue({ request, next: undefined }, request.bytes);
   }
 
   resume(nowMs?: number): void {
@@ -183,13 +184,19 @@ export class Pipeline implements RoutedSender, PublicationOwner {
     await this.usedLinks.received();
   }
 
+  private enqueue(item: Item, bytes: number): void {
+    this.unrouted.push(item);
+    this.unprepared ??= item;
+    this.heldBytes += ITEM_BYTES + bytes;
+  }
+
   private advance(nowMs: number): void {
     if (this.runningRequests === 0) {
       this.prepareAll();
       this.routeAll(nowMs);
     }
-    if (this.preparedCount === 0) this.startRequests();
-    for (let next; (next = this.unsettled.peek()) !== undefined && next.holds === 0;) {
+    this.startRequests();
+    for (let next; (next = this.unsettled.first) !== undefined && next.holds === 0;) {
       this.unsettled.shift();
       this.settle(next);
       if (next.message.qos > 0) this.owner.onSettled(next);
@@ -197,9 +204,9 @@ export class Pipeline implements RoutedSender, PublicationOwner {
   }
 
   private prepareAll(): void {
-    for (let next; (next = this.unrouted.at(this.preparedCount)) instanceof Publication;) {
+    for (let next; (next = this.unprepared) instanceof Publication;) {
       if (this.mustWait(next)) return;
-      this.preparedCount++;
+      this.unprepared = next.next as Item | undefined;
       if (next.isRepeat || next.isRefused) continue;
       this.deps.lookups.prefetch(next.topic);
       if (next.span !== undefined) this.deps.lookups.trace(next.topic, next.span);
@@ -259,15 +266,14 @@ export class Pipeline implements RoutedSender, PublicationOwner {
 
   private routeAll(nowMs: number): void {
     const { router } = this.deps;
-    while (this.preparedCount > 0) {
-      const next = this.unrouted.peek() as Publication;
+    while (this.unrouted.first !== this.unprepared) {
+      const next = this.unrouted.first as Publication;
       if (next.holds > 0) return;
       if (this.refusesAll && next.message.qos > 0 && !next.isRepeat && !next.isRefused)
         next.refuse(ReasonCode.QuotaExceeded);
       const isDue = !next.isRepeat && !next.isRefused;
       if (isDue && !router.route(this, next, nowMs)) return;
       this.unrouted.shift();
-      this.preparedCount--;
       // At QoS 0, only a connector's inbox holds it.
       if (next.message.qos > 0 || next.holds > 0) this.unsettled.push(next);
       else this.settle(next);
@@ -275,10 +281,11 @@ export class Pipeline implements RoutedSender, PublicationOwner {
   }
 
   private startRequests(): void {
-    for (let next; (next = this.unrouted.peek()) && !(next instanceof Publication);) {
+    for (let next; (next = this.unrouted.first) && !(next instanceof Publication);) {
       this.unrouted.shift();
+      this.unprepared = this.unrouted.first;
       this.runningRequests++;
-      void this.runRequest(next);
+      void this.runRequest(next.request);
     }
   }
 

@@ -34,6 +34,8 @@ export class Publication implements Receipt, ResultWaiter {
   reason: ReasonCode = ReasonCode.Success;
   origin: Origin | undefined = undefined;
   span: Span | undefined = undefined;
+  /** What follows it in its pipeline. */
+  next: unknown = undefined;
 
   constructor(
     readonly topic: CachedTopic,

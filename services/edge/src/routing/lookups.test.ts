@@ -56,7 +56,7 @@ function world() {
       changing.add(filter);
       const trie = tries.get(shards[shardOfFilter(TENANT, filter)]![0]!)!;
       if (wanted.delete(filter)) trie.delete(TENANT, filter);
-      else trie.set(TENANT, filter, { groups: [[filter, true, 0, []]] }), wanted.add(filter);
+      else (trie.set(TENANT, filter, { groups: [[filter, true, 0, []]] }), wanted.add(filter));
       await travel();
       await invalidate([[TENANT, filter]]);
       changing.delete(filter);
@@ -75,7 +75,9 @@ function world() {
 
 test("P1: a route has just the filters that match, however lookups and changes overtake each other", async () => {
   const pathOf = (...levels: string[]) =>
-    fc.array(fc.constantFrom(...levels), { minLength: 1, maxLength: 3 }).map((all) => all.join("/"));
+    fc
+      .array(fc.constantFrom(...levels), { minLength: 1, maxLength: 3 })
+      .map((all) => all.join("/"));
   const anyFilter = fc
     .tuple(pathOf("a", "b", "+", "+", "$a"), fc.constantFrom("", "/#"))
     .map((parts) => parts.join(""));
@@ -87,22 +89,26 @@ test("P1: a route has just the filters that match, however lookups and changes o
   const filters = fc.array(anyFilter, { minLength: 4, maxLength: 4 });
   let byPatternCount = 0;
   await fc.assert(
-    fc.asyncProperty(filters, fc.array(step, { minLength: 100, maxLength: 150 }), async (filters, steps) => {
-      const { cache, wanted, changing, ...edge } = world();
-      for (const step of steps) {
-        if ("filter" in step) void edge.toggle(filters[step.filter]!);
-        else if ("arrival" in step) await edge.letThrough(step.arrival);
-        else {
-          const { isNew } = cache.get(TENANT, step.topic);
-          const route = edge.routeOf(step.topic);
-          if (route === undefined) continue;
-          const settled = (all: string[]) => all.filter((filter) => !changing.has(filter)).sort();
-          const matching = [...wanted].filter((filter) => modelMatches(filter, step.topic));
-          expect(settled(route)).toEqual(settled(matching));
-          if (isNew) byPatternCount++;
+    fc.asyncProperty(
+      filters,
+      fc.array(step, { minLength: 100, maxLength: 150 }),
+      async (filters, steps) => {
+        const { cache, wanted, changing, ...edge } = world();
+        for (const step of steps) {
+          if ("filter" in step) void edge.toggle(filters[step.filter]!);
+          else if ("arrival" in step) await edge.letThrough(step.arrival);
+          else {
+            const { isNew } = cache.get(TENANT, step.topic);
+            const route = edge.routeOf(step.topic);
+            if (route === undefined) continue;
+            const settled = (all: string[]) => all.filter((filter) => !changing.has(filter)).sort();
+            const matching = [...wanted].filter((filter) => modelMatches(filter, step.topic));
+            expect(settled(route)).toEqual(settled(matching));
+            if (isNew) byPatternCount++;
+          }
         }
-      }
-    }),
+      },
+    ),
     { ...SEEDED, numRuns: 150 },
   );
   expect(byPatternCount).toBeGreaterThan(100);

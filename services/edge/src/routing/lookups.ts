@@ -126,7 +126,9 @@ export class Lookups {
 
   private samplePatterns(topics: CachedTopic[]): void {
     if (this.isLookingUpPatterns) return;
-    const samples = topics.filter(({ isNew }) => isNew && this.newTopicCount++ % PATTERN_ONE_IN === 0);
+    const samples = topics.filter(
+      ({ isNew }) => isNew && this.newTopicCount++ % PATTERN_ONE_IN === 0,
+    );
     if (samples.length === 0) return;
     this.cluster.scope.spawn(this.lookUpPatterns(samples.slice(0, PATTERNS_AT_ONCE_MAX)));
   }
