@@ -25,6 +25,7 @@ import {
   SEEDED,
   verdict,
 } from "./packets.testing.ts";
+import { PublishReader } from "./publish-reader.ts";
 
 function encoderWith(properties: string, aliasMax = 8): PacketEncoder {
   return new PacketEncoder(connectOf(`10 {'MQTT' 05 02 0000 {${properties}} 'id'}`), aliasMax);
@@ -233,4 +234,13 @@ test("fits foretells what publish does, with aliases and without", () => {
     SEEDED,
   );
   expect(outcomes.size).toBe(2);
+});
+
+test("a connection's last topic stands only for the very same bytes", () => {
+  const topics = ["a/b", "a/b", "b/b", "a/c", "é", "é"];
+  const reader = new PublishReader({ topicLevelsMax: 8, topicAliasMaximum: 0 });
+  const topicOf = (source: string) =>
+    reader.read(new ByteReader(bytes(source), 2), 0, false, NOW_MS).topic;
+  expect(topics.map((topic) => topicOf(`30 {'${topic}'}`))).toEqual(topics);
+  expect(() => topicOf("30 {0001 e9}")).toThrow(/UTF-8/);
 });

@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { modelMatches, SEEDED } from "../../../../packages/topic/src/topics.testing.ts";
 import type { Cluster } from "../cluster.ts";
 import { fakeRuntime, TENANT } from "../fakes.testing.ts";
-import { Lookups } from "./lookups.ts";
+import { Lookups, PATTERN_ONE_IN } from "./lookups.ts";
 import { Matchers } from "./matchers.ts";
 import { TopicCache } from "./topic-cache.ts";
 
@@ -91,7 +91,7 @@ test("P1: a route has just the filters that match, however lookups and changes o
   await fc.assert(
     fc.asyncProperty(
       filters,
-      fc.array(step, { minLength: 100, maxLength: 150 }),
+      fc.array(step, { minLength: 250, maxLength: 300 }),
       async (filters, steps) => {
         const { cache, wanted, changing, ...edge } = world();
         for (const step of steps) {
@@ -118,7 +118,7 @@ test("new topics of a known pattern need no lookup, but for those that a new fil
   const edge = world();
   void edge.toggle("jobs/+/#");
   await edge.finish();
-  edge.routeOf("jobs/1/done");
+  for (let n = 0; n < PATTERN_ONE_IN; n++) edge.routeOf(`jobs/1/step${n}`);
   await edge.finish();
   expect(edge.routeOf("jobs/2/failed/twice")).toEqual(["jobs/+/#"]);
 
@@ -128,12 +128,12 @@ test("new topics of a known pattern need no lookup, but for those that a new fil
   expect(edge.routeOf("jobs/3/done")).toBeUndefined();
   await edge.finish();
   expect(edge.routeOf("jobs/3/done")!.sort()).toEqual(["jobs/+/#", "jobs/3/done"]);
-  expect(edge.lookups.missCount).toBe(2);
+  expect(edge.lookups.missCount).toBe(PATTERN_ONE_IN + 1);
 });
 
 test("a route that the router has dropped is asked for again, and not taken from its pattern", async () => {
   const edge = world();
-  edge.routeOf("jobs/1");
+  for (let n = 0; n < PATTERN_ONE_IN; n++) edge.routeOf(`jobs/old${n}`);
   await edge.finish();
   expect(edge.routeOf("jobs/2")).toEqual([]);
   edge.cache.get(TENANT, "jobs/2").route = undefined;

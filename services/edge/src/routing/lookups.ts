@@ -13,7 +13,7 @@ import type { CachedTopic, TopicCache, Waiter } from "./topic-cache.ts";
 const LARGE_ROUTE_INBOXES = 2000;
 const LARGE_ROUTE_PAUSE_MS = 10;
 /** One new topic in this many is looked up again, for its pattern. So the busiest are soon known. */
-const PATTERN_ONE_IN = 8;
+export const PATTERN_ONE_IN = 8;
 const PATTERNS_AT_ONCE_MAX = 256;
 
 /** Fills the cache with routes from the matchers, and keeps stale routes from being used. */
@@ -127,7 +127,7 @@ export class Lookups {
   private samplePatterns(topics: CachedTopic[]): void {
     if (this.isLookingUpPatterns) return;
     const samples = topics.filter(
-      ({ isNew }) => isNew && this.newTopicCount++ % PATTERN_ONE_IN === 0,
+      ({ isNew }) => isNew && ++this.newTopicCount % PATTERN_ONE_IN === 0,
     );
     if (samples.length === 0) return;
     this.cluster.scope.spawn(this.lookUpPatterns(samples.slice(0, PATTERNS_AT_ONCE_MAX)));
