@@ -39,5 +39,6 @@ function serve(handle: { fd: number }): void {
 
 const server = createServer();
 server.listen({ host: LOOPBACK, port: Number(process.argv[2]), backlog: 65_535 }, () => {
-  (server as any)._handle.onconnection = (_: number, handle: { fd: number }) => serve(handle);
+  Reflect.get(server, "_handle").onconnection = (_: number, handle: { fd: number }) =>
+    serve(handle);
 });

@@ -55,8 +55,11 @@ function world() {
       if (changing.has(filter)) return;
       changing.add(filter);
       const trie = tries.get(shards[shardOfFilter(TENANT, filter)]![0]!)!;
-      if (wanted.delete(filter)) trie.delete(TENANT, filter);
-      else (trie.set(TENANT, filter, { groups: [[filter, true, 0, []]] }), wanted.add(filter));
+      if (trie.delete(TENANT, filter)) wanted.delete(filter);
+      else {
+        trie.set(TENANT, filter, { groups: [[filter, true, 0, []]] });
+        wanted.add(filter);
+      }
       await travel();
       await invalidate([[TENANT, filter]]);
       changing.delete(filter);
