@@ -8,7 +8,7 @@ export interface Role extends Profile {
     readonly root: "late" | "data" | "work" | "state";
     /** Taken in turn. */
     readonly qos: readonly QoS[];
-    /** The last level of a message's topic. A new topic needs a matcher; the rest are cached. */
+    /** The last level of a message's topic. A new topic needs a matcher, or its pattern's route. */
     readonly leafOf: (number: number) => number;
   };
   /** On average, how long it stays before it moves. Without this it moves only when it must. */

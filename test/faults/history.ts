@@ -23,6 +23,8 @@ export interface Connection {
   /** "disconnect" is a DISCONNECT that the edge answered by closing; "drop" is the client's cut. */
   endedBy?: "disconnect" | "drop" | "server";
   reasonCode?: number;
+  /** Its edge closed it for a message that a full store refused, as it must before MQTT 5. */
+  wasRefused?: boolean;
 }
 
 export interface Subscription {

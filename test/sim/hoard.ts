@@ -15,6 +15,7 @@ const SLEEPERS = ["hoarder-1", "hoarder-2", "hoarder-3"];
 /** More than the store can hold. */
 const TOPICS = Array.from({ length: 160 }, (_, number) => `hoard/${number}`);
 const CONNACK_AND_SUBACK_BYTES = 9;
+const CLOSED_FOR_ROOM = /^connection ended {"clientId":"(.*?)".*"there is no room to store it"/;
 
 export class Hoard {
   /** To be removed at the end. */
@@ -52,6 +53,17 @@ export class Hoard {
     const clear = () => this.#publish(this.topics, "").then(() => (isCleared = true));
     if (!isCleared) void clear();
     await this.#around.world.until("the hoard to be cleared", () => isCleared);
+  }
+
+  /** Retained values leave no room for anybody, and only the log says who was closed for that. */
+  onLog(edge: string, line: string): void {
+    const { scenario, world } = this.#around;
+    const client = scenario.hoard === "retained" && CLOSED_FOR_ROOM.exec(line)?.[1];
+    if (!client) return;
+    for (const each of world.history.connections) {
+      if (each.client === client && each.edge === edge && each.endedAtMs === undefined)
+        each.wasRefused = true;
+    }
   }
 
   async #putToSleep(clientId: string): Promise<void> {

@@ -284,6 +284,7 @@ export class Simulation {
 
   #note(who: string, what: string): void {
     this.#events.push({ atMs: this.#clock.monotonicMs(), who, what });
+    this.#hoard.onLog(who, what);
   }
 }
 

@@ -244,6 +244,10 @@ breaks("P10 needless disconnection", "a NATS outage ends a connection", (s) => {
   s.fault();
   s.end(s.publisher, "server");
 });
+allows("a full store ends the connection of an older publisher", (s) => {
+  s.publisher.wasRefused = true;
+  s.end(s.publisher, "server");
+});
 breaks("P11 left behind", "a record outlives its session", (s) => {
   s.history.leftovers.push("a subscription");
 });

@@ -48,7 +48,7 @@ export function* checkHealing(facts: Facts): Violations {
   }
   for (const connection of connections) {
     const { acceptedAtMs, endedBy, endedAtMs = Infinity, reasonCode = 0x8e } = connection;
-    if (acceptedAtMs === undefined || endedBy !== "server") continue;
+    if (acceptedAtMs === undefined || endedBy !== "server" || connection.wasRefused) continue;
     const wasTakenOver = reasonCode === 0x8e && facts.hadRival(connection, endedAtMs);
     if (wasTakenOver || facts.lostEdge(connection, endedAtMs)) continue;
     yield { promise: "P10", rule: "needless disconnection", evidence: [lived(connection)] };

@@ -70,6 +70,7 @@ export function* checkWills(facts: Facts): Violations {
 
 function mayFire(facts: Facts, connection: Connection, { atMs }: Delivery): boolean {
   const { endedBy, endedAtMs = Infinity, acceptedAtMs } = connection;
+  if (connection.wasRefused) return true;
   if (endedBy === "disconnect") {
     // With a reason code, the edge had ended the connection before it read the DISCONNECT.
     if (connection.reasonCode !== undefined) return true;
