@@ -50,7 +50,9 @@ export class Pool {
     const unit = left * freePart;
     // So steep that one sleeper gets two fifths of the pool, and yet a thousand leave a fifth of it free.
     // The second term is for small inboxes, when the first has come to nothing.
-    const asleep = unit * (16 * freePart ** 5 + 1 / 512) - cost;
+    // `**` is a call into C, which took 3% of a busy matcher.
+    const square = freePart * freePart;
+    const asleep = unit * (16 * square * square * freePart + 1 / 512) - cost;
     // A reader may stall at any time and keep what it has, so its part also shrinks faster than what is free.
     const slow = asleep + unit;
     return { asleep, slow, brisk: Math.max(slow, Math.min(2 * left, BURST_BYTES) - cost) };

@@ -11,6 +11,7 @@ import type { Subscriber } from "../routing/subscriber.ts";
 import type { Rights } from "../tenants/rights.ts";
 import { Backlog, type BacklogOwner } from "./backlog.ts";
 import type { Budget } from "./budget.ts";
+import { InFlight, type Flight } from "./in-flight.ts";
 import type { Source } from "./source.ts";
 import type { Window } from "./window.ts";
 
@@ -57,20 +58,6 @@ export interface DeliveryOwner extends Sender {
   fail(cause: unknown): void;
 }
 
-interface InFlight {
-  awaits: "puback" | "pubrec" | "save" | "pubcomp";
-  readonly observer: DeliveryObserver | undefined;
-}
-
-/**
- * Once a Map has aged, V8 rehashes it in old space, where the dead tables keep their values alive.
- * That can nearly double the cost of a message, so a busy Map is copied after this many uses.
- */
-export const MAP_RENEWAL_USES = 1024;
-
-/** Never written to. It spares a Map for each client that is sent nothing to acknowledge. */
-const NONE_IN_FLIGHT = new Map<number, InFlight>();
-
 /** PUBLISH to one client, within its Receive Maximum, and the acknowledgements that come back. */
 export class Deliveries implements Subscriber, BacklogOwner {
   readonly sessionKey: string;
@@ -78,7 +65,7 @@ export class Deliveries implements Subscriber, BacklogOwner {
   readonly isPersistent: boolean;
   /** Told of each live message that is also its topic's retained one. */
   onRetained: ((message: Message) => void) | undefined;
-  private inflight = NONE_IN_FLIGHT;
+  private readonly inflight = new InFlight();
   private reservedIds: Set<number> | undefined;
   private lastPacketId = PACKET_ID_MAX;
   backlog: Backlog | undefined;
@@ -162,6 +149,7 @@ export class Deliveries implements Subscriber, BacklogOwner {
 
   onTick(elapsedMs: number): void {
     this.window.onTick();
+    this.inflight.shrink();
     if (this.holdMsLeft > 0 && (this.holdMsLeft -= elapsedMs) <= 0) this.endHold();
   }
 
@@ -215,14 +203,13 @@ export class Deliveries implements Subscriber, BacklogOwner {
 
   /** Call after writing a QoS 1 or 2 PUBLISH. */
   expect(packetId: number, qos: QoS, observer: DeliveryObserver | undefined): void {
-    this.track(packetId, { awaits: qos === 1 ? "puback" : "pubrec", observer });
+    this.inflight.set(packetId, qos === 1 ? "puback" : "pubrec", observer);
     observer?.onSent?.();
   }
 
   /** Goes on to PUBREL with a QoS 2 message that the client has, or may have. */
   release(packetId: number, observer: DeliveryObserver | undefined): void {
-    const flight: InFlight = { awaits: "save", observer };
-    this.track(packetId, flight);
+    const flight = this.inflight.set(packetId, "save", observer);
     observer?.onSent?.();
     const sendPubrel = (): void => {
       flight.awaits = "pubcomp";
@@ -244,7 +231,7 @@ export class Deliveries implements Subscriber, BacklogOwner {
   }
 
   onPuback(packetId: number): void {
-    if (this.awaiting(packetId, "puback") !== undefined) this.finish(packetId);
+    this.finish(this.awaiting(packetId, "puback"));
   }
 
   onPubrec(packetId: number, reason: ReasonCode): void {
@@ -253,7 +240,7 @@ export class Deliveries implements Subscriber, BacklogOwner {
     if (awaits === "pubcomp") return this.sink.pubrel(packetId, ReasonCode.Success);
     const flight = this.awaiting(packetId, "pubrec");
     if (flight !== undefined) {
-      if (isFailure(reason)) this.finish(packetId);
+      if (isFailure(reason)) this.finish(flight);
       else this.release(packetId, flight.observer);
     } else if (!isFailure(reason) && !this.isPersistent) {
       // A resumed session may have that message still to resend, and a PUBREL now would double it.
@@ -262,7 +249,7 @@ export class Deliveries implements Subscriber, BacklogOwner {
   }
 
   onPubcomp(packetId: number): void {
-    if (this.awaiting(packetId, "pubcomp") !== undefined) this.finish(packetId);
+    this.finish(this.awaiting(packetId, "pubcomp"));
   }
 
   addSource<T extends Source>(source: T): T {
@@ -286,32 +273,27 @@ export class Deliveries implements Subscriber, BacklogOwner {
     this.isClosed = true;
     for (const source of this.sources) source.onClosed?.();
     this.sources = [];
-    for (const { awaits, observer } of this.inflight.values()) {
+    for (const { awaits, observer } of this.inflight.all()) {
       const isRequeued = observer?.onInterrupted(awaits === "puback" ? 1 : 2) === "requeued";
       const hasArrived = awaits === "save" || awaits === "pubcomp";
       if (!isRequeued && !hasArrived) this.deps.drops.count("disconnected", this.owner);
     }
-    this.inflight = NONE_IN_FLIGHT;
+    this.inflight.clear();
     this.backlog?.close();
   }
 
   /** An unknown id is ignored: it may be from before a reconnect. A wrong packet type throws. */
-  private awaiting(packetId: number, packet: InFlight["awaits"]): InFlight | undefined {
+  private awaiting(packetId: number, packet: Flight["awaits"]): Flight | undefined {
     const flight = this.inflight.get(packetId);
     if (flight === undefined || flight.awaits === packet) return flight;
     const problem = `${packet.toUpperCase()} is the wrong answer to packet ${packetId}`;
     throw new ProtocolError(ReasonCode.ProtocolError, problem);
   }
 
-  private track(packetId: number, flight: InFlight): void {
-    if (this.inflight === NONE_IN_FLIGHT) this.inflight = new Map();
-    this.inflight.set(packetId, flight);
-  }
-
-  private finish(packetId: number): void {
-    this.inflight.get(packetId)!.observer?.onFinished();
-    this.inflight.delete(packetId);
-    if (packetId % MAP_RENEWAL_USES === 0) this.inflight = new Map(this.inflight);
+  private finish(flight: Flight | undefined): void {
+    if (flight === undefined) return;
+    flight.observer?.onFinished();
+    this.inflight.delete(flight);
     this.window.onAcknowledged();
   }
 
@@ -323,7 +305,7 @@ export class Deliveries implements Subscriber, BacklogOwner {
   private freePacketId(): number {
     let id = this.lastPacketId;
     do id = id < PACKET_ID_MAX ? id + 1 : this.isPersistent ? INBOX_PACKET_IDS + 1 : 1;
-    while (this.inflight.has(id) || this.reservedIds?.has(id));
+    while (this.inflight.get(id) !== undefined || this.reservedIds?.has(id));
     return (this.lastPacketId = id);
   }
 }

@@ -12,7 +12,6 @@ import {
 } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import type { Report } from "../delivery/group-delivery.ts";
-import { MAP_RENEWAL_USES } from "../delivery/deliveries.ts";
 import type { Journals } from "../journal/journals.ts";
 import type { DropReason } from "../observe/drop-reason.ts";
 import type { Drops } from "../observe/drops.ts";
@@ -26,6 +25,11 @@ import { traceDispatch } from "./traced-dispatch.ts";
 const SETTLE_MS_MAX = 2000;
 const SETTLE_POLL_MS = 10;
 const REFUSED_RETRY_MS = 1000;
+/**
+ * Once a Map has aged, V8 rehashes it in old space, where the dead tables keep their values alive.
+ * That can nearly double the cost of a message, so a busy Map is copied after this many uses.
+ */
+const MAP_RENEWAL_USES = 1024;
 
 export interface AssignerDeps {
   readonly cluster: Cluster;

@@ -11,6 +11,8 @@ const CHECK_MS_MAX = 5000;
 const READ_BYTES = 64 * 1024;
 /** Chunks up to this size wait for the end of the turn. A larger one is already a batch of packets. */
 const WAITING_CHUNK_BYTES_MAX = 256;
+/** With more waiting, the first would have left the CPU's cache before they were handled. */
+const WAITING_CHUNKS_MAX = 64;
 
 /** A connection that nothing reads yet. */
 export interface Handle {
@@ -131,7 +133,9 @@ class DirectSocket extends Socket {
       this.emit("data", chunk);
     } else {
       this.#chunk = chunk;
-      if (DirectSocket.#waiting.push(this) === 1) setImmediate(DirectSocket.#emitWaiting);
+      const count = DirectSocket.#waiting.push(this);
+      if (count === 1) setImmediate(DirectSocket.#emitWaiting);
+      else if (count === WAITING_CHUNKS_MAX) DirectSocket.#emitWaiting();
     }
     return true;
   }

@@ -264,6 +264,7 @@ export class Connection implements PacketHandler, ConnectingClient, Transfer {
       this.fail(error);
     }
     this.afterPackets(nowMs);
+    this.deps.flusher.onChunk();
   }
 
   private afterPackets(nowMs?: number): void {
