@@ -50,7 +50,10 @@ static uint64_t now_ns(void) { return read_clock(CLOCK_MONOTONIC); }
 // The broker is our own, on loopback, so its certificate is not checked.
 static void secure(Socket *c) {
   static SSL_CTX *context;
-  if (!context) context = SSL_CTX_new(TLS_client_method());
+  if (!context) {
+    context = SSL_CTX_new(TLS_client_method());
+    SSL_CTX_set1_groups_list(context, "X25519");  // or a handshake's cost would vary with the system's preference
+  }
   c->tls = SSL_new(context);
   SSL_set_mode(c->tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
   SSL_set_fd(c->tls, c->fd);

@@ -35,7 +35,11 @@ function world() {
       return answer;
     },
   };
-  const membership = { roster: { matchers: MATCHERS, shards, epoch: 1 } };
+  let loseEdge!: () => void;
+  const membership = {
+    roster: { matchers: MATCHERS, shards, epoch: 1 },
+    onEdgeLoss: (listener: () => void) => (loseEdge = listener),
+  };
   const cluster = { id: "edge", scope, mesh, membership } as unknown as Cluster;
   const cache = new TopicCache(2 ** 20);
   const lookups = new Lookups(cluster, spans, new Matchers(cluster), cache, () => {});
@@ -45,6 +49,7 @@ function world() {
   const changing = new Set<string>();
   return {
     lookups,
+    loseEdge,
     cache,
     wanted,
     changing,
@@ -142,3 +147,19 @@ test("a route that the router has dropped is asked for again, and not taken from
   edge.cache.get(TENANT, "jobs/2").route = undefined;
   expect(edge.routeOf("jobs/2")).toBeUndefined();
 });
+
+test.each([
+  ["known", true],
+  ["still being asked for", false],
+])(
+  "the loss of an edge, which announces nothing, ends a pattern that is %s",
+  async (_, isKnown) => {
+    const edge = world();
+    for (let n = 0; n < PATTERN_ONE_IN; n++) edge.routeOf(`jobs/old${n}`);
+    while (edge.routeOf("jobs/old0") === undefined) await edge.letThrough(0);
+    if (isKnown) await edge.finish();
+    edge.loseEdge();
+    await edge.finish();
+    expect(edge.routeOf("jobs/new")).toBeUndefined();
+  },
+);

@@ -22,7 +22,7 @@ export class Lookups {
   missCount = 0;
   private readonly waitSpans = new Map<CachedTopic, Span[]>();
   private readonly changes = new ChangeLog();
-  private readonly patterns = new PatternRoutes();
+  private patterns = new PatternRoutes();
   private newTopicCount = 0;
   private isLookingUpPatterns = false;
   private misses: CachedTopic[] = [];
@@ -38,6 +38,8 @@ export class Lookups {
     private readonly prepare?: (filters: Iterable<Targets>) => Promise<unknown>,
   ) {
     cluster.mesh.serve({ invalidate: (filters) => this.invalidate(filters) });
+    // A dead edge announces nothing, and every new topic would wait for a group that ended with it.
+    cluster.membership.onEdgeLoss(() => (this.patterns = new PatternRoutes()));
   }
 
   /** Call as a message arrives, so that the misses of many go out together. */
@@ -136,6 +138,7 @@ export class Lookups {
   /** This needs every matcher, so no message waits for it. */
   private async lookUpPatterns(topics: CachedTopic[]): Promise<void> {
     const { version } = this.changes;
+    const { patterns } = this; // not those that follow an edge's loss meanwhile
     this.isLookingUpPatterns = true;
     const answers = await this.matchers.lookUpPatterns(topics);
     if (this.prepare) await this.prepare(new Set(answers.flatMap(([, filters]) => filters)));
@@ -144,7 +147,7 @@ export class Lookups {
     answers.forEach(([pattern, filters], at) => {
       if (!hasWildcard(pattern)) return;
       const route = builder.routeFor(filters, this.cluster);
-      this.patterns.add(topics[at]!.tenant, pattern, { route, version });
+      patterns.add(topics[at]!.tenant, pattern, { route, version });
     });
   }
 
