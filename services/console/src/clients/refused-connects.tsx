@@ -1,3 +1,4 @@
+import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import { PAGE_ROWS } from "../api/use-pages.ts";
 import { useQuery } from "../api/use-query.ts";
@@ -12,7 +13,7 @@ import { LIST_REFRESH_MS } from "./lists.tsx";
 
 /** The latest connects that were refused, and why. */
 export function RefusedConnects(props: Params): JSX.Element {
-  const { search } = props;
+  const { search, client } = props;
   // Named, since with no tenant this call would list those of every tenant.
   const tenant = useTenantName(props.tenant);
   const query = useQuery("recentRefusals", { tenant, search, limit: PAGE_ROWS }, LIST_REFRESH_MS);
@@ -28,22 +29,27 @@ export function RefusedConnects(props: Params): JSX.Element {
           empty
         ) : (
           <>
-            <Table
+            <Table<views.RefusedConnect>
               rows={items}
               keyOf={(refusal) => items.indexOf(refusal)}
               numeric={["Times", "Last"]}
               columns={{
                 Client: ({ clientId }) => <Text value={clientId} />,
-                User: ({ username }) => username !== undefined && <Text value={username} />,
-                Address: ({ address }) => address,
-                Edge: ({ edge, edgeName }) => <code title={edge}>{edgeName}</code>,
+                // A client's details take the room of all but the reason.
+                ...(client === undefined && {
+                  User: ({ username }) => username !== undefined && <Text value={username} />,
+                  Address: ({ address }) => address,
+                  Edge: ({ edge, edgeName }) => <code title={edge}>{edgeName}</code>,
+                }),
                 Reason: ({ reason, cause }) => (
                   <p class="wraps">
                     <span class="badge bad">{words(reason)}</span> {visible(cause)}
                   </p>
                 ),
-                Times: ({ count }) => number(count),
-                Last: ({ atMs }) => <When atMs={atMs} />,
+                ...(client === undefined && {
+                  Times: ({ count }) => number(count),
+                  Last: ({ atMs }) => <When atMs={atMs} />,
+                }),
               }}
             />
             {items.length === PAGE_ROWS && (
