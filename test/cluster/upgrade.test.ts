@@ -318,7 +318,7 @@ test("a process joins a later release that shares its formats, and refuses one t
   );
   const { edges, matchers } = await roster(cluster);
   expect(edges).toHaveLength(2);
-  const releaseOf = (id: string) => new RegExp(`^${id} +\\S+ +(\\S+)`, "m").exec(status)?.[1];
+  const releaseOf = (id: string) => new RegExp(`^\\S+ +${id} +(\\S+)`, "m").exec(status)?.[1];
   expect([...edges, ...matchers].map(releaseOf)).toEqual([
     manifest.version,
     manifest.version,

@@ -6,6 +6,8 @@ import type { Dunlin } from "../support/dunlin.ts";
 import { test } from "../support/fixtures.ts";
 
 const HOUR_MS = 3_600_000;
+/** A session ends by the time of day, so these must outlast the differences. */
+const FOR_A_DAY = { persistent: true, properties: { sessionExpiryInterval: 86_400 } };
 
 /** The dynamic linker fills in `$LIB`. */
 const shifted = (offset: string) => ({
@@ -46,6 +48,17 @@ test("with clocks hours apart, a trace has one time line and the last disconnect
     expect(endMs, name).toBeLessThan(Date.now() + marginMs);
   }
 
+  // The matcher's clock is three hours past this message's expiry, and must not remove it.
+  const sleeper = await connect(behind, { clientId: "sleeper", ...FOR_A_DAY });
+  await sleeper.subscribe("later");
+  await sleeper.disconnect();
+  const publisher = await connect(behind);
+  for (const messageExpiryInterval of [1, 600])
+    await publisher.publish("later", "", { properties: { messageExpiryInterval } });
+  await expect
+    .poll(() => call(right, "showClient", { clientId: "sleeper" }))
+    .toMatchObject({ inbox: { messages: 1 }, drops: [{ reason: "expired", count: 1 }] });
+
   const lastOf = async (clientId: string) => {
     const { state, lastDisconnect } = await call(right, "showClient", { clientId });
     return [state, lastDisconnect?.reason];
@@ -54,7 +67,7 @@ test("with clocks hours apart, a trace has one time line and the last disconnect
     [true, "offline"],
     [false, "gone"],
   ] as const) {
-    const options = { clientId: `roamer-${state}`, persistent };
+    const options = { clientId: `roamer-${state}`, ...(persistent && FOR_A_DAY) };
     await (await connect(ahead, options)).disconnect();
     (await connect(behind, options)).drop();
     await expect.poll(() => lastOf(options.clientId)).toEqual([state, "connection_lost"]);

@@ -118,13 +118,13 @@ test("a refused filter is remembered until it is granted", async ({ e1, e2, conn
   const name = { clientId: ns };
   const refused = async () => (await call(by("root", e2), "showClient", name)).refusedFilters;
   const clean = await connect(e1, { ...as("ann"), ...name });
-  const filters = numbered(5).map((at) => `secret/${at}`);
+  const filters = numbered(9).map((at) => `secret/${at}`);
   expect(await clean.subscribe(filters)).toEqual(filters.map(() => 0x87));
   const rule = expect.stringContaining("Deny iot:Subscribe");
-  const lastFour = filters.slice(1).map((filter) => ({ filter, rule }));
-  expect(await refused()).toMatchObject(lastFour);
+  const lastEight = filters.slice(1).map((filter) => ({ filter, rule }));
+  expect(await refused()).toMatchObject(lastEight);
   await clean.disconnect();
-  expect(await refused()).toMatchObject(lastFour);
+  expect(await refused()).toMatchObject(lastEight);
   const persistent = { ...as("ann"), ...name, persistent: true };
   const first = await connect(e2, persistent);
   expect(await refused()).toBeUndefined();

@@ -1,5 +1,6 @@
 export { type Clock, nextTurn, systemClock, type Timer } from "./clock.ts";
 export { hostOf, natsIdentityCheck } from "./hosts.ts";
+export { inTurns } from "./in-turns.ts";
 export { KeyedMutex } from "./keyed-mutex.ts";
 export { Limiter } from "./limiter.ts";
 export { listen, type Listen } from "./listen.ts";

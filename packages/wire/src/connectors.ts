@@ -38,6 +38,10 @@ export function isConnectorGroup({ tenant }: { readonly tenant: string }): boole
   return tenant === NO_TENANT;
 }
 
+export function isSetAside(group: { readonly tenant: string; readonly filter: string }): boolean {
+  return isConnectorGroup(group) && group.filter === ("set-aside" satisfies ConnectorInbox);
+}
+
 export function servesTenant(connector: { readonly tenant: string }, tenant: string): boolean {
   return connector.tenant === tenant || connector.tenant === ALL_TENANTS;
 }

@@ -33,15 +33,14 @@ export type Miss = Pick<views.Verdict, "nearest" | "rule" | "edge" | "edgeName">
 export const explainCalls = {
   /** The tenants that have a connection here with this client id. */
   findConnected: takes(text).gives<string[]>(),
-  /** Those of these sessions that are connected here. */
-  listConnectedAmong: takes(z.array(text)).gives<string[]>(),
   /** Takes the keys of the groups on the message's route. */
   foreseeDeliveries: takes(
     hypothesis.extend({ groups: z.array(text), limit: number, clientId: text.optional() }),
   ).gives<{
     /** Those of the first `limit` clients, and of the one that is named. */
     prospects: Prospect[];
-    clientCount: number;
+    /** The clients here that the route does not name as persistent subscribers or members. */
+    unstoredCount: number;
     /** The groups that have a member here who can take it. */
     takingGroups: string[];
     /** Those that are dispatched here, and have no room to queue it at QoS 0. */

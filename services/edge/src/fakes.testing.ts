@@ -196,6 +196,7 @@ export class FakeCluster {
       new Loader(log),
     );
     partition.serve({
+      earliestNowMs: async () => scope.clock.nowMs(),
       onSession() {},
       onRetained() {},
       onUnannounced() {},

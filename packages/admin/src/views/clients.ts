@@ -76,7 +76,7 @@ export const history = z.object({
   refusedFilters: z
     .array(z.object({ filter: z.string(), rule: z.string(), atMs: timeMs }))
     .optional()
-    .describe("The last few that the rules have refused its session, oldest first."),
+    .describe("The last few that its session has been refused, by a rule or a limit, oldest first."),
 });
 export type History = z.infer<typeof history>;
 

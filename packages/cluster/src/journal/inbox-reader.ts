@@ -39,6 +39,10 @@ export class InboxReader implements FeedReader {
     return this.unread.peek()?.index ?? this.endIndex;
   }
 
+  peek(): Delivery | undefined {
+    return this.unread.peek();
+  }
+
   /** Undefined if nothing is at hand; the listener hears when there is. */
   take(): Delivery | undefined {
     if (this.isStopped) return undefined;

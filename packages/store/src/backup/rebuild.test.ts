@@ -61,10 +61,11 @@ async function fullStore() {
       text: key,
       record: subscriptionOf(key),
     });
-    for (const text of "abcd")
+    for (const text of "abcxd")
       append(key, `${key} ${text}`.padEnd(text === "d" ? 40_000 : 0), [inbox]);
     journal.entries.finish(inbox, 1);
     journal.entries.release(inbox, 0);
+    journal.entries.expire(inbox, 3, 1, 1);
     journal.entries.miss(inbox, key.length);
     const slot = journal.state.table.freeSlot();
     journal.entries.message(slot, Buffer.from(`copy for ${key}`));
@@ -139,6 +140,7 @@ test.for([1, 2, 3, 12])("all that three partitions hold is the same in %i", asyn
   const expected = await contentsOf(before);
   for (const kind of [
     "missed",
+    "expired",
     "origins",
     "copy",
     "assignee",

@@ -22,6 +22,7 @@ import type { Shortage, Space } from "../room/space.ts";
 import type { Enqueued } from "../state/entries.ts";
 import type { Inbox } from "../state/inbox.ts";
 import { findInbox, REFUSED, runCommand, STALE } from "./commands.ts";
+import type { Expiry } from "./expiry.ts";
 import type { Feeds } from "./feeds.ts";
 import type { Outputs } from "./outputs.ts";
 import type { Offer, Overflows } from "./overflows.ts";
@@ -41,6 +42,7 @@ export interface BatchDeps {
   readonly feeds: Feeds;
   readonly outputs: Outputs;
   readonly overflows: Overflows;
+  readonly expiry: Pick<Expiry, "onAppended">;
   readonly refusals: Refusals;
   readonly retainedWrites: Pick<WriteBehind, "isCrowded" | "isStuck">;
 }
@@ -208,6 +210,7 @@ export class Batch implements RequestHandler {
     journal.entries.enqueue(slot, origin, enqueued);
     journal.apply();
     journal.hurry();
+    this.deps.expiry.onAppended(slot, parcel);
     for (const inbox of takers) {
       const feed = feeds.of(inbox);
       if (feed !== undefined) {

@@ -1,6 +1,6 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { createMessage } from "@dunlin/protocol";
-import { deliveryOptions, Priority, type InboxName } from "@dunlin/wire";
+import { connectorGroup, deliveryOptions, Priority, type InboxName } from "@dunlin/wire";
 import { groupOf, textOf } from "./edge.testing.ts";
 import { startRig } from "./rig.testing.ts";
 
@@ -101,4 +101,44 @@ test("gaps do not gather behind a message that stays, and no packet id is used t
   const feed = rig.edge.attach(lamp);
   await rig.until(() => feed.deliveries.length === 2);
   expect(feed.deliveries.map(({ index }) => index)).toEqual([0, 32_769]);
+});
+
+test("an inbox that expires in order is looked at only as far as it has expired", async () => {
+  const { rig, inbox, append, wait } = await setUp();
+  for (let seconds = 5; seconds < 25; seconds++) await append("x".repeat(100), { seconds });
+  const looks = vi.spyOn(rig.partition.state.table, "expiryOf");
+  await wait(15);
+  const expiredCount = 2000 - inbox().count;
+  expect(expiredCount).toBeGreaterThanOrEqual(900);
+  expect(looks.mock.calls.length).toBeLessThan(expiredCount + 30);
+});
+
+test("a short life behind a long one ends on time", async () => {
+  const { inbox, append, wait } = await setUp();
+  await append("a");
+  await append("b", { seconds: 600 });
+  await append("c", { seconds: 20 });
+  await wait(10);
+  expect(inbox().count).toBe(2);
+  await wait(13);
+  expect(inbox().count).toBe(1);
+});
+
+test("the clock that is furthest behind decides", async () => {
+  const { rig, inbox, append, wait } = await setUp();
+  rig.slowestClockLagMs = 60_000;
+  await append("a");
+  await wait(60);
+  expect(inbox().count).toBe(1);
+  await wait(8);
+  expect(inbox().count).toBe(0);
+});
+
+test("what a connector has set aside does not expire", async () => {
+  const { rig, inbox, append, wait } = await setUp();
+  const record = { ...groupOf("g"), ...connectorGroup("hook", "set-aside") };
+  const { revision } = await rig.answer(rig.edge.command({ name: "saveGroup", key: "g", revision: 0, record }));
+  await append("ab", { to: "g" });
+  await wait(8);
+  expect(inbox(revision).count).toBe(2);
 });

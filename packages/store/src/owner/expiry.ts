@@ -1,26 +1,33 @@
 import { nextTurn, type Scope } from "@dunlin/runtime";
-import type { MemberId, Overflow } from "@dunlin/wire";
+import { isSetAside, traceOf, type MemberId, type Overflow } from "@dunlin/wire";
 import type { Journal } from "../log/journal.ts";
 import type { Inbox, OpenItem } from "../state/inbox.ts";
+import type { Expiring } from "../state/state.ts";
 import type { Feeds } from "./feeds.ts";
-import { hasBegun, ownerOf } from "./overflows.ts";
+import { hasBegun, ownerOf, type OverflowListener } from "./overflows.ts";
 
 /** Requests are served between two such runs. */
 const ITEMS_EACH_TURN = 8192;
-/** A long inbox is looked through again only after a second for each this many messages. */
-const ITEMS_EACH_SECOND = 100_000;
+/** Sweeps rest for a second for each this many messages that they look at and leave: 2% of a core. */
+const KEPT_ITEMS_EACH_SECOND = 200_000;
+/** Of traced messages that may expire. Past it, the oldest would expire with no span. */
+const TRACES_MAX = 10_000;
 /** An open message costs about as much memory as this many gaps. */
 const GAPS_EACH_MESSAGE = 8;
 /** Of messages that are opened only so that the gaps behind them can go. Each takes a packet id. */
 const OPENED_MAX = 1024;
+
+export interface ExpiryListener extends Pick<OverflowListener, "onDropped" | "onTracedDrop"> {
+  /** The time by the clock that is furthest behind, so that one fast clock removes nothing early. */
+  earliestNowMs(): Promise<number>;
+}
 
 export interface ExpiryDeps {
   readonly scope: Scope;
   readonly journal: Journal;
   readonly feeds: Feeds;
   isAlive(member: MemberId): boolean;
-  /** `takeExpired` has something, where it had nothing. */
-  onDropped(): void;
+  readonly listener: ExpiryListener;
 }
 
 /**
@@ -29,7 +36,10 @@ export interface ExpiryDeps {
  */
 export class Expiry {
   private readonly expired = new Map<Inbox, Overflow>();
+  /** By slot. The index of messages has no room for these. */
+  private readonly traces = new Map<number, string>();
   private isSweeping = false;
+  private keptCount = 0;
 
   constructor(private readonly deps: ExpiryDeps) {}
 
@@ -40,6 +50,16 @@ export class Expiry {
     this.deps.scope.spawn(this.sweep().finally(() => (this.isSweeping = false)));
   }
 
+  /** Call for each new message. */
+  onAppended(slot: number, parcel: Buffer): void {
+    if (this.deps.journal.state.table.expiryOf(slot) === 0) return;
+    const { traces } = this;
+    const trace = traceOf(parcel);
+    traces.delete(slot);
+    if (trace !== undefined) traces.set(slot, trace);
+    if (traces.size > TRACES_MAX) traces.delete(traces.keys().next().value!);
+  }
+
   /** What has expired in each inbox since the last call. */
   takeExpired(): Overflow[] {
     const expired = [...this.expired.values()];
@@ -48,33 +68,43 @@ export class Expiry {
   }
 
   private async sweep(): Promise<void> {
-    const { scope, journal } = this.deps;
-    const { expiring, inboxes } = journal.state;
-    const nowSeconds = Math.floor(scope.clock.nowMs() / 1000);
-    const due: Inbox[] = [];
-    for (const [inbox, atSeconds] of expiring) if (atSeconds <= nowSeconds) due.push(inbox);
+    const { scope, journal, listener } = this.deps;
+    const { expiring, inboxes, groups } = journal.state;
+    const ownSeconds = scope.clock.nowMs() / 1000;
+    const due: [Inbox, Expiring][] = [];
+    for (const entry of expiring) if (entry[1].due <= ownSeconds) due.push(entry);
+    if (due.length === 0) return;
+    const nowSeconds = Math.floor((await listener.earliestNowMs()) / 1000);
     let itemCount = 0;
-    for (const inbox of due) {
-      expiring.delete(inbox);
-      const notBefore = nowSeconds + 1 + Math.floor(inbox.count / ITEMS_EACH_SECOND);
-      for (let from: number | undefined = 0; from !== undefined && inboxes.has(inbox.number);) {
-        itemCount += 1 + Math.min(inbox.open.length + inbox.queuedCount, ITEMS_EACH_TURN);
-        from = this.step(inbox, from, nowSeconds, notBefore);
-        if (itemCount < ITEMS_EACH_TURN) continue;
+    for (const [inbox, times] of due) {
+      if (scope.isOver) return;
+      if (times.due > nowSeconds || !inboxes.has(inbox.number)) continue;
+      times.due = Infinity;
+      // What a connector has set aside is evidence, which only an operator discards.
+      const isExempt = inbox.isForGroup && isSetAside(groups.get(inbox.key)!.record);
+      for (let from = isExempt ? undefined : 0; from !== undefined;) {
+        const before = this.keptCount;
+        const { next, removedCount } = this.step(inbox, times, from, nowSeconds);
+        from = next;
+        if ((itemCount += 1 + removedCount + this.keptCount - before) < ITEMS_EACH_TURN) continue;
         itemCount = 0;
         await nextTurn(scope.clock);
-        if (scope.isOver) return;
+        if (scope.isOver || !inboxes.has(inbox.number)) break;
       }
+      if (times.due === Infinity) expiring.delete(inbox);
     }
+    const restSeconds = Math.floor(this.keptCount / KEPT_ITEMS_EACH_SECOND);
+    this.keptCount = 0;
+    if (restSeconds > 0) await scope.sleep(restSeconds * 1000);
   }
 
-  /** Looks at a run of an inbox's messages. Returns where the next run begins, if there is one. */
+  /** Looks at a run of an inbox's messages. `next` is where the next run begins, if one is needed. */
   private step(
     inbox: Inbox,
+    times: Expiring,
     from: number,
     nowSeconds: number,
-    notBefore: number,
-  ): number | undefined {
+  ): { next: number | undefined; removedCount: number } {
     const { state } = this.deps.journal;
     const unreadFrom = this.unreadFrom(inbox);
     const indexes: number[] = [];
@@ -83,12 +113,22 @@ export class Expiry {
       from = item.index + 1;
       const atSeconds = state.table.expiryOf(item.slot);
       // Expiry does not apply once a QoS 2 delivery has begun [MQTT5-4.3.3-7].
-      if (atSeconds === 0 || item.assignee !== undefined || hasBegun(state, inbox, item)) continue;
-      if (atSeconds <= nowSeconds && item.index >= unreadFrom) indexes.push(item.index);
-      else state.noteExpiry(inbox, Math.max(atSeconds, notBefore));
+      const mayExpire = atSeconds > 0 && item.assignee === undefined && !hasBegun(state, inbox, item);
+      if (mayExpire && atSeconds <= nowSeconds && item.index >= unreadFrom) {
+        indexes.push(item.index);
+        continue;
+      }
+      this.keptCount++;
+      if (!mayExpire) continue;
+      // Most inboxes expire in order, and then their first message that lasts ends the search.
+      const restDue = atSeconds - times.disorder;
+      times.due = Math.min(times.due, restDue > nowSeconds ? restDue : atSeconds);
+      if (restDue <= nowSeconds) continue;
+      item = undefined;
+      break;
     }
     if (indexes.length > 0) this.remove(inbox, indexes);
-    return item === undefined ? undefined : from;
+    return { next: item && from, removedCount: indexes.length };
   }
 
   /** The index from which messages may be removed now. */
@@ -117,8 +157,12 @@ export class Expiry {
   }
 
   private remove(inbox: Inbox, indexes: readonly number[]): void {
-    const { scope, journal, feeds } = this.deps;
+    const { scope, journal, feeds, listener } = this.deps;
     const nowMs = scope.clock.nowMs();
+    for (const index of this.traces.size > 0 ? indexes : []) {
+      const trace = this.traces.get(inbox.peekFrom(index)!.slot);
+      if (trace !== undefined) listener.onTracedDrop?.(trace, ownerOf(journal.state, inbox), "expired");
+    }
     let runLength = 0;
     indexes.forEach((index, at) => {
       runLength++;
@@ -137,6 +181,6 @@ export class Expiry {
     const known = this.expired.get(inbox);
     if (known !== undefined) return void (known.count += indexes.length);
     this.expired.set(inbox, { owner: ownerOf(journal.state, inbox), count: indexes.length });
-    if (this.expired.size === 1) this.deps.onDropped();
+    if (this.expired.size === 1) this.deps.listener.onDropped();
   }
 }

@@ -32,8 +32,7 @@ export interface OverflowListener {
   onDropped(): void;
   /** The session must be ended, which takes an edge. */
   onSessionFull(session: string, inbox: number): void;
-  /** A traced message has found an inbox full. */
-  onTracedDrop?(trace: string, owner: Overflow["owner"]): void;
+  onTracedDrop?(trace: string, owner: Overflow["owner"], reason: "inbox_full" | "expired"): void;
 }
 
 /** Keeps inboxes within `max-inbox-bytes` and their share of the room, in the way that `inbox-overflow` says. */
@@ -74,7 +73,7 @@ export class Overflows {
     for (const inbox of inboxes) {
       this.drop(inbox, 1);
       if (trace !== undefined)
-        this.listener.onTracedDrop?.(trace, ownerOf(this.journal.state, inbox));
+        this.listener.onTracedDrop?.(trace, ownerOf(this.journal.state, inbox), "inbox_full");
     }
   }
 

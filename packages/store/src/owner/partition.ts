@@ -20,7 +20,7 @@ import type { BucketName } from "../state/entries.ts";
 import { bucketBytesOf, indexBytesOf, messageBytesOf } from "../state/sizes.ts";
 import type { PartitionState, StateListener } from "../state/state.ts";
 import { Batch, type BatchDeps } from "./batch.ts";
-import { Expiry } from "./expiry.ts";
+import { Expiry, type ExpiryListener } from "./expiry.ts";
 import { Feeds } from "./feeds.ts";
 import { foreseeAppends } from "./foresight.ts";
 import { Outputs, type EdgeLinks } from "./outputs.ts";
@@ -35,7 +35,7 @@ const TIDY_AFTER_BYTES = 2 * 1024 * 1024;
 const ROOM_WAIT_MS_MAX = 3000;
 const ROOM_POLL_MS = 2;
 
-export type PartitionListener = Omit<StateListener, "onInboxRemoved"> & OverflowListener;
+export type PartitionListener = Omit<StateListener, "onInboxRemoved"> & OverflowListener & ExpiryListener;
 
 export interface PartitionDeps {
   /** It must end before another owner is let in. */
@@ -164,7 +164,7 @@ export class Partition implements BatchDeps, Occupant {
       journal,
       feeds,
       isAlive: (member) => this.deps.links.has(member),
-      onDropped: () => listener.onDropped(),
+      listener,
     });
     room.add(number, this, scope);
     this.refusals.restore(this.state.edges);

@@ -37,6 +37,7 @@ export class Rig {
   readonly errors: unknown[] = [];
   readonly warnings: string[] = [];
   readonly dropped: Overflow[] = [];
+  slowestClockLagMs = 0;
   readonly fullSessions: string[] = [];
   readonly room: Room;
   /** Stands between the owners and the streams. */
@@ -84,6 +85,7 @@ export class Rig {
       onUnannounced() {},
       onDropped: () =>
         queueMicrotask(() => this.dropped.push(...partition.overflows.takeDropped())),
+      earliestNowMs: async () => scope.clock.nowMs() - this.slowestClockLagMs,
       onSessionFull: (session) => this.fullSessions.push(session),
     });
     [this.partition, this.scope] = [partition, scope];

@@ -53,6 +53,15 @@ export interface StateListener {
   onUnannounced(): void;
 }
 
+/** When an inbox's messages expire, in seconds since the epoch. */
+export interface Expiring {
+  /** None does before this. */
+  due: number;
+  latest: number;
+  /** None does more than this many seconds before one that is ahead of it. */
+  disorder: number;
+}
+
 /** All that a partition knows. It does no I/O, and only `applyEntries` changes it. */
 export class PartitionState {
   revision = 0;
@@ -60,8 +69,8 @@ export class PartitionState {
   readonly groups = new Map<string, Stored<GroupRecord>>();
   readonly inboxes = new Map<number, Inbox>();
   readonly table = new MessageTable();
-  /** The inboxes with a message that expires, each with the second at which to look at it next. */
-  readonly expiring = new Map<Inbox, number>();
+  /** The inboxes with a message that expires. */
+  readonly expiring = new Map<Inbox, Expiring>();
   readonly accounts = new Accounts();
   readonly retained = new RetainedTopics(this.accounts);
   readonly unwritten = { retained: this.retained.unwritten, groups: new Unwritten() };
@@ -163,8 +172,14 @@ export class PartitionState {
     this.entryBytes += inbox.seen.bytes;
   }
 
+  /** For each message that expires, in the order of its inbox. */
   noteExpiry(inbox: Inbox, atSeconds: number): void {
-    if (atSeconds < (this.expiring.get(inbox) ?? Infinity)) this.expiring.set(inbox, atSeconds);
+    const known = this.expiring.get(inbox);
+    if (known === undefined)
+      return void this.expiring.set(inbox, { due: atSeconds, latest: atSeconds, disorder: 0 });
+    known.due = Math.min(known.due, atSeconds);
+    known.latest = Math.max(known.latest, atSeconds);
+    known.disorder = Math.max(known.disorder, known.latest - atSeconds);
   }
 
   addDrops(inbox: Inbox, added: readonly Drop[]): void {

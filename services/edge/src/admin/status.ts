@@ -20,9 +20,9 @@ export interface StatusDeps {
 
 export function serveStatus({ cluster, tenants, totals, drops, access }: StatusDeps): void {
   const joinedAtMs = cluster.scope.clock.nowMs();
-  const figuresOf = (stats: readonly views.Figures[]): views.Figures => {
+  const figuresOf = (stats: readonly views.Figures[], tenant?: string): views.Figures => {
     drops.report();
-    totals.announce();
+    totals.announce(tenant);
     return sumOf(stats);
   };
   cluster.mesh.serve({
@@ -38,7 +38,7 @@ export function serveStatus({ cluster, tenants, totals, drops, access }: StatusD
     }),
     tenantFigures: (name) => {
       const stats = tenants.named.get(name) ?? tenants.all.get(name)?.stats;
-      return figuresOf(stats === undefined ? [] : [stats]);
+      return figuresOf(stats === undefined ? [] : [stats], name);
     },
   });
 }

@@ -1,5 +1,6 @@
 // Which clients do the most. A client's counters lie on every edge that it has used.
 import { largestOf, type Parsed, type views } from "@dunlin/admin";
+import { inTurns } from "@dunlin/runtime";
 import type { CountedClient } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import { clip } from "../observe/clip.ts";
@@ -29,10 +30,13 @@ export interface TopClientsDeps {
 export function serveTopClients(deps: TopClientsDeps): void {
   const { cluster, sessions, history, drops } = deps;
   cluster.mesh.serve({
-    nominateClients: ({ tenant, by }) => {
+    nominateClients: async ({ tenant, by }) => {
       drops.report();
-      const measureOf = (key: string): number => statsOf(deps, key)[MEASURES[by]];
-      return largestOf(keysOf(deps, tenant), measureOf, NOMINEES_EACH_EDGE);
+      const measureOf = (key: string): number => measureOn(deps, key, MEASURES[by]);
+      let nominees: string[] = [];
+      for await (const run of inTurns(cluster.scope.clock, keysOf(deps, tenant)))
+        nominees = largestOf([...nominees, ...run], measureOf, NOMINEES_EACH_EDGE);
+      return nominees;
     },
     countClients: (keys) =>
       keys.flatMap((key) => {
@@ -70,6 +74,14 @@ export function statsOf({ sessions, history }: TopClientsDeps, key: string): Cli
   addTraffic(stats, session.traffic);
   stats.connects++;
   return stats;
+}
+
+/** One field of `statsOf`. It runs for every client, and so makes no object. */
+function measureOn({ sessions, history }: TopClientsDeps, key: string, name: keyof ClientStats): number {
+  const past = history.clients.peek(key)?.stats[name] ?? 0;
+  const traffic = sessions.get(key)?.traffic;
+  if (traffic === undefined || name === "drops") return past;
+  return past + (name === "connects" ? 1 : traffic[name]);
 }
 
 export function countersOf(parts: readonly ClientStats[]): views.ClientCounters {

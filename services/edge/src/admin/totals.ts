@@ -33,12 +33,14 @@ export class Totals {
   }
 
   /** Call before showing anyone this edge's figures, so that no total falls below what was shown. */
-  announce(): void {
-    const accounts: [string, Counts][] = [
-      [ALL_FIGURES, countersOf(sumOf(this.tenants.allStats()))],
-      [ALL_DROPS, Object.fromEntries(this.drops.totals)],
-    ];
-    for (const [name, stats] of this.tenants.named) accounts.push([name, countersOf(stats)]);
+  announce(onlyTenant?: string): void {
+    const accounts: [string, Counts][] = [];
+    if (onlyTenant === undefined) {
+      accounts.push([ALL_FIGURES, countersOf(sumOf(this.tenants.allStats()))]);
+      accounts.push([ALL_DROPS, Object.fromEntries(this.drops.totals)]);
+    }
+    for (const [name, stats] of this.tenants.named)
+      if (name === (onlyTenant ?? name)) accounts.push([name, countersOf(stats)]);
     const changed = accounts.filter(([account, counts]) => {
       const text = Object.values(counts).some(Boolean) ? JSON.stringify(counts) : undefined;
       return text !== this.announced.get(account) && this.announced.set(account, text!);

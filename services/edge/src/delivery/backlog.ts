@@ -76,6 +76,10 @@ export class Backlog implements Source, Backlogged {
     return true;
   }
 
+  dropExpired(nowMs: number): void {
+    while (this.waiting.peek()?.queued.message.isExpired(nowMs)) this.discard(this.waiting.shift()!, "expired");
+  }
+
   freeMemory(): void {
     const isDroppable = ({ qos, observer }: Waiting): boolean => qos === 0 && !observer?.isForGroup;
     for (const each of this.waiting.takeAll()) {
@@ -90,7 +94,7 @@ export class Backlog implements Source, Backlogged {
     for (const each of this.waiting.takeAll()) this.discard(each, "disconnected");
   }
 
-  private discard(waiting: Waiting, reason: "edge_budget" | "disconnected"): void {
+  private discard(waiting: Waiting, reason: DropReason): void {
     this.remove(waiting);
     this.deliveries.drop(reason, waiting.observer);
   }

@@ -150,6 +150,7 @@ export class Deliveries implements Subscriber, BacklogOwner {
   onTick(elapsedMs: number): void {
     this.window.onTick();
     this.inflight.shrink();
+    for (const source of this.sources) source.dropExpired?.(this.deps.clock.nowMs());
     if (this.holdMsLeft > 0 && (this.holdMsLeft -= elapsedMs) <= 0) this.endHold();
   }
 

@@ -82,6 +82,15 @@ export class InboxFeed implements Source, Transfer {
     return true;
   }
 
+  dropExpired(nowMs: number): void {
+    for (let next; (next = this.reader.peek())?.parcel?.message.isExpired(nowMs);) {
+      // One that the client may have needs a PUBREL, and so room in its window.
+      if (next!.options.qos === 2 && this.mayHave(next!.index)) break;
+      this.send(this.reader.take()!, nowMs);
+      this.onProgress();
+    }
+  }
+
   /** Resolves when all that the inbox holds now has been sent. One caller at a time. */
   async caughtUp(): Promise<void> {
     const index = await this.reader.locateEnd();
@@ -114,11 +123,16 @@ export class InboxFeed implements Source, Transfer {
     if (this.unfinished?.delete(index)) this.onProgress();
   }
 
+  /** Whether an earlier connection may have sent it. */
+  private mayHave(index: number): boolean {
+    return index < this.stored.sentBefore || index < this.stored.unsureBefore;
+  }
+
   private send(delivery: Delivery, nowMs: number): void {
     const { deliveries } = this.owner;
     const { index, options, parcel } = delivery;
     const packetId = (index % INBOX_PACKET_IDS) + 1;
-    const mayHaveIt = index < this.stored.sentBefore || index < this.stored.unsureBefore;
+    const mayHaveIt = this.mayHave(index);
     const observer = this.observerFor(delivery);
     if (options.qos === 2) (this.unfinished ??= new Set()).add(index);
     if (parcel === undefined) return deliveries.release(packetId, observer);

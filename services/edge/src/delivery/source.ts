@@ -2,6 +2,8 @@
 export interface Source {
   /** Returns whether it did anything. */
   sendNext(nowMs: number): boolean;
+  /** Called every second, so that a client that takes nothing is not shown as owed what has expired. */
+  dropExpired?(nowMs: number): void;
   onClosed?(): void;
 }
 

@@ -24,6 +24,7 @@ import { traceDispatch } from "./traced-dispatch.ts";
 
 /** A group with no member online is given up after this long. */
 const IDLE_MS = 1000;
+const EXPIRY_CHECK_MS = 1000;
 
 export interface DispatcherDeps extends AssignerDeps, StoredGroupDeps {
   readonly journals: Pick<Journals, "of" | "ask">;
@@ -50,6 +51,7 @@ export class Dispatcher implements AssignedGroup, Backlogged {
   private departed: Set<string> | undefined = new Set();
   private isAssignDue = false;
   private idleTimer: Timer | undefined;
+  private expiryTimer: Timer | undefined;
 
   constructor(
     private readonly deps: DispatcherDeps,
@@ -194,7 +196,10 @@ export class Dispatcher implements AssignedGroup, Backlogged {
     if (this.rotation.size > 0) {
       this.idleTimer?.cancel();
       this.idleTimer = undefined;
-      return this.assigner.assignAll();
+      this.assigner.assignAll();
+      if (this.expiryTimer === undefined && this.queue.hasWaiting)
+        this.expiryTimer = cluster.scope.after(EXPIRY_CHECK_MS, () => this.dropExpired());
+      return;
     }
     this.dropUnstored();
     const retire = (): void =>
@@ -202,8 +207,21 @@ export class Dispatcher implements AssignedGroup, Backlogged {
     this.idleTimer ??= cluster.scope.after(IDLE_MS, retire);
   }
 
+  /** Messages that no member takes would otherwise stay counted. Assigning drops those at the front. */
+  private dropExpired(): void {
+    const { membership, scope } = this.deps.cluster;
+    this.expiryTimer = undefined;
+    if (this.closed === undefined && membership.hasLease()) {
+      const expired = this.queue.takeExpiredParked(scope.clock.nowMs());
+      for (const { index } of expired) this.reader.finish(index);
+      this.drop("expired", expired.map(({ message }) => message));
+    }
+    this.onChange();
+  }
+
   private close(isStillNeeded: () => Promise<boolean>): Promise<void> {
     this.idleTimer?.cancel();
+    this.expiryTimer?.cancel();
     return (this.closed ??= this.shutDown(isStillNeeded).finally(() => {
       this.updateBudget();
       this.onClosed();

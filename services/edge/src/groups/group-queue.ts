@@ -35,6 +35,10 @@ export class GroupQueue {
     private readonly reader: Pick<InboxReader, "inbox" | "take" | "headIndex" | "endIndex">,
   ) {}
 
+  get hasWaiting(): boolean {
+    return this.parked.length > 0 || this.peek() !== undefined;
+  }
+
   /** No message below this index is still with us. */
   get floorIndex(): number {
     let floor = this.fromInbox?.index ?? this.reader.headIndex;
@@ -68,6 +72,16 @@ export class GroupQueue {
     pending.message = pending.message.detached();
     this.parked.push(pending);
     this.parkedBytes += pending.message.size;
+  }
+
+  takeExpiredParked(nowMs: number): GroupMessage[] {
+    const expired: GroupMessage[] = [];
+    for (const pending of this.parked.takeAll()) {
+      if (pending.message.isExpired(nowMs)) expired.push(pending);
+      else this.parked.push(pending);
+    }
+    for (const { message } of expired) this.parkedBytes -= message.size;
+    return expired;
   }
 
   /** Call when the members or the rules have changed. */

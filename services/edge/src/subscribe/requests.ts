@@ -83,17 +83,20 @@ export class Requests {
 
   private async add(request: SubscriptionRequest, subscriptionId: number): Promise<FilterResult> {
     const { rights, tenantState, subscriptions, tenant } = this.session;
-    if (request.refusal !== undefined) return { reason: request.refusal };
+    const refuse = (reason: number, rule: string): FilterResult => {
+      this.session.onFilterRefused(request.text, rule);
+      return { reason };
+    };
+    if (request.refusal !== undefined) return refuse(request.refusal, "the limit max-topic-levels");
     if (!rights.maySubscribe(request.text)) {
       this.deps.denials.log(rights, "subscribe", request.text);
-      const { rule } = rights.permits.explain("subscribe", request.text);
-      this.session.onFilterRefused(request.text, rule);
-      return { reason: ReasonCode.NotAuthorized };
+      return refuse(ReasonCode.NotAuthorized, rights.permits.explain("subscribe", request.text).rule);
     }
     this.session.onFilterGranted(request.text);
     const filter = filterAsRouted(tenantState.settings, request.filter);
     const added = await subscriptions.add({ subscriptionId, ...request, filter });
-    if (added === undefined) return { reason: ReasonCode.QuotaExceeded };
+    if (added === undefined)
+      return refuse(ReasonCode.QuotaExceeded, "the limit max-subscriptions, or a lack of room in the store");
 
     const { qos, shareName, retainHandling } = request;
     const wantsRetained = retainHandling === 0 || (retainHandling === 1 && added.isNew);

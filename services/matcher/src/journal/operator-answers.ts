@@ -1,5 +1,6 @@
 // What a partition's owner tells operators. All of it is in memory.
 import { sessionOrder, takePage, type views } from "@dunlin/admin";
+import { inTurns } from "@dunlin/runtime";
 import { expiresAtMs, type PartitionState } from "@dunlin/store";
 import {
   isConnectorGroup,
@@ -12,7 +13,7 @@ import { backlogOf, largestInboxes, largestTenants } from "./holders.ts";
 import { childrenOf } from "./retained-tree.ts";
 
 interface Served {
-  readonly cluster: Pick<Cluster, "membership">;
+  readonly cluster: Pick<Cluster, "membership" | "scope">;
   readonly partition: { readonly state: PartitionState };
 }
 
@@ -70,22 +71,23 @@ export const OPERATOR_ANSWERS = {
   readGroupDrops: ({ partition }: Served, group: string): PartitionAnswer<"readGroupDrops"> =>
     partition.state.groups.get(group)?.inbox!.drops ?? [],
 
-  listOfflineMembers: (
-    { partition: { state }, cluster: { membership } }: Served,
+  listOfflineMembers: async (
+    { partition: { state }, cluster: { membership, scope } }: Served,
     { tenant, groups, limit }: PartitionQuery<"listOfflineMembers">,
-  ): views.Absence[] => {
+  ): Promise<views.Absence[]> => {
     const absences = new Map<string, views.Absence>(
       groups.map((name) => [name, { offlineMembers: [], offlineMemberCount: 0 }]),
     );
-    for (const { record, subscriptions } of state.sessions.values()) {
-      const { clientId, owner, offlineSinceMs } = record;
-      if (record.tenant !== tenant || (owner && membership.has(owner.edge))) continue;
-      for (const { shareName, filter, qos } of subscriptions?.values() ?? []) {
-        const absence = shareName && absences.get(`${shareName}/${filter}`);
-        if (absence && ++absence.offlineMemberCount <= limit)
-          absence.offlineMembers.push({ clientId, qos, offlineSinceMs });
+    for await (const run of inTurns(scope.clock, state.sessions.values()))
+      for (const { record, subscriptions } of run) {
+        const { clientId, owner, offlineSinceMs } = record;
+        if (record.tenant !== tenant || (owner && membership.has(owner.edge))) continue;
+        for (const { shareName, filter, qos } of subscriptions?.values() ?? []) {
+          const absence = shareName && absences.get(`${shareName}/${filter}`);
+          if (absence && ++absence.offlineMemberCount <= limit)
+            absence.offlineMembers.push({ clientId, qos, offlineSinceMs });
+        }
       }
-    }
     return [...absences.values()];
   },
 

@@ -1,11 +1,12 @@
 import { coalesced } from "@dunlin/runtime";
 import type { Partition } from "@dunlin/store";
-import { decodeTrace, type Spans } from "@dunlin/telemetry";
-import { MOVED, type Moved, type Overflow } from "@dunlin/wire";
+import type { Spans } from "@dunlin/telemetry";
+import { MOVED, type Moved } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 import { Deadlines } from "./deadlines.ts";
 import { StoredRoutes } from "./stored-routes.ts";
 import { Sweeper } from "./sweeper.ts";
+import { traceDrop } from "./traced-drops.ts";
 
 const REPORT_GAP_MS = 200;
 
@@ -19,7 +20,7 @@ export class ServedPartition {
   /** The cluster's scope is the partition's own, and ends when it is given up. */
   constructor(
     readonly cluster: Cluster,
-    private readonly spans: Spans,
+    spans: Spans,
     readonly number: number,
     term: number,
     readonly partition: Partition,
@@ -37,7 +38,8 @@ export class ServedPartition {
       onUnannounced: () => this.routes.announceSoon(),
       onDropped: () => scope.spawn(this.reportDropped()),
       onSessionFull: (session, inbox) => this.sweeper.endOverflowing(session, inbox),
-      onTracedDrop: (trace, owner) => this.traceDrop(trace, owner),
+      onTracedDrop: (...drop) => traceDrop(spans, ...drop),
+      earliestNowMs: () => this.earliestNowMs(),
     });
     for (const key of state.retained.byKey.keys()) this.expireRetained(key);
     this.sweeper.sweep();
@@ -66,13 +68,11 @@ export class ServedPartition {
     this.sweeper.sweep();
   }
 
-  /** Past a trace's cap, one request serves many sessions, and its edge hears of no single drop. */
-  private traceDrop(trace: string, owner: Overflow["owner"]): void {
-    const { spans } = this;
-    const parent = decodeTrace(trace);
-    if (!parent.isOnlyForDrops || !("clientId" in owner) || !spans.admitsDrop(parent)) return;
-    const attributes = { "messaging.mqtt.inbox": "session", "messaging.client.id": owner.clientId };
-    spans.begin(parent, "store", "server", attributes).end("inbox_full");
+  /** With no edge, there is no clock to check this one by. */
+  private async earliestNowMs(): Promise<number> {
+    const { mesh, scope } = this.cluster;
+    const times = await mesh.callEdges("readClock", null);
+    return times.length === 0 ? 0 : Math.min(scope.clock.nowMs(), ...times);
   }
 
   private expireRetained(key: string): void {

@@ -46,10 +46,14 @@ export function foreseeDeliveries(
       ),
     ...shared.filter(({ clientId }) => listed.has(clientId)),
   ];
+  const storedIds = new Set([
+    ...own.filter(({ target }) => target.isPersistent).map(({ target }) => target.clientId),
+    ...groups.flatMap((group) => members.of(group)).flatMap(({ member }) => (member.inbox !== undefined && member.qos > 0 ? member.clientId : [])),
+  ]);
   const takers = shared.filter(({ outcome }) => outcome === "group_member");
   return {
     prospects: prospects.map((prospect) => ({ ...prospect, ...thisEdge(cluster) })),
-    clientCount: clientIds.size,
+    unstoredCount: clientIds.size - storedIds.size,
     takingGroups: [...new Set(takers.map(({ group }) => group!))],
     fullGroups: groups.filter((group) =>
       directory.dispatchers.get(group)?.isFullFor(supposed.message),

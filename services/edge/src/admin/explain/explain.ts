@@ -1,6 +1,6 @@
 // Where a message would go. It asks what a real one would: this edge's router, the subscribers' edges
 // and the inboxes' owners. None of their decisions is repeated here.
-import { Refusal, takePage, type Parsed, type views } from "@dunlin/admin";
+import { takePage, type Parsed, type views } from "@dunlin/admin";
 import type { Prospect } from "@dunlin/wire";
 import type { EdgeLimits } from "../../options.ts";
 import type { Router } from "../../publish/router.ts";
@@ -12,12 +12,12 @@ import { historyOf } from "../client-history.ts";
 import { findSession } from "../clients.ts";
 import { needMatcher } from "../need-matcher.ts";
 import { foreseeDeliveries, thisEdge, type ConnectedDeps } from "./connected.ts";
-import { suppose } from "./hypothesis.ts";
+import { supposeWithin } from "./hypothesis.ts";
 import { foreseeInboxes, type InboxesDeps } from "./inboxes.ts";
 import { judgeNonRecipient, missOf, type NonRecipientDeps } from "./non-recipient.ts";
 import { Outcomes } from "./outcomes.ts";
 import {
-  offlineAmong,
+  storedIdsOf,
   offlineSession,
   refusalByRules,
   type StoredClientsDeps,
@@ -51,8 +51,6 @@ export function serveExplanations(deps: ExplainDeps): void {
       const miss = missOf(session.rights, session.subscriptions.all(), request.topic);
       return { ...miss, ...thisEdge(deps.cluster) };
     },
-    listConnectedAmong: (sessions) =>
-      sessions.filter((sessionKey) => deps.sessions.has(sessionKey)),
   });
 }
 
@@ -64,18 +62,15 @@ export async function explain(
   const { cluster, router, limits } = deps;
   const { tenant, topic, clientId, limit } = question;
   needMatcher(cluster);
-  if (question.payloadBytes > limits.packetBytesMax)
-    throw new Refusal("too-large", `No packet may be over ${limits.packetBytesMax} bytes.`);
-  const supposed = suppose(question);
+  const supposed = supposeWithin(limits, question);
   const route = await findRoute(deps, tenant, topic);
   const connectors = deps.connectorRoutes.match(tenant, topic);
-  const [edges, inboxes, offline, forbidden] = await Promise.all([
+  const [edges, inboxes, forbidden] = await Promise.all([
     cluster.mesh.callEdges("foreseeDeliveries", {
       ...question,
       groups: route.groups.map(([key]) => key),
     }),
     foreseeInboxes(deps, route, connectors, supposed),
-    offlineAmong(deps, tenant, route),
     refusalByRules(deps, question),
   ]);
   const { message, publisherSession } = supposed;
@@ -96,7 +91,10 @@ export async function explain(
     const stored = await offlineSession(deps, tenant, id);
     return stored && outcomes.ofOffline(...stored);
   };
-  const listed = [...takePage([...connected.keys()], String, { limit }).items, ...offline.sort()];
+  // Offline ones are listed only if there is room for all that are connected, who are then all known.
+  const stored = storedIdsOf(route);
+  const offline = takePage(stored.filter((id) => !connected.has(id)), String, { limit }).items;
+  const listed = [...takePage([...connected.keys()], String, { limit }).items, ...offline];
   const [prospects, groups, asked] = await Promise.all([
     Promise.all(listed.slice(0, limit).map(prospectOf)),
     Promise.all(route.groups.slice(0, limit).map(([key]) => describeGroup(deps, key, outcomes))),
@@ -106,7 +104,7 @@ export async function explain(
     topic,
     refusal: forbidden ?? (isRefusedByInbox ? NO_ROOM : undefined),
     recipients: prospects.filter((each) => each !== undefined).map(viewOf),
-    recipientCount: edges.reduce((sum, { clientCount }) => sum + clientCount, offline.length),
+    recipientCount: edges.reduce((sum, { unstoredCount }) => sum + unstoredCount, stored.length),
     groups: groups.flat(),
     connectors: connectors.map(({ name, type, filter, key }) => ({
       name,

@@ -3,6 +3,7 @@ import type { Access } from "@dunlin/access";
 import type { views } from "@dunlin/admin";
 import { matches, parseSubscriptionFilter } from "@dunlin/topic";
 import type { ClientName, Miss } from "@dunlin/wire";
+import { REFUSED_FILTERS_MAX } from "../../observe/refused-filters.ts";
 import type { SubscriptionSpec } from "../../subscribe/subscriptions.ts";
 import { filterAsRouted } from "../../tenants/filters.ts";
 import type { Rights } from "../../tenants/rights.ts";
@@ -39,7 +40,7 @@ export async function judgeNonRecipient(
   );
   if (refused !== undefined) {
     const { filter, rule } = refused;
-    const summary = `It asked for ${JSON.stringify(filter)}, and an access rule refused that SUBSCRIBE.`;
+    const summary = `It asked for ${JSON.stringify(filter)}, and that SUBSCRIBE was refused.`;
     return {
       clientId,
       edge: miss?.edge,
@@ -50,8 +51,14 @@ export async function judgeNonRecipient(
       rule,
     };
   }
-  if (miss !== undefined)
-    return { clientId, outcome: "not_subscribed", summary: summaryOfMiss(miss.nearest), ...miss };
+  if (miss !== undefined) {
+    const doubt =
+      refusedFilters.length < REFUSED_FILTERS_MAX
+        ? ""
+        : ` It may have been refused one that does: only its last ${REFUSED_FILTERS_MAX} refusals are remembered.`;
+    const summary = summaryOfMiss(miss.nearest) + doubt;
+    return { clientId, outcome: "not_subscribed", summary, ...miss };
+  }
 
   const tenants = seesOtherTenants ? await otherTenantsOf(deps, { tenant, clientId }) : [];
   if (tenants.length > 0) {

@@ -12,22 +12,11 @@ export interface StoredClientsDeps extends ClientsDeps {
   readonly access: Access;
 }
 
-/** The ids of the route's persistent subscribers and members that are connected to no edge. */
-export async function offlineAmong(
-  { cluster }: StoredClientsDeps,
-  tenant: string,
-  route: Route,
-): Promise<string[]> {
-  const principals = [
-    ...route.inboxes.map(({ target }) => target.principal),
-    ...route.groups.flatMap(([, , , storedMembers]) => storedMembers),
-  ];
-  const stored = new Map(
-    principals.map(({ clientId }) => [keys.session(tenant, clientId), clientId]),
-  );
-  const connected = await cluster.mesh.callEdges("listConnectedAmong", [...stored.keys()]);
-  for (const sessionKey of connected.flat()) stored.delete(sessionKey);
-  return [...stored.values()];
+/** The ids of the route's persistent subscribers and members, connected or not. */
+export function storedIdsOf({ inboxes, groups }: Route): string[] {
+  const ids = inboxes.map(({ target }) => target.principal.clientId);
+  const memberIds = groups.flatMap(([, , , members]) => members.map(({ clientId }) => clientId));
+  return memberIds.length === 0 ? ids : [...new Set([...ids, ...memberIds])];
 }
 
 /** A publisher that is not connected and has no session has no rights to judge by. */
