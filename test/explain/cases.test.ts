@@ -28,7 +28,12 @@ async function leave(client: Client, edge: Dunlin): Promise<void> {
 }
 
 describe("on a cluster with rules and small limits", () => {
-  const limits = { "max-inbox-bytes": "4KiB", "max-queued-bytes": "4KiB", "max-subscriptions": 3, "max-topic-levels": 8 };
+  const limits = {
+    "max-inbox-bytes": "4KiB",
+    "max-queued-bytes": "4KiB",
+    "max-subscriptions": 3,
+    "max-topic-levels": 8,
+  };
   const test = sharingCluster({ flags: { ...flags, ...limits } });
 
   test("QoS 0 is not kept for an offline session", async ({ e1, e2, connect, ns }) => {
@@ -122,11 +127,19 @@ describe("on a cluster with rules and small limits", () => {
     );
   });
 
-  test("so is one that a limit has refused, and forgotten refusals are owned up to", async ({ e1, e2, connect, ns }) => {
+  test("so is one that a limit has refused, and forgotten refusals are owned up to", async ({
+    e1,
+    e2,
+    connect,
+    ns,
+  }) => {
     const client = await connect(e1, { ...as("fenced"), clientId: ns });
     expect(await client.subscribe(numbered(4).map((at) => `${ns}/${at}`))).toEqual([1, 1, 1, 0x97]);
     const question = { topic: `${ns}/3`, clientId: ns };
-    expect(await verdict(e2, question)).toMatchObject({ outcome: "subscribe_refused", rule: expect.stringContaining("max-subscriptions") });
+    expect(await verdict(e2, question)).toMatchObject({
+      outcome: "subscribe_refused",
+      rule: expect.stringContaining("max-subscriptions"),
+    });
     await client.subscribe(numbered(8).map((at) => `${ns}/secret/${at}`));
     expect((await verdict(e2, question)).summary).toContain("only its last 8 refusals");
     expect(await refused(e2, "explain", { topic: "1/2/3/4/5/6/7/8/9" })).toMatch(/^400 .*levels/);

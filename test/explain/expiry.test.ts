@@ -8,7 +8,12 @@ import { startTrace } from "./trace.ts";
 const test = sharingCluster();
 const SHORT = { properties: { messageExpiryInterval: 2 } };
 
-test("behind a connected client that does not acknowledge, or among a group's passed over", async ({ e1, e2, connect, ns }) => {
+test("behind a connected client that does not acknowledge, or among a group's passed over", async ({
+  e1,
+  e2,
+  connect,
+  ns,
+}) => {
   const stuck = { manualAcks: true, properties: { receiveMaximum: 1 } };
   await (await connect(e1, { ...stuck, clientId: "kept", persistent: true })).subscribe(ns);
   await (await connect(e1, { ...stuck, clientId: "clean" })).subscribe(ns);
@@ -21,11 +26,20 @@ test("behind a connected client that does not acknowledge, or among a group's pa
   const expired = [{ reason: "expired", count: 50 }];
   const show = (clientId: string) => () => call(e2, "showClient", { clientId });
   await expect.poll(show("kept")).toMatchObject({ inbox: { messages: 1 }, drops: expired });
-  await expect.poll(show("clean")).toMatchObject({ connection: { queuedBytes: 0 }, drops: expired });
-  await expect.poll(() => call(e2, "listGroups", {})).toMatchObject({ items: [{ backlog: { messages: 0 }, drops: expired }] });
+  await expect
+    .poll(show("clean"))
+    .toMatchObject({ connection: { queuedBytes: 0 }, drops: expired });
+  await expect
+    .poll(() => call(e2, "listGroups", {}))
+    .toMatchObject({ items: [{ backlog: { messages: 0 }, drops: expired }] });
 });
 
-test("a trace shows a message expire in an offline session's inbox", async ({ e1, e2, connect, ns }) => {
+test("a trace shows a message expire in an offline session's inbox", async ({
+  e1,
+  e2,
+  connect,
+  ns,
+}) => {
   const sleeper = await connect(e1, { clientId: "sleeper", persistent: true });
   await sleeper.subscribe(ns);
   await sleeper.disconnect();

@@ -76,7 +76,9 @@ export const history = z.object({
   refusedFilters: z
     .array(z.object({ filter: z.string(), rule: z.string(), atMs: timeMs }))
     .optional()
-    .describe("The last few that its session has been refused, by a rule or a limit, oldest first."),
+    .describe(
+      "The last few that its session has been refused, by a rule or a limit, oldest first.",
+    ),
 });
 export type History = z.infer<typeof history>;
 

@@ -252,7 +252,11 @@ test("a newcomer that finds other journals than the members' has them all rejoin
 test("members advertise their release and formats, and one that cannot read them does not join", async () => {
   const { clock, entries, start, edge } = await startPair();
   const { roster, id } = edge.now();
-  expect(roster.profiles[id]).toEqual({ release: "1.2.3", name: expect.stringContaining(hostname()), formats: FORMATS });
+  expect(roster.profiles[id]).toEqual({
+    release: "1.2.3",
+    name: expect.stringContaining(hostname()),
+    formats: FORMATS,
+  });
   const entry = entries.get(keys.roster)!;
   const stored = JSON.parse(entry.value.toString()) as typeof roster;
   stored.profiles[id] = { release: "9.0.0", formats: { link: [FORMATS.link[0], 99, 99] } };

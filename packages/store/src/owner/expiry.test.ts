@@ -137,7 +137,9 @@ test("the clock that is furthest behind decides", async () => {
 test("what a connector has set aside does not expire", async () => {
   const { rig, inbox, append, wait } = await setUp();
   const record = { ...groupOf("g"), ...connectorGroup("hook", "set-aside") };
-  const { revision } = await rig.answer(rig.edge.command({ name: "saveGroup", key: "g", revision: 0, record }));
+  const { revision } = await rig.answer(
+    rig.edge.command({ name: "saveGroup", key: "g", revision: 0, record }),
+  );
   await append("ab", { to: "g" });
   await wait(8);
   expect(inbox(revision).count).toBe(2);

@@ -113,7 +113,8 @@ export class Expiry {
       from = item.index + 1;
       const atSeconds = state.table.expiryOf(item.slot);
       // Expiry does not apply once a QoS 2 delivery has begun [MQTT5-4.3.3-7].
-      const mayExpire = atSeconds > 0 && item.assignee === undefined && !hasBegun(state, inbox, item);
+      const mayExpire =
+        atSeconds > 0 && item.assignee === undefined && !hasBegun(state, inbox, item);
       if (mayExpire && atSeconds <= nowSeconds && item.index >= unreadFrom) {
         indexes.push(item.index);
         continue;
@@ -161,7 +162,8 @@ export class Expiry {
     const nowMs = scope.clock.nowMs();
     for (const index of this.traces.size > 0 ? indexes : []) {
       const trace = this.traces.get(inbox.peekFrom(index)!.slot);
-      if (trace !== undefined) listener.onTracedDrop?.(trace, ownerOf(journal.state, inbox), "expired");
+      if (trace !== undefined)
+        listener.onTracedDrop?.(trace, ownerOf(journal.state, inbox), "expired");
     }
     let runLength = 0;
     indexes.forEach((index, at) => {

@@ -35,7 +35,9 @@ const TIDY_AFTER_BYTES = 2 * 1024 * 1024;
 const ROOM_WAIT_MS_MAX = 3000;
 const ROOM_POLL_MS = 2;
 
-export type PartitionListener = Omit<StateListener, "onInboxRemoved"> & OverflowListener & ExpiryListener;
+export type PartitionListener = Omit<StateListener, "onInboxRemoved"> &
+  OverflowListener &
+  ExpiryListener;
 
 export interface PartitionDeps {
   /** It must end before another owner is let in. */

@@ -77,7 +77,11 @@ export function statsOf({ sessions, history }: TopClientsDeps, key: string): Cli
 }
 
 /** One field of `statsOf`. It runs for every client, and so makes no object. */
-function measureOn({ sessions, history }: TopClientsDeps, key: string, name: keyof ClientStats): number {
+function measureOn(
+  { sessions, history }: TopClientsDeps,
+  key: string,
+  name: keyof ClientStats,
+): number {
   const past = history.clients.peek(key)?.stats[name] ?? 0;
   const traffic = sessions.get(key)?.traffic;
   if (traffic === undefined || name === "drops") return past;

@@ -77,7 +77,8 @@ export class Backlog implements Source, Backlogged {
   }
 
   dropExpired(nowMs: number): void {
-    while (this.waiting.peek()?.queued.message.isExpired(nowMs)) this.discard(this.waiting.shift()!, "expired");
+    while (this.waiting.peek()?.queued.message.isExpired(nowMs))
+      this.discard(this.waiting.shift()!, "expired");
   }
 
   freeMemory(): void {

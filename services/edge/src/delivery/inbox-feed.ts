@@ -85,7 +85,7 @@ export class InboxFeed implements Source, Transfer {
   dropExpired(nowMs: number): void {
     for (let next; (next = this.reader.peek())?.parcel?.message.isExpired(nowMs);) {
       // One that the client may have needs a PUBREL, and so room in its window.
-      if (next!.options.qos === 2 && this.mayHave(next!.index)) break;
+      if (next.options.qos === 2 && this.mayHave(next.index)) break;
       this.send(this.reader.take()!, nowMs);
       this.onProgress();
     }

@@ -214,7 +214,10 @@ export class Dispatcher implements AssignedGroup, Backlogged {
     if (this.closed === undefined && membership.hasLease()) {
       const expired = this.queue.takeExpiredParked(scope.clock.nowMs());
       for (const { index } of expired) this.reader.finish(index);
-      this.drop("expired", expired.map(({ message }) => message));
+      this.drop(
+        "expired",
+        expired.map(({ message }) => message),
+      );
     }
     this.onChange();
   }

@@ -10,7 +10,9 @@ export type RefusedFilters = RefusedFilter[] | undefined;
 export function withRefused(known: RefusedFilters, refused: RefusedFilter): RefusedFilters {
   const { filter, rule, atMs } = refused;
   const others = withGranted(known, filter) ?? [];
-  return [...others, { filter: clip(filter), rule: clip(rule, 512), atMs }].slice(-REFUSED_FILTERS_MAX);
+  return [...others, { filter: clip(filter), rule: clip(rule, 512), atMs }].slice(
+    -REFUSED_FILTERS_MAX,
+  );
 }
 
 export function withGranted(known: RefusedFilters, filter: string): RefusedFilters {

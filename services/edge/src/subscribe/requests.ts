@@ -90,13 +90,19 @@ export class Requests {
     if (request.refusal !== undefined) return refuse(request.refusal, "the limit max-topic-levels");
     if (!rights.maySubscribe(request.text)) {
       this.deps.denials.log(rights, "subscribe", request.text);
-      return refuse(ReasonCode.NotAuthorized, rights.permits.explain("subscribe", request.text).rule);
+      return refuse(
+        ReasonCode.NotAuthorized,
+        rights.permits.explain("subscribe", request.text).rule,
+      );
     }
     this.session.onFilterGranted(request.text);
     const filter = filterAsRouted(tenantState.settings, request.filter);
     const added = await subscriptions.add({ subscriptionId, ...request, filter });
     if (added === undefined)
-      return refuse(ReasonCode.QuotaExceeded, "the limit max-subscriptions, or a lack of room in the store");
+      return refuse(
+        ReasonCode.QuotaExceeded,
+        "the limit max-subscriptions, or a lack of room in the store",
+      );
 
     const { qos, shareName, retainHandling } = request;
     const wantsRetained = retainHandling === 0 || (retainHandling === 1 && added.isNew);

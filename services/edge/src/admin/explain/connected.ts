@@ -48,7 +48,11 @@ export function foreseeDeliveries(
   ];
   const storedIds = new Set([
     ...own.filter(({ target }) => target.isPersistent).map(({ target }) => target.clientId),
-    ...groups.flatMap((group) => members.of(group)).flatMap(({ member }) => (member.inbox !== undefined && member.qos > 0 ? member.clientId : [])),
+    ...groups
+      .flatMap((group) => members.of(group))
+      .flatMap(({ member }) =>
+        member.inbox !== undefined && member.qos > 0 ? member.clientId : [],
+      ),
   ]);
   const takers = shared.filter(({ outcome }) => outcome === "group_member");
   return {

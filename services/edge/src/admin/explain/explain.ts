@@ -93,7 +93,11 @@ export async function explain(
   };
   // Offline ones are listed only if there is room for all that are connected, who are then all known.
   const stored = storedIdsOf(route);
-  const offline = takePage(stored.filter((id) => !connected.has(id)), String, { limit }).items;
+  const offline = takePage(
+    stored.filter((id) => !connected.has(id)),
+    String,
+    { limit },
+  ).items;
   const listed = [...takePage([...connected.keys()], String, { limit }).items, ...offline];
   const [prospects, groups, asked] = await Promise.all([
     Promise.all(listed.slice(0, limit).map(prospectOf)),

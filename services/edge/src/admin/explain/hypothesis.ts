@@ -18,11 +18,15 @@ export function supposeWithin(
   hypothesis: Hypothesis,
 ): Supposed {
   const problem = topicProblem(hypothesis.topic, topicLevelsMax);
-  if (problem !== undefined) throw new Refusal("invalid", `The message would be refused: ${problem}.`);
+  if (problem !== undefined)
+    throw new Refusal("invalid", `The message would be refused: ${problem}.`);
   const supposed = hypothesis.payloadBytes <= packetBytesMax && suppose(hypothesis);
   const writer = new Publish5Writer(packetBytesMax, 0);
   if (supposed && writer.fits(supposed.message, hypothesis.qos, [])) return supposed;
-  throw new Refusal("too-large", `The message would be refused: its packet is over ${packetBytesMax} bytes.`);
+  throw new Refusal(
+    "too-large",
+    `The message would be refused: its packet is over ${packetBytesMax} bytes.`,
+  );
 }
 
 export function suppose({ tenant, topic, qos, payloadBytes, from }: Hypothesis): Supposed {
