@@ -49,7 +49,7 @@ export const BREAKAGES: readonly Breakage[] = [
   {
     name: "forgotten-sessions-take-all",
     file: "packages/store/src/owner/overflows.ts",
-    from: "if (!this.isWithinShare(inbox, offer)) return this.makeRoom(inbox, offer);",
+    from: 'if (!this.isWithinShare(inbox, offer)) return keepsAll(limits) ? "none" : "overShare";',
     to: "",
   },
   {
