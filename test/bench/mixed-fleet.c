@@ -8,7 +8,7 @@
 
 #define WORKERS 4
 #define PAYLOAD_BYTES 200
-#define WARM_UP_S 5
+#define WARM_UP_S 20  // until every topic has been used
 
 typedef struct {
   Socket socket;
