@@ -280,7 +280,7 @@ const operations = {
   "trace-deliveries-max": {
     kind: kinds.count(0),
     default: "100",
-    description: "Delivery spans for one message on one edge, besides drops.",
+    description: "Delivery spans for one message on one edge; 0 records only drops.",
   },
   "trace-hide-names": {
     kind: kinds.onOrOff,
