@@ -14,7 +14,7 @@ export {
 } from "./member.ts";
 export { forgetMember } from "./membership/forget.ts";
 export { Membership } from "./membership/membership.ts";
-export { readRoster } from "./membership/registry.ts";
+export { readRoster } from "./membership/member-records.ts";
 export {
   EMPTY_ROSTER,
   membersOf,

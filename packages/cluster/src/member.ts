@@ -12,7 +12,7 @@ import {
 import { FormatError, FORMATS, MEMBER_ID_LENGTH, randomId, type MemberId } from "@dunlin/wire";
 import { Mesh } from "./links/mesh.ts";
 import { Membership } from "./membership/membership.ts";
-import { Registry } from "./membership/registry.ts";
+import { MemberRecords } from "./membership/member-records.ts";
 import { membersOf, type Role } from "./membership/roster.ts";
 import { StoreLoss, type Connector, type Transport } from "./ports.ts";
 
@@ -193,8 +193,8 @@ export function runMember(
 export async function forgetAllMembers(options: ClusterOptions): Promise<void> {
   const scope = new Scope(options);
   const forget = async (): Promise<void> => {
-    const registry = new Registry(await options.connect("cli", scope, true));
-    for (const id of membersOf((await registry.read()).roster)) await registry.remove(id);
+    const records = new MemberRecords(await options.connect("cli", scope, true));
+    for (const id of membersOf((await records.read()).roster)) await records.remove(id);
   };
   try {
     await scope.guard(forget());

@@ -19,3 +19,4 @@ export { type Random, systemRandom } from "./random.ts";
 export { RateLimiter, rateLimiterFor, RateLimiters } from "./rate-limiter.ts";
 export { type Runtime, Scope, systemRuntime } from "./scope.ts";
 export { StartupError } from "./startup-error.ts";
+export { type Waiter, Waiters } from "./waiters.ts";

@@ -1,5 +1,5 @@
 import type { Message } from "@dunlin/protocol";
-import { Queue } from "@dunlin/runtime";
+import { Queue, Waiters, type Waiter } from "@dunlin/runtime";
 import {
   decodeResults,
   DONE,
@@ -64,7 +64,7 @@ export class PartitionLink implements OutputHandler {
   private unansweredRecipientCount = 0;
   private lastNumber = 0;
   private isSealDue = false;
-  private readonly heldUp = new Set<{ resume(): void }>();
+  private readonly heldUp = new Waiters();
   private readonly readers = new Map<number, FeedReader>();
   private lastFeed = 0;
   private fed = new Set<FeedReader>();
@@ -80,7 +80,7 @@ export class PartitionLink implements OutputHandler {
   ) {}
 
   /** Whether there is credit for more messages. If not, the waiter is resumed when there is. */
-  admits(waiter: { resume(): void }, recipientCount = 1): boolean {
+  admits(waiter: Waiter, recipientCount = 1): boolean {
     const isBroadcast = recipientCount >= BROADCAST_RECIPIENTS_MIN;
     const hasRecipients = !isBroadcast || this.unansweredRecipientCount < this.recipientCredit;
     if (this.unansweredBytes < CREDIT_BYTES && hasRecipients) return true;
@@ -167,12 +167,7 @@ export class PartitionLink implements OutputHandler {
     this.unansweredRecipientCount -= batch.recipientCount;
     const results = bytes.length === 0 ? undefined : decodeResults(bytes);
     batch.waiters.forEach((waiter, at) => waiter.onResult(results?.get(at) ?? DONE));
-    // A waiter that runs out of credit again goes to the back, so that every publisher gets its turn.
-    for (const waiter of [...this.heldUp]) {
-      if (this.unansweredBytes >= CREDIT_BYTES) return;
-      this.heldUp.delete(waiter);
-      waiter.resume();
-    }
+    this.heldUp.resumeWhile(() => this.unansweredBytes < CREDIT_BYTES);
   }
 
   onDelivery(feed: number, delivery: Delivery): void {

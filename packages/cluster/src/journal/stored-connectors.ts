@@ -93,7 +93,7 @@ export class StoredConnectors {
 
   /** Resolves when every edge routes by what is stored now. */
   async announce(): Promise<void> {
-    const { edges, connectors = [] } = this.cluster.membership.roster;
+    const { edges, connectors } = this.cluster.membership.roster;
     const tell = (id: MemberId): Promise<unknown> =>
       this.cluster.mesh.call(id, "connectorsChanged", null);
     // A process that has died would hold this up until its lease has run out.

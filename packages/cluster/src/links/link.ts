@@ -1,4 +1,5 @@
 import type { Message } from "@dunlin/protocol";
+import { Waiters, type Waiter } from "@dunlin/runtime";
 import {
   BatchReader,
   BatchWriter,
@@ -56,7 +57,7 @@ export class Link {
   private lastRequestId = 0;
   private readonly outcomes = new Map<number, (outcome: number) => void>();
   private readonly answers = new Map<number, (answer: unknown) => void>();
-  private readonly heldUp = new Set<{ resume(): void }>();
+  private readonly heldUp = new Waiters();
 
   constructor(
     readonly peer: MemberId,
@@ -84,7 +85,7 @@ export class Link {
   }
 
   /** Whether there is credit for more messages. If not, the waiter is resumed when there is. */
-  admits(waiter: { resume(): void }): boolean {
+  admits(waiter: Waiter): boolean {
     if (this.channel.unacknowledgedBytes < CREDIT_BYTES) return true;
     this.heldUp.add(waiter);
     return false;
@@ -208,13 +209,8 @@ export class Link {
     this.batchReceipts = [];
   }
 
-  /** A waiter that runs out of credit again goes to the back, so that every publisher gets its turn. */
   private resumeHeldUp(): void {
-    for (const waiter of this.heldUp) {
-      if (this.channel.unacknowledgedBytes >= CREDIT_BYTES) return;
-      this.heldUp.delete(waiter);
-      waiter.resume();
-    }
+    this.heldUp.resumeWhile(() => this.channel.unacknowledgedBytes < CREDIT_BYTES);
   }
 }
 

@@ -1,7 +1,7 @@
 import { Scope, type Runtime } from "@dunlin/runtime";
 import type { MemberId } from "@dunlin/wire";
 import type { Connector } from "../ports.ts";
-import { Registry } from "./registry.ts";
+import { MemberRecords } from "./member-records.ts";
 
 export interface ForgetOptions extends Runtime {
   readonly connect: Connector;
@@ -13,7 +13,7 @@ export async function forgetMember(options: ForgetOptions, id: MemberId): Promis
   const scope = new Scope(options);
   const deadline = scope.after(options.leaseMs, () => scope.fail(new Error("NATS did not answer")));
   const forget = async (): Promise<void> =>
-    new Registry(await options.connect("cli", scope, false)).remove(id);
+    new MemberRecords(await options.connect("cli", scope, false)).remove(id);
   try {
     await scope.guard(forget());
   } finally {

@@ -2,7 +2,7 @@ import { coalesced, deferred, StartupError, type Scope } from "@dunlin/runtime";
 import { StoreRefusal } from "@dunlin/store";
 import { findMismatch, keys, subjects, type MemberId } from "@dunlin/wire";
 import { StoreLoss } from "../ports.ts";
-import { Registry, type RegistryPorts } from "./registry.ts";
+import { MemberRecords, type MemberPorts } from "./member-records.ts";
 import {
   comebacksOf,
   EMPTY_ROSTER,
@@ -25,7 +25,7 @@ export class Membership {
   revision = 0;
   /** Why NATS would not store the change of the roster that we are waiting for. */
   refusal: string | undefined;
-  private readonly registry: Registry;
+  private readonly records: MemberRecords;
   private readonly listeners: RosterListener[] = [];
   /** Each peer's lease as we last saw it, and since when. */
   private readonly peerLeases = new Map<MemberId, { version: string; sinceMs: number }>();
@@ -40,10 +40,10 @@ export class Membership {
   constructor(
     readonly id: MemberId,
     private readonly scope: Scope,
-    private readonly ports: RegistryPorts,
+    private readonly ports: MemberPorts,
     private readonly leaseMs: number,
   ) {
-    this.registry = new Registry(ports);
+    this.records = new MemberRecords(ports);
   }
 
   get release(): string {
@@ -60,7 +60,7 @@ export class Membership {
     let isLoss = false;
     // The roster comes first: a lease with no member is erased.
     await this.whenStored(() =>
-      this.registry.change((roster) => {
+      this.records.change((roster) => {
         isLoss = isOfLostStore(roster, newcomer) && membersOf(roster).length > 0;
         return withMember(checked(roster), this.id, newcomer);
       }),
@@ -76,12 +76,12 @@ export class Membership {
   async leave(): Promise<void> {
     this.isLeaving = true;
     this.renewedAtMs = -Infinity;
-    await this.registry.remove(this.id).catch(unlessRefused);
+    await this.records.remove(this.id).catch(unlessRefused);
   }
 
   /** Resolves when our own view of the roster has the change. */
   async changeRoster(edit: (roster: Roster) => Roster): Promise<void> {
-    await this.whenStored(() => this.registry.change(edit));
+    await this.whenStored(() => this.records.change(edit));
     await this.refresh();
   }
 
@@ -110,7 +110,7 @@ export class Membership {
 
   /** A connector process counts as an edge here, since it too writes to partitions and reads feeds. */
   onEdgeLoss(listener: () => void): void {
-    this.onChange((_, { edges, connectors = [] }) => {
+    this.onChange((_, { edges, connectors }) => {
       if ([...edges, ...connectors].some((member) => !this.has(member))) listener();
     });
   }
@@ -120,7 +120,7 @@ export class Membership {
   }
 
   readonly refresh = coalesced(async (): Promise<void> => {
-    const { revision, roster } = await this.registry.read();
+    const { revision, roster } = await this.records.read();
     // Revision 0: somebody has removed the roster, and so everyone who was on it.
     if (revision !== 0 && revision <= this.revision) return;
     const members = new Set(membersOf(roster));
@@ -136,7 +136,7 @@ export class Membership {
 
   private async keepRenewing(): Promise<void> {
     const watchPeers = coalesced(() => this.watchPeers());
-    const tidy = coalesced(() => this.registry.eraseStrayLeases());
+    const tidy = coalesced(() => this.records.eraseStrayLeases());
     for (;;) {
       await this.scope.sleep(this.leaseMs / RENEWALS_EACH_TERM);
       if (this.isLeaving) return;
@@ -164,7 +164,7 @@ export class Membership {
 
   /** "rewritten": NATS had forgotten it, as it does when a bucket in memory is restarted. */
   private async writeLease(): Promise<"renewed" | "rewritten" | "dead"> {
-    const { leases } = this.registry;
+    const { leases } = this.records;
     const key = keys.lease(this.id);
     for (let isFirst = true; !this.isLeaving; isFirst = false) {
       const lease = { isAlive: true, renewals: ++this.renewals };
@@ -183,7 +183,7 @@ export class Membership {
   /** Our lease was gone: peers may have erased it with us, or NATS may have lost more than leases. */
   private async checkRoster(): Promise<void> {
     const known = this.revision;
-    const { revision } = await this.registry.read();
+    const { revision } = await this.records.read();
     if (revision < known) this.scope.fail(new StoreLoss(this.ports.members.name));
     else await this.refresh();
   }
@@ -194,7 +194,7 @@ export class Membership {
    * has no room for our change has none for the peer's.
    */
   private async comeBack(): Promise<void> {
-    await this.registry.change((roster) => withComeback(roster, this.id)).catch(unlessRefused);
+    await this.records.change((roster) => withComeback(roster, this.id)).catch(unlessRefused);
     await this.refresh();
   }
 
@@ -229,19 +229,19 @@ export class Membership {
 
   private async watch(peer: MemberId): Promise<void> {
     const comebacks = comebacksOf(this.roster, peer);
-    const lease = await this.registry.leases.get(keys.lease(peer));
+    const lease = await this.records.leases.get(keys.lease(peer));
     const revision = lease?.revision ?? 0;
     const version = `${revision} ${lease?.value.renewals} ${comebacks}`;
     const seen = this.peerLeases.get(peer);
     if (seen?.version !== version) {
       this.peerLeases.set(peer, { version, sinceMs: this.scope.clock.monotonicMs() });
     } else if (lease?.value.comebacks === comebacks) {
-      await this.registry.markDead(peer, revision, comebacks); // whoever marked it did not finish
+      await this.records.markDead(peer, revision, comebacks); // whoever marked it did not finish
     } else if (
       this.scope.clock.monotonicMs() - seen.sinceMs >= this.leaseMs &&
       this.isRenewingSteadily()
     ) {
-      if (await this.registry.markDead(peer, revision, comebacks)) {
+      if (await this.records.markDead(peer, revision, comebacks)) {
         this.scope.log.warn({ peer }, "a peer's lease ran out, so it is marked dead");
       }
     }

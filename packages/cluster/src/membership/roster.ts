@@ -29,7 +29,7 @@ export const rosterSchema = z.object({
   edges: z.array(z.string()),
   matchers: z.array(z.string()),
   /** The processes that run connectors. */
-  connectors: z.array(z.string()).optional(),
+  connectors: z.array(z.string()).default([]),
   /** Matchers that are stopping, and so are nobody's heir. */
   leaving: z.array(z.string()),
   profiles: z.record(z.string(), profileSchema),
@@ -56,6 +56,7 @@ export interface Newcomer {
 export const EMPTY_ROSTER: Roster = {
   edges: [],
   matchers: [],
+  connectors: [],
   leaving: [],
   profiles: {},
   epoch: 0,
@@ -64,7 +65,7 @@ export const EMPTY_ROSTER: Roster = {
 };
 
 export function membersOf(roster: Roster): MemberId[] {
-  return [...roster.edges, ...roster.matchers, ...(roster.connectors ?? [])];
+  return [...roster.edges, ...roster.matchers, ...roster.connectors];
 }
 
 /** Whether its members work on journals that are gone. All that they know of the store is then wrong. */
@@ -83,13 +84,13 @@ export function withMember(found: Roster, id: MemberId, newcomer: Newcomer): Ros
     partitions: Array.from({ length }, (_, at) => roster.partitions[at] ?? { term: 0 }),
   };
   if (role === "edge") return { ...joined, edges: [...roster.edges, id] };
-  if (role === "connector") return { ...joined, connectors: [...(roster.connectors ?? []), id] };
+  if (role === "connector") return { ...joined, connectors: [...roster.connectors, id] };
   return withMatchers(joined, [...roster.matchers, id]);
 }
 
 function freeName(roster: Roster, { role, profile: { name: host } }: Newcomer): string | undefined {
   if (host === undefined) return undefined;
-  const taken = new Set(roster[`${role}s`]?.map((id) => roster.profiles[id]?.name));
+  const taken = new Set(roster[`${role}s`].map((id) => roster.profiles[id]?.name));
   let name = host;
   for (let number = 2; taken.has(name); number++) name = `${host}#${number}`;
   return name;
@@ -103,7 +104,7 @@ export function withoutMember(roster: Roster, id: MemberId): Roster {
   );
   const left = { ...roster, profiles, leaving: roster.leaving.filter(isOther) };
   if (roster.edges.includes(id)) return { ...left, edges: roster.edges.filter(isOther) };
-  if (roster.connectors?.includes(id))
+  if (roster.connectors.includes(id))
     return { ...left, connectors: roster.connectors.filter(isOther) };
   return withMatchers(left, roster.matchers.filter(isOther));
 }

@@ -1,10 +1,10 @@
-import type { Scope } from "@dunlin/runtime";
+import type { Scope, Waiter } from "@dunlin/runtime";
 import { DELIVERY_BYTES, type Flow, type MemberId } from "@dunlin/wire";
 import type { Journal } from "../log/journal.ts";
 import type { MessageReader } from "../log/message-reader.ts";
 import { INBOX_PACKET_IDS, type Inbox, type OpenItem } from "../state/inbox.ts";
 import { NO_SLOT } from "../state/message-table.ts";
-import type { Outputs, Waiter } from "./outputs.ts";
+import type { Outputs } from "./outputs.ts";
 
 /** A backlog's messages may each lie in a record of their own, so several are read at once. */
 const READ_AHEAD_MESSAGES = 8;

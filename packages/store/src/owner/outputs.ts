@@ -1,12 +1,9 @@
+import { Waiters, type Waiter } from "@dunlin/runtime";
 import { OutputWriter, type MemberId } from "@dunlin/wire";
 import type { Journal, PendingRecord } from "../log/journal.ts";
 
 /** For one edge. Past this, its feeds pause until a record is stored. */
 const HELD_BYTES_MAX = 4 * 1024 * 1024;
-
-export interface Waiter {
-  resume(): void;
-}
 
 /** How an owner reaches the edges. */
 export interface EdgeLinks {
@@ -22,7 +19,7 @@ type Stage = Map<MemberId, OutputWriter>;
 export class Outputs {
   /** By the record that they wait for. Undefined for those that wait for none. */
   private readonly stages = new Map<PendingRecord | undefined, Stage>();
-  private readonly heldUp = new Set<Waiter>();
+  private readonly heldUp = new Waiters();
 
   constructor(
     private readonly journal: Pick<Journal, "barrier" | "newest">,
@@ -69,8 +66,6 @@ export class Outputs {
         this.links.send(edge, writer.take());
       this.stages.delete(each);
     }
-    const heldUp = [...this.heldUp];
-    this.heldUp.clear();
-    for (const waiter of heldUp) waiter.resume();
+    this.heldUp.resumeWhile(() => true);
   }
 }

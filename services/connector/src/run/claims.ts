@@ -91,7 +91,7 @@ export class Claims {
   /** What each process's file lists, in the roster's order. */
   private async declared(): Promise<Map<MemberId, string[]>> {
     const { mesh, membership } = this.deps.member;
-    const asked = (membership.roster.connectors ?? []).map(
+    const asked = membership.roster.connectors.map(
       async (id) => [id, (await mesh.call(id, "listDeclaredConnectors", null)) ?? []] as const,
     );
     return new Map(await Promise.all(asked));

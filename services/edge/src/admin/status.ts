@@ -100,7 +100,7 @@ export async function status(
     describePartitions(cluster, late),
     ask("edge", roster.edges),
     ask("matcher", roster.matchers),
-    ask("connector", roster.connectors ?? []),
+    ask("connector", roster.connectors),
     known,
   ]);
   const connectorProcesses = processes.length > 0 ? processes : undefined;

@@ -43,7 +43,7 @@ export class Keeper {
   /** The connectors in any live member's file. Undefined if no member has one. */
   async declaredNames(): Promise<Set<string> | undefined> {
     const { mesh, membership } = this.deps.cluster;
-    const { edges, connectors = [] } = membership.roster;
+    const { edges, connectors } = membership.roster;
     const asked = [...edges, ...connectors].map((id) =>
       mesh.call(id, "listDeclaredConnectors", null),
     );

@@ -1,5 +1,5 @@
 import type { Link } from "@dunlin/cluster";
-import type { Random } from "@dunlin/runtime";
+import type { Random, Waiter } from "@dunlin/runtime";
 import { StoreRefusal } from "@dunlin/store";
 import {
   keys,
@@ -10,7 +10,6 @@ import {
   type GroupRecord,
   type MemberId,
 } from "@dunlin/wire";
-import type { Waiter } from "../routing/topic-cache.ts";
 import { Dispatcher, type DispatcherDeps } from "./dispatcher.ts";
 
 const MISSING_RETRY_MS = 20;

@@ -1,12 +1,13 @@
 import type { ResultWaiter } from "@dunlin/cluster";
 import type { Message } from "@dunlin/protocol";
+import type { Waiter } from "@dunlin/runtime";
 import type { Span, Spans } from "@dunlin/telemetry";
 import { deliveryOptions, Status, type MemberId, type Stamp } from "@dunlin/wire";
 import type { Journals } from "../journal/journals.ts";
 import { Attribute } from "../observe/attributes.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { Sender } from "../observe/tracer.ts";
-import type { ConnectorTarget, Waiter } from "../routing/topic-cache.ts";
+import type { ConnectorTarget } from "../routing/topic-cache.ts";
 import { storeErrorOf, type AppendingSender } from "./appender.ts";
 import type { Publication } from "./publication.ts";
 

@@ -1,6 +1,6 @@
+import type { Waiter } from "@dunlin/runtime";
 import type { InboxPlace } from "@dunlin/wire";
 import type { Journals } from "../journal/journals.ts";
-import type { Waiter } from "../routing/topic-cache.ts";
 
 const NOWHERE: InboxPlace = [0, 0];
 

@@ -1,4 +1,5 @@
 import { ReasonCode, type Message } from "@dunlin/protocol";
+import type { Waiter } from "@dunlin/runtime";
 import { Histogram } from "@dunlin/telemetry";
 import type { GroupTarget } from "@dunlin/wire";
 import type { Directory } from "../groups/directory.ts";
@@ -10,7 +11,7 @@ import type { ConnectorRoutes } from "../routing/connector-routes.ts";
 import type { LocalSubscribers } from "../routing/local-subscribers.ts";
 import type { Lookups } from "../routing/lookups.ts";
 import type { Route } from "../routing/route.ts";
-import type { CachedTopic, ConnectorTarget, Waiter } from "../routing/topic-cache.ts";
+import type { CachedTopic, ConnectorTarget } from "../routing/topic-cache.ts";
 import { Appender, type AppenderDeps, type AppendingSender } from "./appender.ts";
 import type { ConnectorAppender } from "./connector-appender.ts";
 import type { GroupPlaces } from "./group-places.ts";

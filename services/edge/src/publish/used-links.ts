@@ -1,5 +1,5 @@
 import type { Link, Receipt } from "@dunlin/cluster";
-import type { Waiter } from "../routing/topic-cache.ts";
+import type { Waiter } from "@dunlin/runtime";
 
 /** The links on which a publisher has sent QoS 0 messages, which wait for no receipt of their own. */
 export class UsedLinks implements Receipt {

@@ -1,6 +1,7 @@
+import type { Waiter } from "@dunlin/runtime";
 import { FilterTrie, matchesUnder } from "@dunlin/topic";
 import { connectorKey, servesTenant, type ConnectorDefinition } from "@dunlin/wire";
-import type { CachedTopic, ConnectorTarget, Waiter } from "./topic-cache.ts";
+import type { CachedTopic, ConnectorTarget } from "./topic-cache.ts";
 
 const NONE: readonly never[] = [];
 /** All filters are kept under one name, since a connector may serve every tenant. */

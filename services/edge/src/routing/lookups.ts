@@ -1,3 +1,4 @@
+import type { Waiter } from "@dunlin/runtime";
 import type { Span, Spans } from "@dunlin/telemetry";
 import { hasWildcard } from "@dunlin/topic";
 import type { ScopedFilter, Targets } from "@dunlin/wire";
@@ -7,7 +8,7 @@ import { ChangeLog } from "./change-log.ts";
 import type { Matchers } from "./matchers.ts";
 import { PatternRoutes } from "./pattern-routes.ts";
 import { RouteBuilder, type Route } from "./route.ts";
-import type { CachedTopic, TopicCache, Waiter } from "./topic-cache.ts";
+import type { CachedTopic, TopicCache } from "./topic-cache.ts";
 
 /** Reading, building and first using a route this large each take long, so others are served in between. */
 const LARGE_ROUTE_INBOXES = 2000;

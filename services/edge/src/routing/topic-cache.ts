@@ -1,3 +1,4 @@
+import type { Waiter } from "@dunlin/runtime";
 import { BLOOM_NAMES_MAX, BloomFilter } from "./bloom-filter.ts";
 import type { Recipient } from "./recipient.ts";
 import type { Route } from "./route.ts";
@@ -6,10 +7,6 @@ import type { Subscriber, Withheld } from "./subscriber.ts";
 const TOPIC_BYTES = 500;
 const RECIPIENT_BYTES = 200;
 const NOBODY: readonly never[] = [];
-
-export interface Waiter {
-  resume(): void;
-}
 
 export interface ConnectorTarget {
   readonly name: string;

@@ -19,7 +19,7 @@ const leaseSchema = z.object({
   comebacks: z.number().optional(),
 });
 
-export type RegistryPorts = Pick<LeaseConnection, "members" | "leases" | "transport">;
+export type MemberPorts = Pick<LeaseConnection, "members" | "leases" | "transport">;
 
 export interface RosterVersion {
   readonly revision: number;
@@ -32,14 +32,14 @@ export async function readRoster(members: Bucket): Promise<RosterVersion> {
 }
 
 /** The roster, and a lease for each member. */
-export class Registry {
+export class MemberRecords {
   readonly leases: Records<z.infer<typeof leaseSchema>>;
   private readonly rosters: Records<Roster>;
 
   private readonly members: Bucket;
   private readonly transport: Transport;
 
-  constructor({ members, leases, transport }: RegistryPorts) {
+  constructor({ members, leases, transport }: MemberPorts) {
     [this.members, this.transport] = [members, transport];
     this.leases = new Records(leases, "lease", leaseSchema);
     this.rosters = new Records(members, "roster", rosterSchema);
