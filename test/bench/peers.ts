@@ -9,7 +9,7 @@ import { Child } from "../support/child.ts";
 import { Cluster, type ClusterOptions } from "../support/cluster.ts";
 import { startMosquitto } from "../support/mosquitto.ts";
 import { natsBinary } from "../support/nats-source.ts";
-import { startNats } from "../support/nats.ts";
+import { natsUrl, startNats } from "../support/nats.ts";
 import { LOOPBACK, freePort } from "../support/ports.ts";
 import { openTransport } from "../support/transport.ts";
 import { runProgram } from "./program.ts";
@@ -184,7 +184,15 @@ async function aedes(): Promise<Broker> {
 
 async function bareNode(): Promise<Broker> {
   const port = await freePort();
-  return whenListening(runProgram("relay", [port]), port);
+  const nats = await startNats({ binary: await natsBinary() }, { syncAlways: true });
+  try {
+    const relay = await whenListening(runProgram("relay", [port, natsUrl(nats)]), port);
+    const close = () => relay.close().finally(nats.close);
+    return { ports: [port], pids: [...relay.pids, nats.process!.pid], close };
+  } catch (error) {
+    await nats.close();
+    throw error;
+  }
 }
 
 async function natsListener(): Promise<Broker> {

@@ -35,11 +35,11 @@ const MEMORY: LoadOptions = {
 
 const core: Scenarios = {
   stream: load(STREAM),
-  "stream-qos1": load(STREAM_QOS1),
+  "stream-qos1": load(STREAM_QOS1, { peers: [...ALL_BROKERS, "bare-node"] }),
   fanout: load(FANOUT),
   fleet: load("--pubs 1000", { peers: [...ALL_BROKERS, "bare-node"] }),
   "fleet-qos1": load("--pubs 1000 --qos 1", { peers: [...WITHOUT_NATS, "bare-node"] }),
-  share: load(`--shape share --subs 5 ${STREAM_QOS1}`, { peers: WITH_GROUPS }),
+  share: load(`--shape share --subs 5 ${STREAM_QOS1}`, { peers: [...WITH_GROUPS, "bare-node"] }),
   cold: load(`${STREAM} --unique-topics`),
   // The others keep these sessions in memory, so NATS, which syncs as we do, is the fair peer.
   durable: load(`${STREAM_QOS1} --durable`, { measure: RATE }),
