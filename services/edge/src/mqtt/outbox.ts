@@ -65,6 +65,9 @@ export class Outbox implements PacketSink, Transfer {
   /** These two are set with CONNACK, before which nothing is written. */
   private stats!: Stats;
   private traffic!: Traffic;
+  /** Added to those two once a turn: for each delivery, it would slow a fan-out by some percent. */
+  private uncountedMessages = 0;
+  private uncountedPackets = 0;
   private isDirty = false;
   private isBackedUp = false;
   private unreadAnswerBytes = 0;
@@ -107,8 +110,7 @@ export class Outbox implements PacketSink, Transfer {
   ): boolean {
     const fits = this.encoder.publish(this.writer, message, qos, retain, packetId, dup, ids, nowMs);
     if (!fits) return false;
-    this.stats.messagesSent++;
-    this.traffic.messagesSent++;
+    this.uncountedMessages++;
     if (message.payloadSize >= FLUSH_BYTES) this.flushLarge(message);
     else this.wrote();
     return true;
@@ -168,7 +170,8 @@ export class Outbox implements PacketSink, Transfer {
   endTurn(): void {
     this.isDirty = false;
     // Behind a backlog, answers gather here: each write that a socket queues has its own overhead.
-    if (!this.isBackedUp) this.flush();
+    if (this.isBackedUp) this.count();
+    else this.flush();
   }
 
   /** Writes what is pending, and ignores whatever follows. */
@@ -180,7 +183,7 @@ export class Outbox implements PacketSink, Transfer {
   }
 
   private wrote(): void {
-    this.stats.packetsSent++;
+    this.uncountedPackets++;
     if (this.writer.size >= FLUSH_BYTES) return this.flush();
     if (this.isDirty) return;
     this.isDirty = true;
@@ -190,7 +193,8 @@ export class Outbox implements PacketSink, Transfer {
   /** All the recipients of a large message share its bytes, for as long as their sockets take. */
   private flushLarge(message: Message): void {
     const [head, payload] = this.writer.takeSplit();
-    this.stats.packetsSent++;
+    this.uncountedPackets++;
+    this.count();
     this.write(head);
     this.write(payload);
     this.unreadAnswerBytes = 0;
@@ -200,7 +204,16 @@ export class Outbox implements PacketSink, Transfer {
   }
 
   private flush(): void {
+    this.count();
     this.write(this.writer.take());
+  }
+
+  private count(): void {
+    if (this.uncountedPackets === 0) return;
+    this.stats.packetsSent += this.uncountedPackets;
+    this.stats.messagesSent += this.uncountedMessages;
+    this.traffic.messagesSent += this.uncountedMessages;
+    this.uncountedPackets = this.uncountedMessages = 0;
   }
 
   private write(bytes: Buffer): void {
