@@ -7,6 +7,8 @@ export interface Breakage {
   /** It must be in the file exactly once. */
   readonly from: string;
   readonly to: string;
+  /** Two elections in a row can cost any run a lease, so a needless death shows only such a breakage. */
+  readonly killsPeers?: true;
 }
 
 export const BREAKAGES: readonly Breakage[] = [
@@ -105,6 +107,7 @@ export const BREAKAGES: readonly Breakage[] = [
     file: "packages/cluster/src/membership/membership.ts",
     from: "!this.isRenewingSteadily()) this.peerLeases.clear();",
     to: "false) this.peerLeases.clear();",
+    killsPeers: true,
   },
   {
     name: "no-resend-on-a-link",
@@ -122,7 +125,7 @@ export const BREAKAGES: readonly Breakage[] = [
     name: "pubrel-before-the-write",
     file: "services/edge/src/delivery/inbox-feed.ts",
     from: "await this.reader.partition.release(this.reader.inbox, index);",
-    to: "",
+    to: "{ status: Status.Done };",
   },
   {
     name: "repeats-not-passed-over",

@@ -60,7 +60,10 @@ async function tryBreakages(names: true | string[]): Promise<boolean[]> {
     let verdict: string | undefined;
     for (const [index, seed] of options.seeds.entries()) {
       const outcome = await new Simulation(seed).play();
-      const rules = new Set(outcome.violations.map(({ promise, rule }) => `${promise} ${rule}`));
+      const signs = outcome.violations.filter(
+        ({ rule }) => breakage.killsPeers || !rule.startsWith("needless"),
+      );
+      const rules = new Set(signs.map(({ promise, rule }) => `${promise} ${rule}`));
       if (rules.size === 0) continue;
       // A seed that fails anyway shows nothing.
       if ((await new whole.Simulation(seed).play()).violations.length > 0) continue;

@@ -1,3 +1,4 @@
+import { transform } from "esbuild";
 import { expect, test } from "vitest";
 import { BREAKAGES } from "./breakages.ts";
 import { applied } from "./build.ts";
@@ -37,5 +38,5 @@ test("a seed fixes the whole history, whatever ran before it", async () => {
 });
 
 test.for(BREAKAGES)("the breakage $name still fits the source", async (breakage) => {
-  await expect(applied(breakage)).resolves.toBeTypeOf("string");
+  await expect(transform(await applied(breakage), { loader: "ts" })).resolves.toBeDefined();
 });
