@@ -1,8 +1,10 @@
+import type { StreamInfo } from "@nats-io/jetstream";
 import { afterAll, afterEach, beforeAll, expect, inject, vi } from "vitest";
 import { NatsStream } from "../../packages/nats/src/stream.ts";
 import { Scan } from "../../packages/nats/src/scan.ts";
 import { Scope, systemRuntime } from "@dunlin/runtime";
 import { createLogger } from "@dunlin/telemetry";
+import { Loader } from "../../packages/store/src/log/loader.ts";
 import { journalStream, streams } from "@dunlin/wire";
 import { connectToNats } from "../../packages/nats/src/connect.ts";
 import { dialNats } from "../../packages/nats/src/dial.ts";
@@ -133,6 +135,69 @@ test("an append fails, and does not hang, if the stream's end has been purged or
   await log.trim(2);
 
   for (const last of [0, 5]) expect(await log.append("record", bytes("x"), last)).toBe(false);
+});
+
+/** Has streams look replicated. A deposed leader, whose stream ends at `end`, gives these answers. */
+function answerAsDeposed(end: number, turns: { INFO?: number[]; GET?: number[] }) {
+  const ask = ours.ask.bind(ours);
+  const counts = { INFO: 0, GET: 0 };
+  vi.spyOn(ours, "ask").mockImplementation(async (...request) => {
+    const reply = await ask<StreamInfo>(...request);
+    if (request[0].includes(".MSG.GET.") && turns.GET?.includes(++counts.GET))
+      return { error: { code: 404, err_code: 10037, description: "no message found" } };
+    if (!request[0].includes(".STREAM.INFO.")) return reply;
+    reply.config.num_replicas = 3;
+    counts.INFO++;
+    if (turns.INFO?.includes(counts.INFO)) reply.state.last_seq = end;
+    return reply;
+  });
+  return counts;
+}
+
+test.for([
+  ["also tells the stream's end", { GET: [1, 2], INFO: [1] }],
+  ["takes turns with the new one", { GET: [1, 2, 3] }],
+])("P10 an append outlasts a deposed leader that %s", async ([, turns]) => {
+  const { log, rival } = await newJournal();
+  await log.append("record", bytes("first"), 0);
+  // Only the new leader has our first attempt.
+  await rival.append("record", bytes("ours"), 1);
+  answerAsDeposed(0, turns);
+
+  expect(await log.append("record", bytes("ours"), 1)).toBe(true);
+
+  expect(await textsOf(log)).toEqual(["first", "ours"]);
+});
+
+test("P10 a deposed leader does not make a journal look damaged", async () => {
+  const { log, rival } = await newJournal();
+  await rival.append("record", bytes("theirs"), 0);
+  answerAsDeposed(0, { GET: [1, 2] });
+
+  await expect(new Loader(log).checkEnd()).resolves.toBeUndefined();
+});
+
+test("a replicated stream's end counts as lost once no deposed leader can be left", async () => {
+  const { log } = await newJournal();
+  const counts = answerAsDeposed(0, {});
+  vi.spyOn(scope.clock, "monotonicMs").mockImplementation(() => counts.INFO * 5000);
+
+  expect(await log.append("record", bytes("x"), 5)).toBe(false);
+
+  // The answer, the number of replicas, and then an answer every 5 s for 20 s.
+  expect(counts.INFO).toBe(6);
+});
+
+test("a replicated bucket whose last entry was erased is believed at once", async ({ ns }) => {
+  const bucket = new NatsStream(ours, streams.retained);
+  const revision = (await bucket.compareAndSet(ns, bytes("erased"), 0))!;
+  await bucket.erase(revision);
+  const counts = answerAsDeposed(0, { GET: [] });
+  await bucket.usage();
+
+  expect(await bucket.next(">", revision)).toBeUndefined();
+
+  expect(counts.GET).toBe(1);
 });
 
 test("P2 a late copy of a trim spares what was appended since", async () => {

@@ -4,6 +4,7 @@ import { writePrefix, type StreamName } from "@dunlin/wire";
 import { codes, hasCode } from "./errors.ts";
 import { BucketFollower } from "./follower.ts";
 import type { JetStream } from "./jetstream.ts";
+import { KnownEnd } from "./known-end.ts";
 import { isMarker } from "./markers.ts";
 import { NoResponders } from "./requests.ts";
 import { Scan } from "./scan.ts";
@@ -25,12 +26,17 @@ interface GetReply {
 
 /** A KV bucket or a log. Every read goes to the stream's leader: direct gets can be stale. */
 export class NatsStream implements Bucket, Log {
+  /** Only a log has one, since a bucket's last entry may be erased. */
+  private readonly end: KnownEnd | undefined;
+
   /** With `recreate`, a missing stream is no loss, and is made again. */
   constructor(
     readonly jetStream: JetStream,
     readonly names: StreamName,
     private readonly recreate?: () => Promise<void>,
-  ) {}
+  ) {
+    if (names.kind === "log") this.end = new KnownEnd(jetStream.scope, () => this.readUsage());
+  }
 
   get name(): string {
     return this.names.name;
@@ -50,7 +56,9 @@ export class NatsStream implements Bucket, Log {
   }
 
   next(key: string, revision: number): Promise<Entry | undefined> {
-    return this.read({ next_by_subj: this.names.prefix + key, seq: Math.max(revision, 1) }, 0);
+    const query = { next_by_subj: this.names.prefix + key, seq: Math.max(revision, 1) };
+    const read = (): Promise<Entry | undefined> => this.read(query, 0);
+    return key === ">" && this.end ? this.end.firstFrom(revision, read) : read();
   }
 
   at(revision: number): Promise<Entry | undefined> {
@@ -59,6 +67,7 @@ export class NatsStream implements Bucket, Log {
 
   async append(key: string, value: Buffer, lastRevision: number): Promise<boolean> {
     const write = this.newWrite(key, value);
+    this.end?.reached(lastRevision);
     for (let end = lastRevision; ; end = (await this.usage()).lastRevision) {
       if ((await this.send(write, { ofStream: lastRevision })) !== undefined) return true;
       // The rival may be our own earlier attempt, whose answer was lost, or still be on its way.
@@ -110,7 +119,11 @@ export class NatsStream implements Bucket, Log {
     }
   }
 
-  async usage(): Promise<Usage> {
+  usage(): Promise<Usage> {
+    return this.end?.usage() ?? this.readUsage();
+  }
+
+  private async readUsage(): Promise<Usage> {
     const { state, config } = await this.call<StreamInfo>("INFO", {});
     return {
       bytes: state.bytes,
