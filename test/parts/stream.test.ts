@@ -3,8 +3,8 @@ import { afterAll, afterEach, beforeAll, expect, inject, vi } from "vitest";
 import { NatsStream } from "../../packages/nats/src/stream.ts";
 import { Scan } from "../../packages/nats/src/scan.ts";
 import { Scope, systemRuntime } from "@dunlin/runtime";
+import { Loader } from "@dunlin/store";
 import { createLogger } from "@dunlin/telemetry";
-import { Loader } from "../../packages/store/src/log/loader.ts";
 import { journalStream, streams } from "@dunlin/wire";
 import { connectToNats } from "../../packages/nats/src/connect.ts";
 import { dialNats } from "../../packages/nats/src/dial.ts";
@@ -137,8 +137,8 @@ test("an append fails, and does not hang, if the stream's end has been purged or
   for (const last of [0, 5]) expect(await log.append("record", bytes("x"), last)).toBe(false);
 });
 
-/** Has streams look replicated. A deposed leader, whose stream ends at `end`, gives these answers. */
-function answerAsDeposed(end: number, turns: { INFO?: number[]; GET?: number[] }) {
+/** Has streams look replicated. A deposed leader, whose copy is still empty, gives these answers. */
+function answerAsDeposed(turns: { INFO?: number[]; GET?: number[] }) {
   const ask = ours.ask.bind(ours);
   const counts = { INFO: 0, GET: 0 };
   vi.spyOn(ours, "ask").mockImplementation(async (...request) => {
@@ -148,7 +148,7 @@ function answerAsDeposed(end: number, turns: { INFO?: number[]; GET?: number[] }
     if (!request[0].includes(".STREAM.INFO.")) return reply;
     reply.config.num_replicas = 3;
     counts.INFO++;
-    if (turns.INFO?.includes(counts.INFO)) reply.state.last_seq = end;
+    if (turns.INFO?.includes(counts.INFO)) reply.state.last_seq = 0;
     return reply;
   });
   return counts;
@@ -162,7 +162,7 @@ test.for([
   await log.append("record", bytes("first"), 0);
   // Only the new leader has our first attempt.
   await rival.append("record", bytes("ours"), 1);
-  answerAsDeposed(0, turns);
+  answerAsDeposed(turns);
 
   expect(await log.append("record", bytes("ours"), 1)).toBe(true);
 
@@ -172,14 +172,14 @@ test.for([
 test("P10 a deposed leader does not make a journal look damaged", async () => {
   const { log, rival } = await newJournal();
   await rival.append("record", bytes("theirs"), 0);
-  answerAsDeposed(0, { GET: [1, 2] });
+  answerAsDeposed({ GET: [1, 2] });
 
   await expect(new Loader(log).checkEnd()).resolves.toBeUndefined();
 });
 
 test("a replicated stream's end counts as lost once no deposed leader can be left", async () => {
   const { log } = await newJournal();
-  const counts = answerAsDeposed(0, {});
+  const counts = answerAsDeposed({});
   vi.spyOn(scope.clock, "monotonicMs").mockImplementation(() => counts.INFO * 5000);
 
   expect(await log.append("record", bytes("x"), 5)).toBe(false);
@@ -192,7 +192,7 @@ test("a replicated bucket whose last entry was erased is believed at once", asyn
   const bucket = new NatsStream(ours, streams.retained);
   const revision = (await bucket.compareAndSet(ns, bytes("erased"), 0))!;
   await bucket.erase(revision);
-  const counts = answerAsDeposed(0, { GET: [] });
+  const counts = answerAsDeposed({ GET: [] });
   await bucket.usage();
 
   expect(await bucket.next(">", revision)).toBeUndefined();
