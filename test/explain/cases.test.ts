@@ -247,3 +247,35 @@ alone.for([
     await expect.poll(async () => (await show()).inbox?.messages).toBe(keptCount);
   },
 );
+
+alone(
+  "a message that a full inbox refuses is not also too large for those that it never reaches",
+  async ({ startCluster, connect }) => {
+    // In one partition, since a full inbox refuses a message for all the inboxes of its own.
+    const limits = { "max-inbox-bytes": "4KiB", "inbox-overflow": "refuse", "store-partitions": 1 };
+    const [edge] = (await startCluster({ edges: 1, flags: limits })).edges as [Dunlin];
+    const sleeper = await connect(edge, { clientId: "sleeper", persistent: true });
+    await sleeper.subscribe(["a", "filler"]);
+    await leave(sleeper, edge);
+    const small = { persistent: true, properties: { maximumPacketSize: 100 } };
+    await (await connect(edge, { ...small, clientId: "subscriber" })).subscribe("a");
+    await (await connect(edge, { ...small, clientId: "member" })).subscribe("$share/crew/a");
+    const fates = async () => {
+      const { recipients } = await call(edge, "explain", { topic: "a", payloadBytes: 200 });
+      return recipients.map(({ clientId, outcome, reason }) => [clientId, outcome, reason]).sort();
+    };
+    expect(await fates()).toEqual([
+      ["member", "dropped", "too_large"],
+      ["sleeper", "queued", undefined],
+      ["subscriber", "dropped", "too_large"],
+    ]);
+
+    await (await connect(edge)).publish("filler", "x".repeat(4096));
+
+    expect(await fates()).toEqual([
+      ["member", "refused", undefined],
+      ["sleeper", "refused", undefined],
+      ["subscriber", "refused", undefined],
+    ]);
+  },
+);

@@ -1,5 +1,4 @@
 // For random clients, rules, limits and messages, what explain says is what then happens.
-import { randomBytes } from "node:crypto";
 import fc from "fast-check";
 import type { QoS } from "mqtt-packet";
 import { describe, expect } from "vitest";
@@ -60,6 +59,8 @@ const plan = fc.record({
   subscriptions: fc.array(subscription, { minLength: 1, maxLength: 3 }),
 });
 const scenario = fc.record({
+  // Names decide who shares a partition, and so a refusal. They follow the seed like all the rest.
+  salt: fc.noBias(fc.nat(0xffff)),
   publisher: plan.map((each) => ({
     ...each,
     state: each.state === "clean" ? "clean" : "persistent",
@@ -85,7 +86,6 @@ const groupOf = (message: Message) => (subscriptionIds(message)[0] ?? 0) - FIRST
 
 /** One scenario's clients, under a first topic level of their own. */
 class Scene {
-  readonly ns = `t${randomBytes(4).toString("hex")}`;
   readonly clients: Client[] = [];
   /** A QoS 0 message that the rules refuse is counted among its publisher's drops. */
   unansweredRefusalCount = 0;
@@ -93,6 +93,7 @@ class Scene {
 
   constructor(
     readonly edges: Dunlin[],
+    readonly ns: string,
     readonly plans: Plan[],
   ) {}
 
@@ -172,10 +173,12 @@ class Scene {
 
 async function check(
   edges: Dunlin[],
+  run: number,
   given: Of<typeof scenario>,
   seen: Set<string>,
 ): Promise<void> {
-  const scene = new Scene(edges, [given.publisher, ...given.others]);
+  const ns = `t${[run, given.salt].map((each) => each.toString(16).padStart(4, "0")).join("")}`;
+  const scene = new Scene(edges, ns, [given.publisher, ...given.others]);
   try {
     await scene.setUp();
     const said: views.Explanation[] = [];
@@ -207,6 +210,8 @@ async function check(
 function checkAnswer(explanation: views.Explanation, code: number | undefined): void {
   const { refusal, recipients, recipientCount, groups, client } = explanation;
   expect(recipients).toHaveLength(recipientCount);
+  for (const { outcome, reason } of [...recipients, ...groups])
+    expect(reason !== undefined, `${outcome}: ${reason}`).toBe(outcome === "dropped");
   const listed = recipients.find(({ clientId }) => clientId === client!.clientId);
   if (listed !== undefined) expect(client).toMatchObject(listed);
   if (code === undefined) return;
@@ -297,7 +302,8 @@ describe.for(["drop-newest", "refuse"])("with inbox-overflow %s", (overflow) => 
 
   test("what explain says is what then happens", { timeout: 5000 * RUNS }, async ({ e1, e2 }) => {
     const seen = new Set<string>();
-    const property = fc.asyncProperty(scenario, (given) => check([e1, e2], given, seen));
+    let run = 0;
+    const property = fc.asyncProperty(scenario, (given) => check([e1, e2], run++, given, seen));
     await fc.assert(property, { seed: SEED, numRuns: RUNS, endOnFailure: true });
     // So that a change to the generators cannot leave a kind of answer untried.
     expect([...seen]).toEqual(

@@ -69,7 +69,13 @@ export class Outcomes {
 
   /** Takes what the client's edge has said of each of its subscriptions. */
   ofConnected(prospects: readonly Prospect[]): Prospect {
-    return bestOf(prospects.map((each) => ({ ...each, ...this.lossOnTheWay(each) })))!;
+    return bestOf(
+      prospects.map((each) => {
+        // The edge's own reason for a drop is moot if the message never gets there.
+        const loss = this.lossOnTheWay(each);
+        return loss === undefined ? each : { ...each, outcome: loss.outcome, reason: loss.reason };
+      }),
+    )!;
   }
 
   /** Undefined if none of its subscriptions matches. */
@@ -92,9 +98,7 @@ export class Outcomes {
     const fate = inboxes.byKey.get(key);
     if (fate === undefined && !isOnline)
       return { outcome: message.qos > 0 && storedMembers.length > 0 ? "denied" : "offline" };
-    if (fate === undefined && edges.some(({ fullGroups }) => fullGroups.includes(key)))
-      return { outcome: "dropped", reason: "group_queue_full" };
-    const loss = fate && LOSSES[fate];
+    const loss = this.lossBeforeDispatch(key);
     if (loss) return loss;
     if (edges.some(({ takingGroups }) => takingGroups.includes(key)))
       return { outcome: "delivered" };
@@ -104,17 +108,22 @@ export class Outcomes {
   }
 
   /** What would keep the message from reaching a connected client's edge. */
-  private lossOnTheWay({
-    clientId,
-    outcome,
-    group,
-    isByInbox,
-  }: Prospect): Partial<Prospect> | undefined {
+  private lossOnTheWay({ clientId, outcome, group, isByInbox }: Prospect): GroupFate | undefined {
     if (outcome === "denied" || outcome === "no_local") return undefined;
-    if (this.found.isRefused) return { outcome: "refused", reason: undefined };
-    if (outcome === "group_member" && this.ofGroup(group!).outcome !== "delivered")
-      return this.ofGroup(group!);
-    return isByInbox ? LOSSES[this.found.inboxes.byClientId.get(clientId) ?? "kept"] : undefined;
+    if (this.found.isRefused) return LOSSES.refused;
+    if (group === undefined)
+      return isByInbox ? LOSSES[this.found.inboxes.byClientId.get(clientId) ?? "kept"] : undefined;
+    if (outcome !== "group_member") return this.lossBeforeDispatch(group);
+    return this.ofGroup(group).outcome === "delivered" ? undefined : this.ofGroup(group);
+  }
+
+  /** What would keep the message from being offered to any member of a group. */
+  private lossBeforeDispatch(key: string): Loss | undefined {
+    const { edges, inboxes } = this.found;
+    const fate = inboxes.byKey.get(key);
+    if (fate !== undefined) return LOSSES[fate];
+    const isFull = edges.some(({ fullGroups }) => fullGroups.includes(key));
+    return isFull ? { outcome: "dropped", reason: "group_queue_full" } : undefined;
   }
 
   private offlineSubscriber(rights: Rights, { text }: SubscriptionSpec): Prospect {
