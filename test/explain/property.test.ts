@@ -33,7 +33,15 @@ const denial: fc.Arbitrary<Denial> = fc.oneof(
   }),
 );
 const denials = fc.sample(fc.array(denial, { maxLength: 3 }), { seed: SEED, numRuns: 8 });
-const users = Object.fromEntries([["free", []], ...denials.map((own, at) => [`user${at}`, own])]);
+const users = {
+  free: [],
+  // Under any seed, some publisher is refused and some filter too.
+  fenced: [
+    { action: "Publish", resource: "t*/b/*" },
+    { action: "Subscribe", resource: "t*/#" },
+  ] satisfies Denial[],
+  ...Object.fromEntries(denials.map((own, at) => [`user${at}`, own])),
+};
 const { flags } = await usersWith(users);
 
 const subscription = fc.oneof(
@@ -44,7 +52,7 @@ const subscription = fc.oneof(
   { weight: 1, arbitrary: fc.record({ group: fc.nat(GROUPS.length - 1), qos }) },
 );
 const plan = fc.record({
-  user: fc.constantFrom("free", "free", ...Object.keys(users)),
+  user: fc.constantFrom("free", "free", "fenced", ...Object.keys(users)),
   edge: fc.nat(1),
   state: fc.constantFrom(
     "clean",
