@@ -177,6 +177,20 @@ test("P10 a deposed leader does not make a journal look damaged", async () => {
   await expect(new Loader(log).checkEnd()).resolves.toBeUndefined();
 });
 
+test("P10 nor does it make a record look lost, while a trimmed one is believed at once", async () => {
+  const { log, rival } = await newJournal();
+  await rival.append("record", bytes("trimmed"), 0);
+  await rival.append("record", bytes("kept"), 1);
+  await rival.trim(2);
+  const counts = answerAsDeposed({ GET: [1, 2, 3] });
+
+  expect((await log.at(2))?.value.toString()).toBe("kept");
+  expect(counts.GET).toBe(4);
+
+  expect(await log.at(1)).toBeUndefined();
+  expect(counts.GET).toBe(6);
+});
+
 test("a replicated stream's end counts as lost once no deposed leader can be left", async () => {
   const { log } = await newJournal();
   const counts = answerAsDeposed({});

@@ -61,8 +61,13 @@ export class NatsStream implements Bucket, Log {
     return key === ">" && this.end ? this.end.firstFrom(revision, read) : read();
   }
 
-  at(revision: number): Promise<Entry | undefined> {
-    return this.read({ seq: revision }, RECORD_BYTES);
+  async at(revision: number): Promise<Entry | undefined> {
+    const entry = await this.read({ seq: revision }, RECORD_BYTES);
+    if (entry !== undefined || this.end === undefined) return entry;
+    // A server that has a later entry is not behind, and so is right that this one is gone.
+    this.end.reached(revision);
+    const next = await this.next(">", revision);
+    return next?.revision === revision ? next : undefined;
   }
 
   async append(key: string, value: Buffer, lastRevision: number): Promise<boolean> {

@@ -49,6 +49,7 @@ export interface Log extends Stream {
    * writers may write the same bytes, since those tell whose entry it is after a lost answer.
    */
   append(key: string, value: Buffer, lastRevision: number): Promise<boolean>;
+  /** For a revision that has been written. Undefined if its entry is trimmed or lost. */
   at(revision: number): Promise<Entry | undefined>;
   /** Removes the entries before a revision. */
   trim(before: number): Promise<void>;
