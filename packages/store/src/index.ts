@@ -19,7 +19,6 @@ export { RecordCache } from "./log/record-cache.ts";
 export { MANIFEST_KEY } from "./log/record.ts";
 export { slotsByRecord } from "./log/slots-by-record.ts";
 export { type EdgeLinks } from "./owner/outputs.ts";
-export { ownerOf } from "./owner/overflows.ts";
 export { Partition } from "./owner/partition.ts";
 export {
   type Allowance,
@@ -50,3 +49,4 @@ export { type RetainedTopic } from "./state/retained-topics.ts";
 export { SeenOrigins } from "./state/seen-origins.ts";
 export { memoryBytesOf } from "./state/sizes.ts";
 export { PartitionState, type StoredSession, userFields } from "./state/state.ts";
+export type { TracedDrop } from "./owner/traces.ts";

@@ -22,12 +22,12 @@ import type { Shortage, Space } from "../room/space.ts";
 import type { Enqueued } from "../state/entries.ts";
 import type { Inbox } from "../state/inbox.ts";
 import { findInbox, REFUSED, runCommand, STALE } from "./commands.ts";
-import type { Expiry } from "./expiry.ts";
 import type { Feeds } from "./feeds.ts";
 import type { Outputs } from "./outputs.ts";
 import type { Offer, Overflows } from "./overflows.ts";
 import type { Refusals } from "./refusals.ts";
 import { mayDefer } from "./stall.ts";
+import type { Traces } from "./traces.ts";
 import type { WriteBehind } from "./write-behind.ts";
 
 const CROWDED: Result = { ...DONE, status: Status.Crowded };
@@ -42,7 +42,7 @@ export interface BatchDeps {
   readonly feeds: Feeds;
   readonly outputs: Outputs;
   readonly overflows: Overflows;
-  readonly expiry: Pick<Expiry, "onAppended">;
+  readonly traces: Pick<Traces, "onAppended">;
   readonly refusals: Refusals;
   readonly retainedWrites: Pick<WriteBehind, "isCrowded" | "isStuck">;
 }
@@ -210,7 +210,7 @@ export class Batch implements RequestHandler {
     journal.entries.enqueue(slot, origin, enqueued);
     journal.apply();
     journal.hurry();
-    this.deps.expiry.onAppended(slot, parcel);
+    this.deps.traces.onAppended(slot, parcel);
     for (const inbox of takers) {
       const feed = feeds.of(inbox);
       if (feed !== undefined) {

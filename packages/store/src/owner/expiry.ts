@@ -1,23 +1,22 @@
 import { nextTurn, type Scope } from "@dunlin/runtime";
-import { isSetAside, traceOf, type MemberId, type Overflow } from "@dunlin/wire";
+import { isSetAside, type MemberId, type Overflow } from "@dunlin/wire";
 import type { Journal } from "../log/journal.ts";
 import type { Inbox, OpenItem } from "../state/inbox.ts";
 import type { Expiring } from "../state/state.ts";
 import type { Feeds } from "./feeds.ts";
-import { hasBegun, ownerOf, type OverflowListener } from "./overflows.ts";
+import { hasBegun, type OverflowListener } from "./overflows.ts";
+import type { Traces } from "./traces.ts";
 
 /** Requests are served between two such runs. */
 const ITEMS_EACH_TURN = 8192;
 /** Sweeps rest for a second for each this many messages that they look at and leave: 2% of a core. */
 const KEPT_ITEMS_EACH_SECOND = 200_000;
-/** Of traced messages that may expire. Past it, the oldest would expire with no span. */
-const TRACES_MAX = 10_000;
 /** An open message costs about as much memory as this many gaps. */
 const GAPS_EACH_MESSAGE = 8;
 /** Of messages that are opened only so that the gaps behind them can go. Each takes a packet id. */
 const OPENED_MAX = 1024;
 
-export interface ExpiryListener extends Pick<OverflowListener, "onDropped" | "onTracedDrop"> {
+export interface ExpiryListener extends Pick<OverflowListener, "onDropped"> {
   /** The time by the clock that is furthest behind, so that one fast clock removes nothing early. */
   earliestNowMs(): Promise<number>;
 }
@@ -26,6 +25,7 @@ export interface ExpiryDeps {
   readonly scope: Scope;
   readonly journal: Journal;
   readonly feeds: Feeds;
+  readonly traces: Traces;
   isAlive(member: MemberId): boolean;
   readonly listener: ExpiryListener;
 }
@@ -36,8 +36,6 @@ export interface ExpiryDeps {
  */
 export class Expiry {
   private readonly expired = new Map<Inbox, Overflow>();
-  /** By slot. The index of messages has no room for these. */
-  private readonly traces = new Map<number, string>();
   private isSweeping = false;
   private keptCount = 0;
 
@@ -48,16 +46,6 @@ export class Expiry {
     if (this.isSweeping || this.deps.journal.state.expiring.size === 0) return;
     this.isSweeping = true;
     this.deps.scope.spawn(this.sweep().finally(() => (this.isSweeping = false)));
-  }
-
-  /** Call for each new message. */
-  onAppended(slot: number, parcel: Buffer): void {
-    if (this.deps.journal.state.table.expiryOf(slot) === 0) return;
-    const { traces } = this;
-    const trace = traceOf(parcel);
-    traces.delete(slot);
-    if (trace !== undefined) traces.set(slot, trace);
-    if (traces.size > TRACES_MAX) traces.delete(traces.keys().next().value!);
   }
 
   /** What has expired in each inbox since the last call. */
@@ -158,13 +146,9 @@ export class Expiry {
   }
 
   private remove(inbox: Inbox, indexes: readonly number[]): void {
-    const { scope, journal, feeds, listener } = this.deps;
+    const { scope, journal, feeds, traces } = this.deps;
     const nowMs = scope.clock.nowMs();
-    for (const index of this.traces.size > 0 ? indexes : []) {
-      const trace = this.traces.get(inbox.peekFrom(index)!.slot);
-      if (trace !== undefined)
-        listener.onTracedDrop?.(trace, ownerOf(journal.state, inbox), "expired");
-    }
+    for (const index of indexes) traces.onDropped(inbox, inbox.peekFrom(index)!.slot, "expired");
     let runLength = 0;
     indexes.forEach((index, at) => {
       runLength++;
@@ -182,7 +166,7 @@ export class Expiry {
 
     const known = this.expired.get(inbox);
     if (known !== undefined) return void (known.count += indexes.length);
-    this.expired.set(inbox, { owner: ownerOf(journal.state, inbox), count: indexes.length });
+    this.expired.set(inbox, { owner: journal.state.ownerOf(inbox), count: indexes.length });
     if (this.expired.size === 1) this.deps.listener.onDropped();
   }
 }

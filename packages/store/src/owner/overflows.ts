@@ -1,5 +1,5 @@
 import type { Clock } from "@dunlin/runtime";
-import { traceOf, type InboxFate, type InboxLimits, type Overflow } from "@dunlin/wire";
+import type { InboxFate, InboxLimits, Overflow } from "@dunlin/wire";
 import type { Journal } from "../log/journal.ts";
 import type { Pace } from "../room/pool.ts";
 import type { Shares } from "../room/shares.ts";
@@ -7,6 +7,7 @@ import { INBOX_PACKET_IDS, type Inbox, type OpenItem } from "../state/inbox.ts";
 import { NO_SLOT } from "../state/message-table.ts";
 import type { PartitionState } from "../state/state.ts";
 import type { Feeds } from "./feeds.ts";
+import type { Traces } from "./traces.ts";
 
 /**
  * A publisher hears of its messages as soon as their subscriber does, so its next burst can come
@@ -32,7 +33,6 @@ export interface OverflowListener {
   onDropped(): void;
   /** The session must be ended, which takes an edge. */
   onSessionFull(session: string, inbox: number): void;
-  onTracedDrop?(trace: string, owner: Overflow["owner"], reason: "inbox_full" | "expired"): void;
 }
 
 /** Keeps inboxes within `max-inbox-bytes` and their share of the room, in the way that `inbox-overflow` says. */
@@ -47,6 +47,7 @@ export class Overflows {
     private readonly clock: Clock,
     private readonly journal: Journal,
     private readonly feeds: Feeds,
+    private readonly traces: Traces,
     private readonly listener: OverflowListener,
   ) {}
 
@@ -69,12 +70,8 @@ export class Overflows {
   }
 
   turnAway(parcel: Buffer, inboxes: readonly Inbox[]): void {
-    const trace = traceOf(parcel);
-    for (const inbox of inboxes) {
-      this.drop(inbox, 1);
-      if (trace !== undefined)
-        this.listener.onTracedDrop?.(trace, ownerOf(this.journal.state, inbox), "inbox_full");
-    }
+    for (const inbox of inboxes) this.drop(inbox, 1);
+    this.traces.onTurnedAway(parcel, inboxes);
   }
 
   /** Call at the end of a batch, so that a full inbox costs it one entry, however much it drops. */
@@ -115,7 +112,7 @@ export class Overflows {
     this.missed.set(inbox, (this.missed.get(inbox) ?? 0) + count);
     const known = this.dropped.get(inbox);
     if (known !== undefined) return void (known.count += count);
-    this.dropped.set(inbox, { owner: ownerOf(this.journal.state, inbox), count });
+    this.dropped.set(inbox, { owner: this.journal.state.ownerOf(inbox), count });
     if (this.dropped.size === 1) this.listener.onDropped();
   }
 
@@ -176,6 +173,7 @@ export class Overflows {
       from = item.index + 1;
       if (item.slot === NO_SLOT || item.assignee !== undefined) continue;
       droppedCount++;
+      this.traces.onDropped(inbox, item.slot, "pushedOut");
       if (!this.needsPubrel(inbox, item)) feeds.finish(inbox, item.index);
       else {
         journal.entries.release(inbox.number, item.index);
@@ -211,16 +209,4 @@ function keepsAll({ inboxOverflow }: InboxLimits): boolean {
 /** A group has no session to end, and drops its oldest instead. */
 function endsWhenFull(inbox: Inbox, { inboxOverflow }: InboxLimits): boolean {
   return inboxOverflow === "end-session" && !inbox.isForGroup;
-}
-
-export function ownerOf(
-  { sessions, groups }: PartitionState,
-  { isForGroup, key }: Inbox,
-): Overflow["owner"] {
-  if (isForGroup) {
-    const { tenant, shareName, filter } = groups.get(key)!.record;
-    return { tenant, shareName, filter };
-  }
-  const { tenant, clientId } = sessions.get(key)!.record;
-  return { tenant, clientId };
 }

@@ -26,6 +26,7 @@ import { foreseeAppends } from "./foresight.ts";
 import { Outputs, type EdgeLinks } from "./outputs.ts";
 import { Overflows, type OverflowListener } from "./overflows.ts";
 import { Refusals } from "./refusals.ts";
+import { Traces, type TraceListener } from "./traces.ts";
 import { WriteBehind } from "./write-behind.ts";
 
 const TICK_MS = 1000;
@@ -35,7 +36,8 @@ const TIDY_AFTER_BYTES = 2 * 1024 * 1024;
 const ROOM_WAIT_MS_MAX = 3000;
 const ROOM_POLL_MS = 2;
 
-export type PartitionListener = Omit<StateListener, "onInboxRemoved"> &
+export type PartitionListener = Omit<StateListener, "onInboxEnding"> &
+  TraceListener &
   OverflowListener &
   ExpiryListener;
 
@@ -71,6 +73,7 @@ export class Partition implements BatchDeps, Occupant {
   readonly refusals = new Refusals();
   overflows!: Overflows;
   expiry!: Expiry;
+  traces!: Traces;
   recordCount = 0;
   writtenBytes = 0;
   private untidyBytes = 0;
@@ -159,12 +162,20 @@ export class Partition implements BatchDeps, Occupant {
   serve(listener: PartitionListener): void {
     const { scope, buckets, room, number } = this.deps;
     const { journal, feeds, retainedWrites } = this;
-    this.state.listener = { ...listener, onInboxRemoved: (inbox) => feeds.remove(inbox) };
-    this.overflows = new Overflows(scope.clock, journal, feeds, listener);
+    const traces = (this.traces = new Traces(this.state, listener));
+    this.state.listener = {
+      ...listener,
+      onInboxEnding: (inbox) => {
+        feeds.remove(inbox);
+        traces.onInboxEnding(inbox);
+      },
+    };
+    this.overflows = new Overflows(scope.clock, journal, feeds, traces, listener);
     this.expiry = new Expiry({
       scope,
       journal,
       feeds,
+      traces,
       isAlive: (member) => this.deps.links.has(member),
       listener,
     });

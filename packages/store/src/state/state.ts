@@ -5,6 +5,7 @@ import {
   type GroupRecord,
   type MemberId,
   type Origin,
+  type Overflow,
   type SessionRecord,
   type SubscriptionRecord,
 } from "@dunlin/wire";
@@ -49,7 +50,8 @@ export interface EdgeBatches {
 export interface StateListener {
   onSession(key: string, record: SessionRecord | undefined): void;
   onRetained(key: string): void;
-  onInboxRemoved(inbox: Inbox): void;
+  /** It still has its messages, and its session or group. */
+  onInboxEnding(inbox: Inbox): void;
   onUnannounced(): void;
 }
 
@@ -89,6 +91,15 @@ export class PartitionState {
   sessionOf(inbox: number): StoredSession | undefined {
     const found = this.inboxes.get(inbox);
     return found && !found.isForGroup ? this.sessions.get(found.key) : undefined;
+  }
+
+  ownerOf({ isForGroup, key }: Inbox): Overflow["owner"] {
+    if (isForGroup) {
+      const { tenant, shareName, filter } = this.groups.get(key)!.record;
+      return { tenant, shareName, filter };
+    }
+    const { tenant, clientId } = this.sessions.get(key)!.record;
+    return { tenant, clientId };
   }
 
   saveSession(key: string, revision: number, record: SessionRecord | null, bytes: number): void {
@@ -254,12 +265,12 @@ export class PartitionState {
   }
 
   private removeInbox(inbox: Inbox): void {
+    this.listener?.onInboxEnding(inbox);
     inbox.clear();
     this.accounts.close(inbox.account);
     this.entryBytes -= (inbox.seen?.bytes ?? 0) + dropBytesOf(inbox.drops);
     this.inboxes.delete(inbox.number);
     this.expiring.delete(inbox);
-    this.listener?.onInboxRemoved(inbox);
   }
 }
 

@@ -1,6 +1,6 @@
 // What holds a partition's room, for operators and for the metrics.
 import { largestOf, type views } from "@dunlin/admin";
-import { ownerOf, type Inbox, type PartitionState } from "@dunlin/store";
+import type { Inbox, PartitionState } from "@dunlin/store";
 import { isConnectorGroup } from "@dunlin/wire";
 
 export function backlogOf(inbox: Inbox | undefined): views.Backlog {
@@ -16,7 +16,7 @@ export function kindOf({ sessions }: PartitionState, inbox: Inbox): views.Holder
 export function largestInboxes(state: PartitionState): views.Holder[] {
   const largest = largestOf(state.inboxes.values(), ({ bytes }) => bytes);
   return largest.map((inbox) => {
-    const owner = ownerOf(state, inbox);
+    const owner = state.ownerOf(inbox);
     const kind = kindOf(state, inbox);
     const name =
       "clientId" in owner
