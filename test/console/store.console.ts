@@ -1,5 +1,9 @@
 import { expect } from "vitest";
+import { Mount } from "../access/mount.ts";
 import { command } from "../operations/admin.ts";
+import { operatorsFile, tokenOf } from "../operations/operators.ts";
+import type { Client } from "../support/client.ts";
+import type { Dunlin } from "../support/dunlin.ts";
 import { test } from "../support/fixtures.ts";
 import { idIn, PARTITIONS } from "../support/partitions.ts";
 import { until } from "../support/until.ts";
@@ -10,6 +14,14 @@ const openTab = usingBrowser();
 
 const statesOf = async (tab: Tab) => (await rowsOf(tab.card("Partitions"))).map((row) => row[1]);
 const all = (state: string) => Array.from({ length: PARTITIONS }, () => state);
+
+async function fillStore(edge: Dunlin, publisher: Client): Promise<void> {
+  let count = 0;
+  await until("a full store", async () => {
+    await publisher.publish(`state/${count++}`, "x".repeat(32 * KIB), { retain: true });
+    return (await edge.text("/readyz")).includes("the store is full");
+  });
+}
 
 test("the store's page shows what holds the room, and says when there is none", async ({
   startCluster,
@@ -31,12 +43,7 @@ test("the store's page shows what holds the room, and says when there is none", 
   await sleeper.disconnect();
   const publisher = await connect(edge);
   await publisher.publishAll("news", ["one", "two", "three"]);
-  let count = 0;
-  await until("a full store", async () => {
-    const payload = "x".repeat(32 * KIB);
-    await publisher.publish(`state/${count++}`, payload, { retain: true });
-    return (await edge.text("/readyz")).includes("the store is full");
-  });
+  await fillStore(edge, publisher);
 
   await tab.sees(`${PARTITIONS} of ${PARTITIONS} partitions are full.`);
   await tab.sees(`${PARTITIONS} full partitions`);
@@ -60,6 +67,24 @@ test("the store's page shows what holds the room, and says when there is none", 
   await tab.go("store");
   await tab.sees("Showing its last answer");
   await tab.screenshot("store-lost");
+});
+
+test("a tenant's operator is told of a full store, too", async ({ startCluster, connect }) => {
+  const mount = new Mount({
+    operators: operatorsFile({ ann: { role: "viewer", tenant: "default" } }),
+  });
+  const flags = { "max-store-bytes": "4MiB", "operators-file": mount.path("operators") };
+  const edge = (await startCluster({ edges: 1, flags })).edges[0]!;
+  const tab = await openTab(edge);
+  await tab.go("overview", { token: tokenOf("ann") });
+  await expect.poll(() => tab.page.locator("p.light.good").innerText()).toBe("1 edge");
+  const status = () => command(edge, "status", `--admin-token=${tokenOf("ann")}`);
+  expect(await status()).not.toContain("The store");
+
+  await fillStore(edge, await connect(edge));
+
+  await expect.poll(() => tab.page.locator("p.light.bad").innerText()).toBe("Store: full");
+  expect(await status()).toContain("The store is full");
 });
 
 test("a partition that is stalled, silent, ownerless or damaged is called so", async ({

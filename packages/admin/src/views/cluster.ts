@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { operator } from "../operators.ts";
 import { count, memberName, timeMs } from "./fields.ts";
-import { partition, store } from "./store.ts";
+import { partition, PARTITION_STATES, store } from "./store.ts";
 
 export const figures = z
   .object({
@@ -78,6 +78,10 @@ export const status = z.object({
     .optional()
     .describe("Absent for a tenant's operator, and while a partition has no owner that answers."),
   partitions: z.array(partition).optional().describe("Absent for a tenant's operator."),
+  storeState: z
+    .enum(PARTITION_STATES)
+    .optional()
+    .describe("For a tenant's operator, in their place: the worst state that a partition is in."),
   hasDeviceRegistry: z.boolean().describe("Whether the edge that answers has `device-registry`."),
   silent: z
     .array(z.object({ id: z.string(), ...named, role: z.enum(["edge", "matcher", "connector"]) }))

@@ -2,17 +2,19 @@ import type { views } from "@dunlin/admin";
 import type { JSX } from "preact";
 import type { Query } from "../api/use-query.ts";
 import { counted } from "../parts/format.ts";
-import { troublesOf } from "../store/partition-states.ts";
+import { STATES, troublesOf } from "../store/partition-states.ts";
 
 /** The worst that the status shows, in a few words. */
 export function Health({ data, error }: Query<views.Status>): JSX.Element {
   if (error) return <p class="light bad">No status</p>;
   if (!data) return <p class="light">Connecting…</p>;
-  const { edges, matchers, silent, partitions = [] } = data;
+  const { edges, matchers, silent, storeState, partitions = [] } = data;
   if (silent.length > 0) return <p class="light bad">{counted(silent.length, "silent member")}</p>;
-  // A tenant's operator is not shown the matchers.
-  if (data.operator?.tenant !== undefined)
-    return <p class="light good">{counted(edges.length, "edge")}</p>;
+  // A tenant's operator is not shown the matchers or the partitions.
+  if (storeState !== undefined) {
+    const text = storeState === "serving" ? counted(edges.length, "edge") : `Store: ${storeState}`;
+    return <p class={`light ${STATES[storeState].tone}`}>{text}</p>;
+  }
   const [trouble] = matchers.length > 0 ? troublesOf(partitions) : [];
   if (trouble) {
     const { tone, count, state } = trouble;

@@ -1,4 +1,4 @@
-import type { views } from "@dunlin/admin";
+import { views } from "@dunlin/admin";
 import type { MemberId } from "@dunlin/wire";
 import type { Cluster } from "../cluster.ts";
 
@@ -36,4 +36,8 @@ export async function describePartitions(
     const { state, cause } = damage.find(isThis) ?? report ?? { state: "loading" };
     return { ...named, state, cause, holds: report?.holds };
   });
+}
+
+export function worstStateOf(partitions: readonly views.Partition[]): views.Partition["state"] {
+  return views.PARTITION_STATES.find((state) => partitions.some((each) => each.state === state))!;
 }

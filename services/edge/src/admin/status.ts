@@ -7,7 +7,7 @@ import type { Cluster } from "../cluster.ts";
 import type { Drops } from "../observe/drops.ts";
 import type { Tenants } from "../tenants/tenants.ts";
 import { impatience } from "./impatience.ts";
-import { describePartitions } from "./partitions.ts";
+import { describePartitions, worstStateOf } from "./partitions.ts";
 import { sumOf, type Totals } from "./totals.ts";
 
 export interface StatusDeps {
@@ -81,14 +81,20 @@ export async function status(
         Promise.race([cluster.mesh.call(id, "tenantFigures", tenant), late]),
       ]),
     );
-    const [all] = await Promise.all([ask("edge", roster.edges), known, ...figuresByEdge.values()]);
+    const [all, partitions] = await Promise.all([
+      ask("edge", roster.edges),
+      describePartitions(cluster, late),
+      known,
+      ...figuresByEdge.values(),
+    ]);
     const edges: views.Status["edges"] = [];
     for (const { id, name, release, host, joinedAtMs } of all) {
       const figures = await figuresByEdge.get(id);
       if (figures === undefined) silent.push({ id, name, role: "edge" });
       else edges.push({ id, name, release, host, joinedAtMs, figures, drops: [] });
     }
-    return { ...common, totals: totals.of(edges, tenant), edges, matchers: [] };
+    const storeState = worstStateOf(partitions);
+    return { ...common, totals: totals.of(edges, tenant), edges, matchers: [], storeState };
   }
   const askStore = async (): Promise<views.Store | undefined> => {
     const [matcher] = roster.matchers;

@@ -74,6 +74,7 @@ function renderStatus(status: views.Status): string[] {
   const { version, edges, matchers, connectorProcesses = [], silent, store } = status;
   const { figures, drops: dropped } = status.totals;
   const { connections } = figures;
+  const { storeState = "serving" } = status;
   const tenant = status.operator?.tenant;
   const totals =
     tenant === undefined
@@ -83,6 +84,7 @@ function renderStatus(status: views.Status): string[] {
     `Dunlin ${version}: ${counted(edges.length, "edge")}, ${totals}`,
     `Messages: ${figures.messagesReceived} received, ${figures.messagesSent} sent, ${figures.messagesDropped} dropped`,
     ...silent.map(({ name, role }) => `The ${role} ${name} is not answering.`),
+    ...(storeState === "serving" ? [] : [`The store is ${storeState}, in whole or in part.`]),
     ...edges.flatMap((each) => failedReloadLines("edge", each)),
     ...connectorProcesses.flatMap((each) => failedReloadLines("connector process", each)),
     ...section(edges, {
