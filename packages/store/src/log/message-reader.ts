@@ -12,7 +12,7 @@ const READS_AT_ONCE = 8;
 export class MessageReader {
   private readonly reads = new Map<number, Promise<Buffer | undefined>>();
   /** The recipients of a broadcast get the very same view, by which it is sent to an edge once. */
-  private last: { record: Buffer; offset: number; message: Buffer } | undefined;
+  private last: { sequence: number; record: Buffer; offset: number; message: Buffer } | undefined;
   /** Records that could not be read, each with a slot that needed it. */
   private readonly lost = new Map<number, number>();
   private readonly limiter = new Limiter(READS_AT_ONCE);
@@ -35,18 +35,15 @@ export class MessageReader {
 
   /** The message in a slot, if its record is at hand. */
   cached(slot: number): Buffer | undefined {
-    const record = this.cache.get(this.log.name, this.journal.state.table.recordOf(slot));
+    const { table } = this.journal.state;
+    const sequence = table.recordOf(slot);
+    const offset = table.offsetOf(slot);
+    const { last } = this;
+    const isInLast = last?.sequence === sequence;
+    if (isInLast && last.offset === offset) return last.message;
+    const record = isInLast ? last.record : this.cache.get(this.log.name, sequence);
     if (record === undefined) return undefined;
-    if (
-      this.last?.record !== record ||
-      this.last.offset !== this.journal.state.table.offsetOf(slot)
-    ) {
-      this.last = {
-        record,
-        offset: this.journal.state.table.offsetOf(slot),
-        message: this.within(record, slot),
-      };
-    }
+    this.last = { sequence, record, offset, message: this.within(record, slot) };
     return this.last.message;
   }
 

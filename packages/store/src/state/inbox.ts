@@ -162,11 +162,13 @@ export class Inbox {
   }
 
   finish(index: number): void {
-    const item = this.find(index);
-    if (item === undefined) return;
-    this.dropMessage(item.slot);
-    if (item === this.open[0]) this.open.shift();
-    else this.open.splice(this.placeOf(index), 1);
+    this.takeBefore(index + 1);
+    const { open } = this;
+    const at = this.placeOf(index);
+    if (open[at]?.index !== index) return;
+    this.dropMessage(open[at].slot);
+    if (at === 0) open.shift();
+    else open.splice(at, 1);
   }
 
   /** Like `finish` for the indexes from one up to another, but it takes none of those before them. */
@@ -232,7 +234,9 @@ export class Inbox {
 
   private placeOf(index: number): number {
     const { open } = this;
-    let [low, high] = [0, open.length];
+    // Indexes rise by at least one, and what is finished next is mostly near the front.
+    let low = 0;
+    let high = Math.min(open.length, index - (open[0]?.index ?? 0));
     while (low < high) {
       const middle = (low + high) >> 1;
       if (open[middle]!.index < index) low = middle + 1;

@@ -141,6 +141,19 @@ describe("a batch of requests", () => {
     }
   });
 
+  test("names a group once for a run of appends, and again in the next batch", () => {
+    const writer = new RequestWriter();
+    for (const keys of [["one", "one", "two", "one"], ["one"]]) {
+      writer.begin(batches[0]!.header);
+      const recipients = keys.map((inbox) => [{ inbox, options: deliveryOptions(1, false) }]);
+      for (const each of recipients) writer.append(MESSAGES[1]!, 0, undefined, 0, each);
+      const batch = writer.take();
+
+      expect(decode(batch).requests.map((each) => (each as unknown[]).at(-1))).toEqual(recipients);
+      expect(batch.toString("latin1").match(/one/g)).toHaveLength(keys.length > 1 ? 2 : 1);
+    }
+  });
+
   test("if damaged, is refused or has fewer requests than bytes", () => {
     fuzz(batches.map(encode), DAMAGE, (batch) => {
       expect(decode(batch).requests.length).toBeLessThan(batch.length);

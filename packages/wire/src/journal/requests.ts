@@ -100,12 +100,14 @@ export interface RequestHandler {
 
 export class RequestWriter {
   private readonly writer = new ByteWriter();
+  private lastKey = "";
 
   get size(): number {
     return this.writer.size;
   }
 
   begin({ number, floor, inboxBytesMax, inboxOverflow }: BatchHeader): void {
+    this.lastKey = "";
     for (const field of [number, floor, inboxBytesMax]) this.writer.uint(field);
     this.writer.u8(INBOX_OVERFLOWS.indexOf(inboxOverflow));
   }
@@ -126,7 +128,7 @@ export class RequestWriter {
     writer.uint(recipients.length);
     for (const { inbox, options } of recipients) {
       writer.uint(typeof inbox === "number" ? inbox : 0);
-      if (typeof inbox === "string") writer.text(inbox);
+      if (typeof inbox === "string") this.key(inbox);
       writeOptions(writer, options);
     }
   }
@@ -160,6 +162,13 @@ export class RequestWriter {
     return this.writer.take();
   }
 
+  /** A batch for a busy group names it once, since decoding its key is much of what an append costs. */
+  private key(key: string): void {
+    const isNew = key !== this.lastKey;
+    this.writer.u8(Number(isNew));
+    if (isNew) this.writer.text((this.lastKey = key));
+  }
+
   private about(kind: number, inbox: number, index: number): void {
     this.writer.u8(kind);
     this.writer.uint(inbox);
@@ -170,6 +179,7 @@ export class RequestWriter {
 export class RequestReader {
   readonly header: BatchHeader;
   private readonly reader: ByteReader;
+  private lastKey = "";
 
   constructor(batch: Buffer) {
     const reader = (this.reader = new ByteReader(batch));
@@ -207,8 +217,13 @@ export class RequestReader {
     const { reader } = this;
     const recipients: InboxRecipient[] = [];
     for (let left = reader.uint(); left > 0; left--) {
-      recipients.push({ inbox: reader.uint() || reader.text(), options: readOptions(reader) });
+      recipients.push({ inbox: reader.uint() || this.key(), options: readOptions(reader) });
     }
     return recipients;
+  }
+
+  private key(): string {
+    if (this.reader.u8() !== 0) this.lastKey = this.reader.text();
+    return this.lastKey;
   }
 }
