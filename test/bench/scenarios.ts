@@ -22,7 +22,7 @@ const RATE = higher("deliveries/s");
 /** NATS's listener makes a consumer for each QoS 1 subscription, and refuses a thousand at once. */
 const WITHOUT_NATS = ["dunlin", "mosquitto", "flashmq", "aedes"] as const;
 const WITH_GROUPS = ["dunlin", "mosquitto", "flashmq"] as const;
-const TWO_EDGES: LoadOptions = { edges: 2, peers: ["dunlin", "mosquitto"] };
+const TWO_EDGES: LoadOptions = { edges: 2, peers: ["dunlin", "mosquitto", "flashmq"] };
 const BESIDE_STREAM: LoadOptions = { peers: ["dunlin"], measure: RATE, baseline: "stream-alone" };
 
 const ALONE: LoadOptions = { ...BESIDE_STREAM, baseline: undefined };
