@@ -29,11 +29,17 @@ function newCluster() {
   const listeners: [subject: string, hear: () => void][] = [];
 
   function start(role: "edge" | "matcher" = "edge", storeId = "store") {
-    const process = { isCut: false, isRosterHeld: false, storeId, joins: [] as Member[] };
+    const process = {
+      isCut: false,
+      isRosterHeld: false,
+      isRosterDown: false,
+      storeId,
+      joins: [] as Member[],
+    };
     const bucketIn = (scope: Scope, bucket: MemoryBucket) => {
       async function request<T>(answer: () => T, isHeld = () => false): Promise<T> {
         do await scope.sleep(process.isCut ? 100 : 1);
-        while (process.isCut || isHeld());
+        while (process.isCut || (process.isRosterDown && bucket === entries) || isHeld());
         return answer();
       }
       return {
@@ -143,6 +149,26 @@ test.for([0, LEASE_MS / 2])(
       expect([joins.length, service.isReady()]).toEqual([1, true]);
   },
 );
+
+test("nor does an outage of the roster alone, in which one waits for it to renew", async () => {
+  const { clock, leases, edge, matcher } = await startPair();
+  await clock.advance(LEASE_MS);
+
+  // A lease that had to be written again makes its member check the roster.
+  edge.isRosterDown = true;
+  leases.delete(keys.lease(edge.now().id));
+  await clock.advance(LEASE_MS / 4);
+  matcher.isRosterDown = true;
+  await clock.advance(2 * LEASE_MS);
+  expect([edge.service.isReady(), matcher.service.isReady()]).toEqual([false, true]);
+  matcher.isRosterDown = false;
+  await clock.advance(LEASE_MS / 4);
+  edge.isRosterDown = false;
+  await clock.advance(2 * LEASE_MS);
+
+  for (const { joins, service } of [edge, matcher])
+    expect([joins.length, service.isReady()]).toEqual([1, true]);
+});
 
 test("a member that was taken for dead ends its work, and rejoins under a new id", async () => {
   const { clock, edge, matcher } = await startPair();

@@ -221,7 +221,11 @@ export class Membership {
   }
 
   private async watchPeers(): Promise<void> {
+    const { clock } = this.scope;
+    const startedAtMs = clock.monotonicMs();
     await this.refresh();
+    // The roster can be out while the leases are not, and a peer may need it before it can renew.
+    if (clock.monotonicMs() - startedAtMs >= this.leaseMs / 2) this.peerLeases.clear();
     for (const peer of this.peerLeases.keys()) if (!this.has(peer)) this.peerLeases.delete(peer);
     const peers = [...this.members].filter((member) => member !== this.id);
     await Promise.all(peers.map((peer) => this.watch(peer).catch(unlessRefused)));
