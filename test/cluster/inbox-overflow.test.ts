@@ -27,6 +27,7 @@ function underPolicy(policy: string | undefined) {
   });
 
   test("P2 a subscriber that acknowledges at once gets everything, in bursts of up to twice the limit", async ({
+    cluster,
     connect,
     e1,
     e2,
@@ -44,6 +45,10 @@ function underPolicy(policy: string | undefined) {
     }
 
     await subscriber.disconnect({ properties: { sessionExpiryInterval: 0 } });
+    // The session ends after its connection does, and the next test may count what the store holds.
+    await expect
+      .poll(() => cluster.store.holdings())
+      .toMatchObject({ subscriptions: 0, messages: 0 });
   });
 
   return test.extend<{ sleeper: { clientId: string; persistent: true } }>({
